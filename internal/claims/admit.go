@@ -1,0 +1,65 @@
+package claims
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// occupant is something that takes room on a card.
+type occupant struct {
+	description string
+	device      string
+	costs       device.Costs
+}
+
+// admit refuses a new record that overlaps anything on the card. The scheduler
+// cannot be relied on: it gives a force-deleted pod's device away while the
+// container still runs, and knows nothing of partitions made by hand.
+func (v *visit) admit(card device.Card, record journal.Record) error {
+	if record.Admin {
+		return nil
+	}
+	occupants := v.occupants()
+	left := card.Budget()
+	for _, o := range occupants {
+		left.Sub(o.costs)
+	}
+	var inTheWay []string
+	for _, o := range occupants {
+		if o.device == record.Partition.Device || left.Blames(o.costs, record.Costs) {
+			inTheWay = append(inTheWay, o.description)
+		}
+	}
+	if len(inTheWay) == 0 {
+		return nil
+	}
+	return device.Transient.Errorf("%s has no room for it beside %s; the pod starts once that is gone, or delete the pod so that it is allocated anew",
+		card.Name, strings.Join(inTheWay, " and "))
+}
+
+func (v *visit) occupants() []occupant {
+	var occupants []occupant
+	for _, r := range v.records {
+		if !r.Admin {
+			occupants = append(occupants, occupant{fmt.Sprintf("%s of claim %s", r.Partition.Device, r.Claim), r.Partition.Device, r.Costs})
+		}
+	}
+	for _, instance := range v.foreign() {
+		occupants = append(occupants, occupant{description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance), costs: instance.Costs})
+	}
+	return occupants
+}
+
+// foreign returns the instances that no record owns.
+func (v *visit) foreign() []device.Instance {
+	return slices.DeleteFunc(slices.Clone(v.seen.Instances), func(instance device.Instance) bool {
+		return slices.ContainsFunc(v.records, func(r journal.Record) bool {
+			_, ours := v.own(r)
+			return ours && instance.Is(r.Partition)
+		})
+	})
+}

@@ -1,0 +1,111 @@
+// Package cdi keeps the CDI files through which the container runtime gives a
+// claim's devices to containers. Names follow NVIDIA's DRA driver, since a
+// restarted container asks for the ids that it was first given.
+package cdi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/durable"
+)
+
+// Specs are one driver's files in the CDI directory, one per claim. A caller
+// that changes a claim's file holds the claim's lock.
+type Specs struct{ dir, vendor string }
+
+// New returns the files of a DRA driver in dir.
+func New(dir, driver string) *Specs { return &Specs{dir: dir, vendor: "k8s." + driver} }
+
+// Device is a partition and what a container needs to use it.
+type Device struct {
+	Partition device.Partition
+	Edits     device.Edits
+}
+
+func (s *Specs) kind() string { return s.vendor + "/claim" }
+
+func (s *Specs) fileName(uid types.UID) string { return fmt.Sprintf("%s-claim_%s.yaml", s.vendor, uid) }
+
+func name(uid types.UID, p device.Partition) string { return fmt.Sprintf("%s-%s", uid, p.Device) }
+
+// ID returns the id by which the kubelet asks for a claim's partition.
+func (s *Specs) ID(uid types.UID, p device.Partition) string { return s.kind() + "=" + name(uid, p) }
+
+// Put adds devices to a claim's file, or brings them up to date.
+func (s *Specs) Put(uid types.UID, devices ...Device) error {
+	return s.update(uid, func(spec *cdispec.Spec) {
+		for _, d := range devices {
+			drop(spec, uid, d.Partition)
+			spec.ContainerEdits = d.Edits.Common
+			spec.Devices = append(spec.Devices, cdispec.Device{Name: name(uid, d.Partition), ContainerEdits: d.Edits.Device})
+		}
+	})
+}
+
+// Delete takes a device out of a claim's file, and the file goes with the last.
+func (s *Specs) Delete(uid types.UID, p device.Partition) error {
+	return s.update(uid, func(spec *cdispec.Spec) { drop(spec, uid, p) })
+}
+
+// Purge removes all that is left of a claim's file.
+func (s *Specs) Purge(uid types.UID) error {
+	return errors.Join(durable.Remove(filepath.Join(s.dir, s.fileName(uid))), durable.RemoveScraps(s.dir, s.fileName(uid)))
+}
+
+func drop(spec *cdispec.Spec, uid types.UID, p device.Partition) {
+	spec.Devices = slices.DeleteFunc(spec.Devices, func(d cdispec.Device) bool { return d.Name == name(uid, p) })
+}
+
+func (s *Specs) update(uid types.UID, change func(*cdispec.Spec)) error {
+	path := filepath.Join(s.dir, s.fileName(uid))
+	old, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	spec := parse(old)
+	spec.Kind = s.kind()
+	change(spec)
+	if len(spec.Devices) == 0 {
+		return durable.Remove(path)
+	}
+	data, err := encode(spec)
+	// The runtime reads the whole directory again at each write.
+	if err != nil || bytes.Equal(data, old) {
+		return err
+	}
+	if err := durable.WriteFile(path, data, 0o644); err != nil {
+		return fmt.Errorf("write the CDI file: %w; check that %s is writable and has room", err, s.dir)
+	}
+	return nil
+}
+
+// parse reads a damaged file as an empty one: all in it can be made again.
+func parse(data []byte) *cdispec.Spec {
+	if spec, err := cdiapi.ParseSpec(data); err == nil && spec != nil {
+		return spec
+	}
+	return &cdispec.Spec{}
+}
+
+// encode writes JSON, which is also YAML and much quicker to produce.
+func encode(spec *cdispec.Spec) (data []byte, err error) {
+	slices.SortFunc(spec.Devices, func(a, b cdispec.Device) int { return strings.Compare(a.Name, b.Name) })
+	// The lowest version lets older runtimes read the file.
+	if spec.Version, err = cdispec.MinimumRequiredVersion(spec); err != nil {
+		return nil, err
+	}
+	return json.MarshalIndent(spec, "", "  ")
+}

@@ -1,0 +1,98 @@
+// Package journal stores what Kerf intends for each device of each claim. It
+// is written before the hardware is touched, so after a crash it names
+// everything that Kerf may have made.
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Version is the format that this Kerf writes. Adding a field that older
+// versions can ignore does not change it.
+const Version = 1
+
+// ErrNewer means that a record is in a format that only a later Kerf reads.
+var ErrNewer = errors.New("written by a newer Kerf")
+
+// Phase is how far a device has come.
+type Phase string
+
+const (
+	// Preparing devices may exist in part, and no container has had them.
+	Preparing Phase = "preparing"
+	// Prepared devices must exist until their claim is over.
+	Prepared Phase = "prepared"
+	// Releasing devices must go.
+	Releasing Phase = "releasing"
+)
+
+// Claim identifies a ResourceClaim.
+type Claim struct {
+	UID       types.UID `json:"uid"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+}
+
+func (c Claim) String() string { return c.Namespace + "/" + c.Name }
+
+// Record is one device of one claim.
+type Record struct {
+	Claim     Claim            `json:"claim"`
+	Phase     Phase            `json:"phase"`
+	Partition device.Partition `json:"partition"`
+	// Costs is what the device was published to cost.
+	Costs device.Costs `json:"costs,omitempty"`
+	// Admin access only looks at a device: it costs, makes and owns nothing.
+	Admin bool `json:"admin,omitempty"`
+	// Boot is the boot in which Kerf found the partition's place empty and
+	// set out to fill it. What is there in another boot is someone else's.
+	Boot string `json:"boot,omitempty"`
+}
+
+// envelope is a record's file. The checksum is over the bytes as stored, so
+// fields that a reader does not know cannot break it.
+type envelope struct {
+	Version  int             `json:"version"`
+	Checksum uint32          `json:"crc32"`
+	Record   json.RawMessage `json:"record"`
+}
+
+func encode(record Record) ([]byte, error) {
+	body, err := json.Marshal(record)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(envelope{Version: Version, Checksum: crc32.ChecksumIEEE(body), Record: body})
+}
+
+func decode(data []byte) (Record, error) {
+	var file envelope
+	// A later format may have changed the other fields' types.
+	err := json.Unmarshal(data, &file)
+	switch {
+	case file.Version > Version:
+		return Record{}, fmt.Errorf("format %d: %w", file.Version, ErrNewer)
+	case err != nil:
+		return Record{}, err
+	case file.Version != Version:
+		return Record{}, fmt.Errorf("unknown format %d", file.Version)
+	case file.Checksum != crc32.ChecksumIEEE(file.Record):
+		return Record{}, errors.New("wrong checksum")
+	}
+	var record Record
+	if err := json.Unmarshal(file.Record, &record); err != nil {
+		return Record{}, err
+	}
+	switch record.Phase {
+	case Preparing, Prepared, Releasing:
+		return record, nil
+	}
+	return Record{}, fmt.Errorf("unknown phase %q", record.Phase)
+}

@@ -1,0 +1,75 @@
+package claims
+
+import (
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// need is one device of a claim's allocation.
+type need struct {
+	card     device.Card
+	offer    device.Offer
+	requests []string
+	admin    bool
+}
+
+// plan returns this driver's part of the allocation. The kubelet helper checks
+// only that there is one.
+func (m *Manager) plan(claim *resourceapi.ResourceClaim) ([]need, error) {
+	if claim.Status.Allocation == nil {
+		return nil, fmt.Errorf("claim %s/%s is not allocated", claim.Namespace, claim.Name)
+	}
+	var needs []need
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		if result.Driver != m.Vendor.Driver {
+			continue
+		}
+		card, offer, ok := m.Catalog.Find(result.Device)
+		if !ok || result.Pool != m.NodeName {
+			return nil, fmt.Errorf("device %s of pool %s: node %s does not have it (`kerf inspect` lists what it has); delete the pod so that it is allocated anew",
+				result.Device, result.Pool, m.NodeName)
+		}
+		// Admin access lets a device serve a second request.
+		i := slices.IndexFunc(needs, func(n need) bool { return n.offer.Device == offer.Device })
+		if i < 0 {
+			i, needs = len(needs), append(needs, need{card: card, offer: offer, admin: true})
+		}
+		needs[i].requests = append(needs[i].requests, result.Request)
+		needs[i].admin = needs[i].admin && ptr.Deref(result.AdminAccess, false)
+	}
+	return needs, m.checkConfig(claim.Status.Allocation.Devices.Config)
+}
+
+// checkConfig refuses parameters rather than run a pod without what they ask.
+func (m *Manager) checkConfig(configs []resourceapi.DeviceAllocationConfiguration) error {
+	for _, config := range configs {
+		if config.Opaque != nil && config.Opaque.Driver == m.Vendor.Driver {
+			return fmt.Errorf("the claim or its class has opaque parameters for %s, which Kerf does not apply; remove them", m.Vendor.Driver)
+		}
+	}
+	return nil
+}
+
+// describes reports whether a record is for this need.
+func (n need) describes(record journal.Record) bool {
+	return record.Partition.Device == n.offer.Device && record.Partition.Card.ID == n.card.ID && record.Admin == n.admin
+}
+
+func (n need) newRecord(claim journal.Claim) journal.Record {
+	record := journal.Record{
+		Claim:     claim,
+		Phase:     journal.Preparing,
+		Partition: device.Partition{Cut: n.offer.Cut, Card: n.card.Address},
+		Admin:     n.admin,
+	}
+	if !n.admin {
+		record.Costs = n.offer.Costs
+	}
+	return record
+}

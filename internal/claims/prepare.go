@@ -1,0 +1,153 @@
+package claims
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims/cdi"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// carved is a device that exists, and that no container may have had yet.
+type carved struct {
+	record journal.Record
+	edits  device.Edits
+}
+
+// Prepare makes all the devices of a claim or none. Called again, it checks
+// them against the hardware and remakes what is missing.
+func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
+	needs, err := m.plan(allocated)
+	if err != nil {
+		return nil, err
+	}
+	claim := journal.Claim{UID: allocated.UID, Namespace: allocated.Namespace, Name: allocated.Name}
+	ctx, cancel := context.WithTimeout(ctx, m.Patience)
+	defer cancel()
+	unlock, err := m.lockClaim(ctx, claim.UID)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+
+	if err := m.releaseOutdated(ctx, claim, needs); err != nil {
+		return nil, err
+	}
+	made, err := m.carveAll(ctx, claim, needs)
+	if err == nil {
+		err = retry(ctx, func() error { return m.commit(claim, made) })
+	}
+	if err != nil {
+		m.rollBack(ctx, claim)
+		return nil, err
+	}
+
+	devices := make([]kubeletplugin.Device, len(needs))
+	for i, n := range needs {
+		devices[i] = kubeletplugin.Device{
+			Requests:     n.requests,
+			PoolName:     m.NodeName,
+			DeviceName:   n.offer.Device,
+			CDIDeviceIDs: []string{m.specs.ID(claim.UID, made[i].record.Partition)},
+		}
+	}
+	return devices, nil
+}
+
+// releaseOutdated ends an earlier life of the claim: a named claim keeps its
+// UID when it is deallocated and allocated again.
+func (m *Manager) releaseOutdated(ctx context.Context, claim journal.Claim, needs []need) error {
+	records, err := m.journal.OfClaim(claim.UID)
+	if err != nil {
+		return err
+	}
+	outdated := func(record journal.Record) bool {
+		return !slices.ContainsFunc(needs, func(n need) bool { return n.describes(record) })
+	}
+	if !slices.ContainsFunc(records, outdated) {
+		return nil
+	}
+	return m.release(ctx, records)
+}
+
+func (m *Manager) carveAll(ctx context.Context, claim journal.Claim, needs []need) ([]carved, error) {
+	made := make([]carved, len(needs))
+	// One failure stops the others' retries, but not a call under way.
+	group, retrying := errgroup.WithContext(ctx)
+	for i, n := range needs {
+		group.Go(func() error {
+			err := retry(retrying, func() (err error) {
+				made[i], err = m.carve(ctx, claim, n)
+				return err
+			})
+			if err != nil {
+				return fmt.Errorf("device %s: %w", n.offer.Device, err)
+			}
+			return nil
+		})
+	}
+	return made, group.Wait()
+}
+
+// carve is one attempt at one device.
+func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carved, error) {
+	card, err := m.visit(ctx, n.card.Address)
+	if err != nil {
+		return carved{}, err
+	}
+	defer card.leave()
+
+	record := n.newRecord(claim)
+	if i := slices.IndexFunc(card.records, func(r journal.Record) bool { return r.Claim.UID == claim.UID && n.describes(r) }); i >= 0 {
+		record = card.records[i]
+	} else if err := card.admit(n.card, record); err != nil {
+		return carved{}, err
+	}
+	if record.Phase == journal.Releasing {
+		record.Phase = journal.Preparing
+	}
+	if err := card.ensure(ctx, &record); err != nil {
+		return carved{}, err
+	}
+	edits, err := m.Backend.Edits(ctx, record.Partition)
+	return carved{record: record, edits: edits}, err
+}
+
+// commit hands the devices over. From here on containers may have them.
+func (m *Manager) commit(claim journal.Claim, made []carved) error {
+	devices := make([]cdi.Device, len(made))
+	for i, c := range made {
+		devices[i] = cdi.Device{Partition: c.record.Partition, Edits: c.edits}
+	}
+	if err := m.specs.Put(claim.UID, devices...); err != nil {
+		return err
+	}
+	return each(made, func(c carved) error {
+		if c.record.Phase == journal.Prepared {
+			return nil
+		}
+		c.record.Phase = journal.Prepared
+		return m.journal.Put(c.record)
+	})
+}
+
+// rollBack undoes a failed Prepare. What an earlier one handed over stays,
+// since another pod may be running on it.
+func (m *Manager) rollBack(ctx context.Context, claim journal.Claim) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.Patience/3)
+	defer cancel()
+	records, err := m.journal.OfClaim(claim.UID)
+	if err == nil {
+		err = m.release(ctx, slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase == journal.Prepared }))
+	}
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Could not undo a failed Prepare yet; the journal keeps what is left")
+	}
+}

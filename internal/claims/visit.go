@@ -1,0 +1,138 @@
+package claims
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// visit is exclusive access to a card, with its records and its hardware as
+// they are now.
+type visit struct {
+	m       *Manager
+	address device.Address
+	leave   func()
+	boot    string
+	records []journal.Record
+	seen    device.Observation
+}
+
+func (m *Manager) visit(ctx context.Context, address device.Address) (*visit, error) {
+	unlock, err := m.locks.Lock(ctx, "card/"+address.ID)
+	if err != nil {
+		return nil, fmt.Errorf("wait for other work on %s: %w", address.Name, err)
+	}
+	v := &visit{m: m, address: address, leave: unlock}
+	if v.boot, err = m.bootID(); err == nil {
+		if v.records, err = m.journal.OnCard(address); err == nil {
+			err = v.observe(ctx)
+		}
+	}
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *visit) observe(ctx context.Context) error {
+	seen, err := v.m.Backend.Observe(ctx, v.address)
+	if err == nil {
+		v.seen = seen
+	}
+	return err
+}
+
+// own returns the instance that Kerf made for a record.
+func (v *visit) own(record journal.Record) (device.Instance, bool) {
+	if record.Admin || record.Boot != v.boot {
+		return device.Instance{}, false
+	}
+	return v.seen.Find(record.Partition)
+}
+
+func (v *visit) index(record journal.Record) int {
+	return slices.IndexFunc(v.records, func(r journal.Record) bool {
+		return r.Claim.UID == record.Claim.UID && r.Partition.Device == record.Partition.Device
+	})
+}
+
+// put stores a record unless it is stored as it is.
+func (v *visit) put(record journal.Record) error {
+	i := v.index(record)
+	if i >= 0 && reflect.DeepEqual(v.records[i], record) {
+		return nil
+	}
+	if err := v.m.journal.Put(record); err != nil {
+		return err
+	}
+	if i < 0 {
+		v.records = append(v.records, record)
+	} else {
+		v.records[i] = record
+	}
+	return nil
+}
+
+// ensure makes the record's partition exist. The journal has it first.
+func (v *visit) ensure(ctx context.Context, record *journal.Record) error {
+	partition := record.Partition
+	instance, ours := v.own(*record)
+	_, taken := v.seen.Find(partition)
+	switch {
+	case record.Admin && !partition.Whole() && !taken:
+		return device.Refused.Errorf("admin access never carves, and this partition does not exist; ask for the whole chip instead")
+	case record.Admin, ours && instance.Complete:
+		return v.put(*record)
+	case taken && !ours:
+		return device.Transient.Errorf("a partition that Kerf did not make has taken its place; destroy that one, or delete the pod so that it is allocated anew")
+	}
+	record.Boot = v.boot
+	if err := v.put(*record); err != nil {
+		return err
+	}
+	err := v.m.Backend.Create(ctx, partition)
+	if partition.Whole() {
+		return err
+	}
+	if readErr := v.observe(ctx); readErr != nil {
+		return cmp.Or(err, readErr)
+	}
+	if instance, ours = v.own(*record); ours && instance.Complete {
+		klog.FromContext(ctx).Info("Carved", "device", partition.Device)
+		return nil
+	}
+	return cmp.Or(err, unheeded("made"))
+}
+
+// remove destroys the record's partition, then forgets it.
+func (v *visit) remove(ctx context.Context, record journal.Record) error {
+	if _, ours := v.own(record); ours {
+		err := v.m.Backend.Destroy(ctx, record.Partition)
+		if readErr := v.observe(ctx); readErr != nil {
+			return cmp.Or(err, readErr)
+		}
+		if _, still := v.own(record); still {
+			return cmp.Or(err, unheeded("destroyed"))
+		}
+		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.Device)
+	}
+	if err := v.m.journal.Delete(record); err != nil {
+		return err
+	}
+	if i := v.index(record); i >= 0 {
+		v.records = slices.Delete(v.records, i, i+1)
+	}
+	return nil
+}
+
+func unheeded(what string) error {
+	return device.Transient.Errorf("the vendor's driver says that it %s the partition, but the chip shows otherwise; check the node's kernel log, and reset the chip if it lasts", what)
+}

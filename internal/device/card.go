@@ -1,0 +1,84 @@
+// Package device is the vendor-neutral model: cards and their chips, the
+// devices that each offers, what those cost, and the Backend that carves them.
+package device
+
+import (
+	"cmp"
+
+	resourceapi "k8s.io/api/resource/v1"
+)
+
+// Address says where a card is.
+type Address struct {
+	// ID is how the backend finds the card, such as a GPU's UUID.
+	ID string `json:"id"`
+	// Name is what people call it, such as gpu-0.
+	Name string `json:"name"`
+}
+
+// Card is a set of chips that cannot be carved independently, and so the unit
+// of locking and of failure. Most cards have one chip.
+type Card struct {
+	Address
+	Chips  []Chip  `json:"chips"`
+	Offers []Offer `json:"offers"`
+	// Notes tell an operator why the card offers less than they may expect.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Chip is one GPU or NPU.
+type Chip struct {
+	Name  string `json:"name"`
+	Model string `json:"model"`
+	// Counters is all that the chip has to give.
+	Counters Counters `json:"counters"`
+}
+
+// Offer is one way to use a card: a device in the node's ResourceSlices.
+type Offer struct {
+	Cut
+	Size       Size       `json:"size"`
+	Attributes Attributes `json:"attributes"`
+	Capacity   Counters   `json:"capacity"`
+	Costs      Costs      `json:"costs"`
+}
+
+// Attributes are a device's attributes, as published.
+type Attributes map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
+
+// Text sets a string attribute, cut to the length that the API allows: one
+// value that is too long would get the whole slice rejected.
+func (a Attributes) Text(name resourceapi.QualifiedName, value string) {
+	value = value[:min(len(value), resourceapi.DeviceAttributeMaxValueLength)]
+	a[name] = resourceapi.DeviceAttribute{StringValue: &value}
+}
+
+// Size ranks the profiles of a node.
+type Size struct {
+	Memory int64 `json:"memory"`
+	// Compute is in the vendor's own unit.
+	Compute int64 `json:"compute"`
+	// Special marks a variant with scarce or missing engines, which a claim
+	// that does not care should get last.
+	Special bool `json:"special,omitempty"`
+}
+
+// Compare orders sizes from the smallest, plain before special.
+func (s Size) Compare(other Size) int {
+	if by := cmp.Or(cmp.Compare(s.Memory, other.Memory), cmp.Compare(s.Compute, other.Compute)); by != 0 || s.Special == other.Special {
+		return by
+	}
+	if s.Special {
+		return 1
+	}
+	return -1
+}
+
+// Budget returns the counters of the idle card, for the caller to spend.
+func (c Card) Budget() Costs {
+	budget := Costs{}
+	for _, chip := range c.Chips {
+		budget.Add(Costs{chip.Name: chip.Counters})
+	}
+	return budget
+}

@@ -1,0 +1,63 @@
+package device
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Cut is what a backend needs to know of an offer to carve it. It is stored
+// in the journal, so a partition can be remade or destroyed whatever the card
+// offers by then.
+type Cut struct {
+	// Device is the name in the ResourceSlice.
+	Device string   `json:"device"`
+	Chips  []string `json:"chips"`
+	// Profile is empty where the chips are used whole.
+	Profile   string `json:"profile,omitempty"`
+	Placement int    `json:"placement,omitempty"`
+}
+
+// Whole reports whether the chips are used uncut.
+func (c Cut) Whole() bool { return c.Profile == "" }
+
+// Partition is an offer that was chosen on a card.
+type Partition struct {
+	Cut
+	Card Address `json:"card"`
+}
+
+// Instance is a partition that exists on the hardware, whoever made it.
+type Instance struct {
+	Chip      string `json:"chip"`
+	Profile   string `json:"profile"`
+	Placement int    `json:"placement"`
+	// Complete is false for one that is half made or half destroyed.
+	Complete bool `json:"complete"`
+	// Costs is what its existence denies to others.
+	Costs Costs `json:"costs"`
+}
+
+func (i Instance) String() string {
+	return fmt.Sprintf("%s at %d on %s", i.Profile, i.Placement, i.Chip)
+}
+
+// Is reports whether the instance has the partition's shape and place. That
+// does not prove who made it.
+func (i Instance) Is(p Partition) bool {
+	return i.Profile == p.Profile && i.Placement == p.Placement && slices.Contains(p.Chips, i.Chip)
+}
+
+// Observation is the state of a card at one moment.
+type Observation struct {
+	Instances []Instance `json:"instances,omitempty"`
+}
+
+// Find returns the instance that is in the partition's place.
+func (o Observation) Find(p Partition) (Instance, bool) {
+	for _, instance := range o.Instances {
+		if instance.Is(p) {
+			return instance, true
+		}
+	}
+	return Instance{}, false
+}

@@ -1,0 +1,80 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims"
+)
+
+// plugin answers the kubelet.
+type plugin struct {
+	claims *claims.Manager
+	fail   context.CancelCauseFunc
+}
+
+// PrepareResourceClaims implements kubeletplugin.DRAPlugin.
+func (p *plugin) PrepareResourceClaims(ctx context.Context, batch []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+	return perClaim(batch, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
+		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim))
+		devices, err := p.claims.Prepare(klog.NewContext(ctx, logger), claim)
+		logOutcome(logger, "Prepare", err)
+		return claim.UID, kubeletplugin.PrepareResult{Devices: devices, Err: err}
+	}), nil
+}
+
+// UnprepareResourceClaims implements kubeletplugin.DRAPlugin.
+func (p *plugin) UnprepareResourceClaims(ctx context.Context, batch []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+	return perClaim(batch, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
+		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name))
+		err := p.claims.Unprepare(klog.NewContext(ctx, logger), claim.UID)
+		logOutcome(logger, "Unprepare", err)
+		return claim.UID, err
+	}), nil
+}
+
+// HandleError implements kubeletplugin.DRAPlugin.
+func (p *plugin) HandleError(ctx context.Context, err error, msg string) {
+	if errors.Is(err, kubeletplugin.ErrRecoverable) {
+		klog.FromContext(ctx).Error(err, msg)
+		return
+	}
+	p.fail(fmt.Errorf("%s: %w", msg, err))
+}
+
+// WatchHealthStatus implements kubeletplugin.DRAPlugin.
+func (p *plugin) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
+	return kubeletplugin.ErrHealthNotSupported
+}
+
+// perClaim serves a pod's claims at once, as they share one deadline.
+func perClaim[Claim, Result any](batch []Claim, serve func(Claim) (types.UID, Result)) map[types.UID]Result {
+	results := make(map[types.UID]Result, len(batch))
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	for _, claim := range batch {
+		wg.Go(func() {
+			uid, result := serve(claim)
+			mu.Lock()
+			defer mu.Unlock()
+			results[uid] = result
+		})
+	}
+	wg.Wait()
+	return results
+}
+
+func logOutcome(logger klog.Logger, call string, err error) {
+	if err != nil {
+		logger.Error(err, "Call failed", "call", call)
+		return
+	}
+	logger.V(2).Info("Call succeeded", "call", call)
+}

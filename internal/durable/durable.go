@@ -1,0 +1,67 @@
+// Package durable changes files so that a crash or a power cut leaves either
+// the old content or the new.
+package durable
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// WriteFile replaces the file at path, and makes its directory if need be.
+func WriteFile(path string, data []byte, mode fs.FileMode) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(path, data, mode, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode)); err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+// Remove removes the file at path, if there is one.
+func Remove(path string) error {
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// Names lists a directory, which need not exist.
+func Names(dir string) ([]string, error) {
+	file, err := os.Open(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Readdirnames(0)
+}
+
+// RemoveScraps removes what interrupted writes left in dir of the files whose
+// name contains part. The caller must be the only writer of those files.
+func RemoveScraps(dir, part string) error {
+	names, err := Names(dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, ".") && strings.Contains(name, part) {
+			err = errors.Join(err, Remove(filepath.Join(dir, name)))
+		}
+	}
+	return err
+}
+
+func syncDir(dir string) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

@@ -1,0 +1,54 @@
+// Package inventory knows which cards a node has.
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Inventory is the cards of one vendor.
+type Inventory struct {
+	Cards []device.Card
+	// Problems describes each card that is there but cannot be served.
+	Problems []string
+}
+
+// Discover asks the hardware. A broken card does not hide the others.
+func Discover(ctx context.Context, backend device.Backend) (Inventory, error) {
+	listing, err := backend.List(ctx)
+	if err != nil {
+		return Inventory{}, err
+	}
+	cards := make([]device.Card, len(listing.Cards))
+	errs := make([]error, len(listing.Cards))
+	var wg sync.WaitGroup
+	for i, address := range listing.Cards {
+		wg.Go(func() { cards[i], errs[i] = backend.Describe(ctx, address) })
+	}
+	wg.Wait()
+
+	found := Inventory{Problems: listing.Broken}
+	for i, address := range listing.Cards {
+		if errs[i] != nil {
+			found.Problems = append(found.Problems, fmt.Sprintf("%s: %v", address.Name, errs[i]))
+			continue
+		}
+		found.Cards = append(found.Cards, cards[i])
+	}
+	return found, nil
+}
+
+// Find returns the offer with a device's name, and its card.
+func (inv Inventory) Find(name string) (device.Card, device.Offer, bool) {
+	for _, card := range inv.Cards {
+		for _, offer := range card.Offers {
+			if offer.Device == name {
+				return card, offer, true
+			}
+		}
+	}
+	return device.Card{}, device.Offer{}, false
+}

@@ -1,0 +1,139 @@
+// Package nvidia is the Backend for NVIDIA GPUs. All that it knows of a GPU
+// comes from NVML; there is no table of models.
+package nvidia
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	nvlib "github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+const hookName = "nvidia-cdi-hook"
+
+// Vendor serves NVIDIA GPUs under the name of NVIDIA's own DRA driver.
+var Vendor = device.Vendor{
+	Name:       "nvidia",
+	Driver:     "gpu.nvidia.com",
+	Hooks:      []string{hookName},
+	ThreadSafe: true,
+	Library:    library,
+	Open:       open,
+}
+
+// libraryDirs are where distributions, and last GKE, put the driver.
+var libraryDirs = []string{
+	"usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib",
+	"lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu",
+}
+
+func library(host device.Host) string {
+	for _, dir := range libraryDirs {
+		// Debian reaches the library through absolute links, which mean
+		// the driver's root and not ours.
+		path, err := securejoin.SecureJoin(host.Driver("/"), filepath.Join(dir, "libnvidia-ml.so.1"))
+		if err == nil && exists(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+type backend struct {
+	host  device.Host
+	nvml  nvml.Interface
+	nvlib nvlib.Interface
+
+	gpus   sync.Map // UUID to *gpu
+	common commonEdits
+}
+
+// gpu is what does not change while the driver stays loaded. It is cached
+// because finding a handle by UUID can take seconds on a busy node.
+type gpu struct {
+	nvlib.Device
+	// profiles is empty on a GPU without MIG.
+	profiles []profile
+	counters device.Counters
+}
+
+func open(host device.Host) (device.Backend, error) {
+	path := library(host)
+	if path == "" {
+		return nil, device.Unloaded.Errorf("there is no libnvidia-ml.so.1 under %s; install the NVIDIA driver or set --nvidia-driver-root", host.DriverRoot)
+	}
+	lib := nvml.New(nvml.WithLibraryPath(path))
+	if ret := lib.InitWithFlags(nvml.INIT_FLAG_NO_GPUS); ret != nvml.SUCCESS {
+		return nil, failure("start NVML from "+path, ret)
+	}
+	return &backend{host: host, nvml: lib, nvlib: nvlib.New(lib)}, nil
+}
+
+// List implements device.Backend. GPUs are named and ordered by minor number.
+func (b *backend) List(context.Context) (device.Listing, error) {
+	count, ret := b.nvml.DeviceGetCount()
+	if ret != nvml.SUCCESS {
+		return device.Listing{}, failure("count GPUs", ret)
+	}
+	var listing device.Listing
+	for index := range count {
+		address, err := b.identify(index)
+		if err != nil {
+			listing.Broken = append(listing.Broken, fmt.Sprintf("GPU with index %d: %v", index, err))
+			continue
+		}
+		listing.Cards = append(listing.Cards, address)
+	}
+	slices.SortFunc(listing.Cards, func(a, b device.Address) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+	return listing, nil
+}
+
+func (b *backend) identify(index int) (device.Address, error) {
+	handle, ret := b.nvml.DeviceGetHandleByIndex(index)
+	if ret != nvml.SUCCESS {
+		return device.Address{}, failure("open", ret)
+	}
+	uuid, ret := handle.GetUUID()
+	if ret != nvml.SUCCESS {
+		return device.Address{}, failure("read the UUID", ret)
+	}
+	minor, ret := handle.GetMinorNumber()
+	if ret != nvml.SUCCESS {
+		return device.Address{}, failure("read the minor number", ret)
+	}
+	return device.Address{ID: uuid, Name: fmt.Sprintf("gpu-%d", minor)}, nil
+}
+
+func (b *backend) gpu(card device.Address) (*gpu, error) {
+	if known, ok := b.gpus.Load(card.ID); ok {
+		return known.(*gpu), nil
+	}
+	handle, ret := b.nvml.DeviceGetHandleByUUID(card.ID)
+	if ret == nvml.ERROR_NOT_FOUND {
+		ret = nvml.ERROR_GPU_IS_LOST
+	}
+	if ret != nvml.SUCCESS {
+		return nil, failure("open "+card.ID, ret)
+	}
+	wrapped, err := b.nvlib.NewDevice(handle)
+	if err != nil {
+		return nil, err
+	}
+	g := &gpu{Device: wrapped}
+	if g.profiles, err = readProfiles(handle); err != nil {
+		return nil, err
+	}
+	g.counters = sharedCounters(g.profiles)
+	b.gpus.Store(card.ID, g)
+	return g, nil
+}

@@ -1,0 +1,122 @@
+package nvidia
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Describe implements device.Backend.
+func (b *backend) Describe(_ context.Context, address device.Address) (device.Card, error) {
+	g, err := b.gpu(address)
+	if err != nil {
+		return device.Card{}, err
+	}
+	attributes, err := b.attributes(g)
+	if err != nil {
+		return device.Card{}, err
+	}
+	serves, err := g.serves(address)
+	if err != nil {
+		return device.Card{}, err
+	}
+	counters, wholeCapacity := g.counters, capacity(g.profiles...)
+	if !serves.partitions {
+		if counters, err = g.memoryOnly(); err != nil {
+			return device.Card{}, err
+		}
+		wholeCapacity = counters
+	}
+
+	card := device.Card{
+		Address: address,
+		Chips:   []device.Chip{{Name: address.Name, Model: *attributes[productName].StringValue, Counters: counters}},
+		Notes:   serves.notes,
+	}
+	if serves.whole {
+		card.Offers = append(card.Offers, wholeOffer(address, attributes, wholeCapacity, counters))
+	}
+	if serves.partitions {
+		for _, p := range g.profiles {
+			for _, placement := range p.placements {
+				card.Offers = append(card.Offers, migOffer(address, attributes, p, placement, counters))
+			}
+		}
+	}
+	return card, nil
+}
+
+// memoryOnly returns the counters of a GPU that is only served whole.
+func (g *gpu) memoryOnly() (device.Counters, error) {
+	memory, ret := g.GetMemoryInfo()
+	// A board with unified memory has none of its own to report.
+	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+		return nil, failure("read the memory size", ret)
+	}
+	return device.Counters{device.Memory: int64(memory.Total)}, nil
+}
+
+func wholeOffer(address device.Address, common device.Attributes, capacity, counters device.Counters) device.Offer {
+	attributes := maps.Clone(common)
+	attributes.Text("type", "gpu")
+	attributes.Text("uuid", address.ID)
+	return device.Offer{
+		Cut:        device.Cut{Device: address.Name, Chips: []string{address.Name}},
+		Size:       device.Size{Memory: capacity[device.Memory], Compute: capacity["multiprocessors"]},
+		Attributes: attributes,
+		Capacity:   capacity,
+		Costs:      device.Costs{address.Name: counters},
+	}
+}
+
+func migOffer(address device.Address, common device.Attributes, p profile, placement nvml.GpuInstancePlacement, counters device.Counters) device.Offer {
+	attributes := maps.Clone(common)
+	attributes.Text("type", "mig")
+	attributes.Text("parentUUID", address.ID)
+	attributes.Text("profile", p.name)
+	return device.Offer{
+		Cut: device.Cut{
+			Device:    p.deviceName(address.Name, placement.Start),
+			Chips:     []string{address.Name},
+			Profile:   p.name,
+			Placement: int(placement.Start),
+		},
+		Size:       p.size(),
+		Attributes: attributes,
+		Capacity:   capacity(p),
+		Costs:      device.Costs{address.Name: p.cost(placement, counters)},
+	}
+}
+
+// service is which kinds of device a GPU can be used as, and why not both.
+type service struct {
+	whole, partitions bool
+	notes             []string
+}
+
+func (g *gpu) serves(address device.Address) (service, error) {
+	if len(g.profiles) == 0 {
+		return service{whole: true, notes: []string{"This GPU has no MIG, so it is served whole."}}, nil
+	}
+	if mode, ret := g.GetVirtualizationMode(); ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU {
+		return service{whole: true, notes: []string{"This is a vGPU, which only its hypervisor can partition, so it is served whole."}}, nil
+	}
+	needsReset, err := g.needsResetToSwitch()
+	if err != nil || !needsReset {
+		return service{whole: true, partitions: true}, err
+	}
+	on, _, err := g.migMode()
+	if err != nil {
+		return service{}, err
+	}
+	const note = "MIG is %s and Ampere cannot switch it without a reset, so %s served. " +
+		"To change that, drain the node, run `nvidia-smi -i %s -mig %d` and reboot."
+	if on {
+		return service{partitions: true, notes: []string{fmt.Sprintf(note, "on", "only partitions are", address.ID, nvml.DEVICE_MIG_DISABLE)}}, nil
+	}
+	return service{whole: true, notes: []string{fmt.Sprintf(note, "off", "only the whole GPU is", address.ID, nvml.DEVICE_MIG_ENABLE)}}, nil
+}

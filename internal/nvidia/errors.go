@@ -1,0 +1,27 @@
+package nvidia
+
+import (
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// failure explains an NVML result to an operator.
+func failure(action string, ret nvml.Return) error {
+	kind, remedy := device.Transient, "look for NVRM lines in the node's kernel log, and reset the GPU if it lasts"
+	switch ret {
+	case nvml.ERROR_LIBRARY_NOT_FOUND, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_LIB_RM_VERSION_MISMATCH, nvml.ERROR_UNINITIALIZED:
+		kind, remedy = device.Unloaded, "load the NVIDIA kernel driver that matches the installed libraries"
+	case nvml.ERROR_GPU_IS_LOST, nvml.ERROR_GPU_NOT_FOUND:
+		kind, remedy = device.Lost, "reset the GPU or reboot the node"
+	case nvml.ERROR_RESET_REQUIRED:
+		kind, remedy = device.Refused, "reset the GPU with nvidia-smi --gpu-reset"
+	case nvml.ERROR_NO_PERMISSION:
+		kind, remedy = device.Refused, "run Kerf as root in a privileged container"
+	case nvml.ERROR_IN_USE:
+		remedy = "stop the processes that hold the GPU (fuser -v /dev/nvidia*)"
+	case nvml.ERROR_INSUFFICIENT_RESOURCES:
+		remedy = "see what occupies the GPU with nvidia-smi mig -lgi"
+	}
+	return kind.Errorf("%s: NVML says %q; %s", action, ret.Error(), remedy)
+}

@@ -1,0 +1,121 @@
+package nvidia
+
+import (
+	"context"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// gpuInstance is a live GPU instance. Its id is reused as soon as it goes, so
+// it is always found afresh by profile and placement.
+type gpuInstance struct {
+	nvml.GpuInstance
+	info nvml.GpuInstanceInfo
+}
+
+// Observe implements device.Backend.
+func (b *backend) Observe(_ context.Context, card device.Address) (device.Observation, error) {
+	var seen device.Observation
+	g, err := b.gpu(card)
+	if err != nil {
+		return seen, err
+	}
+	if on, _, err := g.migMode(); err != nil || !on {
+		return seen, err
+	}
+	for _, p := range g.profiles {
+		instances, err := g.instances(p)
+		if err != nil {
+			return seen, err
+		}
+		for _, gi := range instances {
+			compute, err := gi.computeInstances()
+			if err != nil {
+				return seen, err
+			}
+			seen.Instances = append(seen.Instances, device.Instance{
+				Chip:      card.Name,
+				Profile:   p.name,
+				Placement: int(gi.info.Placement.Start),
+				Complete:  len(compute) > 0,
+				Costs:     device.Costs{card.Name: p.cost(gi.info.Placement, g.counters)},
+			})
+		}
+	}
+	return seen, nil
+}
+
+// instances lists through GetGpuInstances, since MIG device handles do not
+// show a GPU instance that has no compute instance.
+func (g *gpu) instances(p profile) ([]gpuInstance, error) {
+	// go-nvml sizes its buffer by the instance limit, which some drivers
+	// understate.
+	query := p.GpuInstanceProfileInfo
+	query.InstanceCount = max(query.InstanceCount, uint32(len(p.placements)))
+	handles, ret := g.GetGpuInstances(&query)
+	if ret == nvml.ERROR_NOT_SUPPORTED { // MIG is off
+		return nil, nil
+	}
+	if ret != nvml.SUCCESS {
+		return nil, failure("list the instances of "+p.name, ret)
+	}
+	instances := make([]gpuInstance, len(handles))
+	for i, handle := range handles {
+		instances[i].GpuInstance = handle
+		if instances[i].info, ret = handle.GetInfo(); ret != nvml.SUCCESS {
+			return nil, failure("read a GPU instance", ret)
+		}
+	}
+	return instances, nil
+}
+
+// find returns the GPU instance in the cut's place, or nil.
+func (g *gpu) find(cut device.Cut) (*gpuInstance, error) {
+	p, placement, err := g.locate(cut)
+	if err != nil {
+		return nil, err
+	}
+	instances, err := g.instances(p)
+	for _, gi := range instances {
+		if gi.info.Placement.Start == placement.Start {
+			return &gi, nil
+		}
+	}
+	return nil, err
+}
+
+// computeProfiles can only be asked of a live GPU instance.
+func (gi *gpuInstance) computeProfiles() ([]nvml.ComputeInstanceProfileInfo, error) {
+	var profiles []nvml.ComputeInstanceProfileInfo
+	for index := range maxProfileIndex {
+		info, ret := gi.GetComputeInstanceProfileInfo(index, nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED)
+		if ret == nvml.ERROR_INVALID_ARGUMENT && index >= nvml.COMPUTE_INSTANCE_PROFILE_COUNT {
+			break
+		}
+		if ret != nvml.SUCCESS && !absent(ret) {
+			return nil, failure("read the compute profiles", ret)
+		}
+		if ret == nvml.SUCCESS && info.InstanceCount > 0 {
+			profiles = append(profiles, info)
+		}
+	}
+	return profiles, nil
+}
+
+func (gi *gpuInstance) computeInstances() ([]nvml.ComputeInstance, error) {
+	profiles, err := gi.computeProfiles()
+	if err != nil {
+		return nil, err
+	}
+	var instances []nvml.ComputeInstance
+	for _, p := range profiles {
+		found, ret := gi.GetComputeInstances(&p)
+		if ret != nvml.SUCCESS {
+			return nil, failure("list the compute instances", ret)
+		}
+		instances = append(instances, found...)
+	}
+	return instances, nil
+}

@@ -1,0 +1,102 @@
+package nvidia
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// maxProfileIndex ends the search for profiles newer than go-nvml.
+const maxProfileIndex = 256
+
+// profile is a GPU instance profile.
+type profile struct {
+	nvml.GpuInstanceProfileInfo
+	name string
+	// placements are sorted by start.
+	placements []nvml.GpuInstancePlacement
+}
+
+// readProfiles works with MIG on or off. It asks by index; every other call
+// takes the profile's id, which differs between models.
+func readProfiles(handle nvml.Device) ([]profile, error) {
+	switch _, _, ret := handle.GetMigMode(); ret {
+	case nvml.SUCCESS:
+	case nvml.ERROR_NOT_SUPPORTED:
+		return nil, nil
+	default:
+		return nil, failure("read the MIG mode", ret)
+	}
+	var profiles []profile
+	for index := range maxProfileIndex {
+		info, ret := handle.GetGpuInstanceProfileInfo(index)
+		if ret == nvml.ERROR_INVALID_ARGUMENT && index >= nvml.GPU_INSTANCE_PROFILE_COUNT {
+			break
+		}
+		if absent(ret) {
+			continue
+		}
+		if ret != nvml.SUCCESS {
+			return nil, failure("read the MIG profiles", ret)
+		}
+		named, ret := handle.GetGpuInstanceProfileInfoV(index).V2()
+		if ret != nvml.SUCCESS {
+			return nil, failure("read a MIG profile's name", ret)
+		}
+		p := profile{GpuInstanceProfileInfo: info, name: strings.TrimPrefix(text(named.Name[:]), "MIG ")}
+		if p.placements, ret = handle.GetGpuInstancePossiblePlacements(&info); ret != nvml.SUCCESS {
+			return nil, failure("read the placements of "+p.name, ret)
+		}
+		slices.SortFunc(p.placements, func(a, b nvml.GpuInstancePlacement) int { return int(a.Start) - int(b.Start) })
+		if info.InstanceCount > 0 && len(p.placements) > 0 {
+			profiles = append(profiles, p)
+		}
+	}
+	return profiles, nil
+}
+
+// absent reports whether a query by profile index found no such profile.
+func absent(ret nvml.Return) bool {
+	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_INVALID_ARGUMENT
+}
+
+// text converts a C string, whose characters are signed on some platforms.
+func text[C int8 | uint8](chars []C) string {
+	bytes := make([]byte, len(chars))
+	for i, c := range chars {
+		bytes[i] = byte(c)
+	}
+	return unix.ByteSliceToString(bytes)
+}
+
+// deviceName follows NVIDIA's DRA driver. The id tells +me from -me.
+func (p profile) deviceName(chip string, start uint32) string {
+	label := strings.NewReplacer(".", "", "+", "-", ",", "-").Replace(strings.ToLower(p.name))
+	return fmt.Sprintf("%s-mig-%s-%d-%d", chip, label, p.Id, start)
+}
+
+func (p profile) size() device.Size {
+	return device.Size{
+		Memory:  int64(p.MemorySizeMB) * device.MiB,
+		Compute: int64(p.MultiprocessorCount),
+		Special: strings.ContainsAny(p.name, "+-"),
+	}
+}
+
+// locate finds a partition's profile and placement on the GPU.
+func (g *gpu) locate(cut device.Cut) (profile, nvml.GpuInstancePlacement, error) {
+	for _, p := range g.profiles {
+		for _, placement := range p.placements {
+			if p.name == cut.Profile && int(placement.Start) == cut.Placement {
+				return p, placement, nil
+			}
+		}
+	}
+	return profile{}, nvml.GpuInstancePlacement{}, device.Refused.Errorf(
+		"the NVIDIA driver no longer has profile %s at placement %d; delete the pod so that it is allocated anew", cut.Profile, cut.Placement)
+}

@@ -1,0 +1,115 @@
+// Package slices turns cards into the ResourceSlices of a node's pool.
+package slices
+
+import (
+	"maps"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/packing"
+)
+
+const devicesPerSlice = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
+
+// Partitionable returns the counter sets, then every device of the cards in
+// the order in which the scheduler should try them.
+func Partitionable(cards []device.Card) []resourceslice.Slice {
+	var sets []resourceapi.CounterSet
+	for _, card := range cards {
+		for _, chip := range card.Chips {
+			sets = append(sets, resourceapi.CounterSet{Name: counterSet(chip.Name), Counters: counters(chip.Counters)})
+		}
+	}
+	var pool []resourceslice.Slice
+	for chunk := range slices.Chunk(sets, resourceapi.ResourceSliceMaxCounterSets) {
+		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
+	}
+	for _, offers := range packing.Order(cards) {
+		devices := make([]resourceapi.Device, len(offers))
+		for i, offer := range offers {
+			devices[i] = plainDevice(offer)
+			devices[i].ConsumesCounters = consumption(offer.Costs)
+		}
+		pool = appendDevices(pool, devices)
+	}
+	return pool
+}
+
+// Whole returns only devices that cannot overlap, and no counters. It is for
+// API servers that would drop the counters and keep the devices.
+func Whole(cards []device.Card) []resourceslice.Slice {
+	var devices []resourceapi.Device
+	for _, card := range cards {
+		for _, offer := range disjoint(card) {
+			devices = append(devices, plainDevice(offer))
+		}
+	}
+	return appendDevices(nil, devices)
+}
+
+// disjoint picks each chip whole or, where its mode does not allow that, as
+// its largest partition.
+func disjoint(card device.Card) []device.Offer {
+	candidates := slices.Clone(card.Offers)
+	slices.SortStableFunc(candidates, func(a, b device.Offer) int {
+		switch {
+		case a.Whole() && b.Whole():
+			return len(a.Chips) - len(b.Chips)
+		case a.Whole():
+			return -1
+		case b.Whole():
+			return 1
+		}
+		return b.Size.Compare(a.Size)
+	})
+	var picked []device.Offer
+	left := card.Budget()
+	for _, offer := range candidates {
+		if left.Covers(offer.Costs) {
+			left.Sub(offer.Costs)
+			picked = append(picked, offer)
+		}
+	}
+	return picked
+}
+
+func appendDevices(pool []resourceslice.Slice, devices []resourceapi.Device) []resourceslice.Slice {
+	for chunk := range slices.Chunk(devices, devicesPerSlice) {
+		pool = append(pool, resourceslice.Slice{Devices: chunk})
+	}
+	return pool
+}
+
+func plainDevice(offer device.Offer) resourceapi.Device {
+	capacity := make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(offer.Capacity))
+	for name, amount := range offer.Capacity {
+		capacity[resourceapi.QualifiedName(name)] = resourceapi.DeviceCapacity{Value: quantity(amount)}
+	}
+	return resourceapi.Device{Name: offer.Device, Attributes: offer.Attributes, Capacity: capacity}
+}
+
+func consumption(costs device.Costs) []resourceapi.DeviceCounterConsumption {
+	var consumed []resourceapi.DeviceCounterConsumption
+	for _, chip := range slices.Sorted(maps.Keys(costs)) {
+		consumed = append(consumed, resourceapi.DeviceCounterConsumption{CounterSet: counterSet(chip), Counters: counters(costs[chip])})
+	}
+	return consumed
+}
+
+func counterSet(chip string) string { return chip + "-counter-set" }
+
+func counters(amounts device.Counters) map[string]resourceapi.Counter {
+	converted := make(map[string]resourceapi.Counter, len(amounts))
+	for name, amount := range amounts {
+		converted[name] = resourceapi.Counter{Value: quantity(amount)}
+	}
+	return converted
+}
+
+func quantity(amount int64) resource.Quantity {
+	return *resource.NewQuantity(amount, resource.BinarySI)
+}

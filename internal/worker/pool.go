@@ -1,0 +1,150 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/lock"
+)
+
+// spareLifetime is how long a process beyond the first may stay idle.
+const spareLifetime = 30 * time.Second
+
+// Options configure a Pool.
+type Options struct {
+	Vendor device.Vendor
+	Host   device.Host
+	// Command starts a program that passes its next argument to Serve.
+	Command []string
+	// Timeout is how long a call may take before its process is killed.
+	Timeout time.Duration
+}
+
+// Pool is a device.Backend whose calls run in child processes, one call at a
+// time per card. Processes are started as they are needed.
+type Pool struct {
+	options Options
+	cards   lock.Local
+
+	mu sync.Mutex
+	// serving take new calls, the oldest first. A process that has left
+	// this list is killed when its last call ends.
+	serving []*process
+}
+
+// NewPool returns a pool with no process yet.
+func NewPool(options Options) *Pool { return &Pool{options: options} }
+
+// Close ends the processes, each once its calls have ended. A later call
+// starts a new one.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.serving) > 0 {
+		p.retire(p.serving[0])
+	}
+}
+
+type outcome struct {
+	reply Reply
+	err   error
+}
+
+func (p *Pool) call(ctx context.Context, request Request) (Reply, error) {
+	unlock, err := p.cards.Lock(ctx, request.Card.ID)
+	if err != nil {
+		return Reply{}, p.hung()
+	}
+	// The card stays locked until the call can no longer take effect, which
+	// may be after the caller has given up.
+	done := make(chan outcome, 1)
+	go func() {
+		defer unlock()
+		p.run(request, done)
+	}()
+	select {
+	case result := <-done:
+		return result.reply, result.err
+	case <-ctx.Done():
+		return Reply{}, p.hung()
+	}
+}
+
+func (p *Pool) run(request Request, done chan<- outcome) {
+	child, err := p.acquire()
+	if err != nil {
+		done <- outcome{err: err}
+		return
+	}
+	var reply Reply
+	call := child.client.Go("Backend.Call", request, &reply, nil)
+	select {
+	case <-call.Done:
+	case <-time.After(p.options.Timeout):
+		p.release(child, true)
+		done <- outcome{err: p.hung()}
+		<-child.exited
+		return
+	}
+	p.release(child, call.Error != nil || reply.Spent)
+	switch {
+	case call.Error != nil:
+		done <- outcome{err: device.Transient.Errorf("the process that calls the %s library ended (%v); see Kerf's log on the node", p.options.Vendor.Name, call.Error)}
+		<-child.exited
+	case reply.Err != nil:
+		done <- outcome{err: reply.Err}
+	default:
+		done <- outcome{reply: reply}
+	}
+}
+
+func (p *Pool) hung() error {
+	return device.Hung.Errorf("the %s driver did not answer in time; check the node's kernel log, and reset the chip if it lasts", p.options.Vendor.Name)
+}
+
+func (p *Pool) acquire() (*process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.serving = slices.DeleteFunc(p.serving, func(child *process) bool { return !child.alive() })
+	i := slices.IndexFunc(p.serving, func(child *process) bool { return child.calls == 0 || p.options.Vendor.ThreadSafe })
+	if i < 0 {
+		child, err := start(p.options)
+		if err != nil {
+			return nil, err
+		}
+		i, p.serving = len(p.serving), append(p.serving, child)
+	}
+	child := p.serving[i]
+	child.calls++
+	if child.idle != nil {
+		child.idle.Stop()
+	}
+	return child, nil
+}
+
+func (p *Pool) release(child *process, spent bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	child.calls--
+	switch i := slices.Index(p.serving, child); {
+	case spent || i < 0:
+		p.retire(child)
+	case i > 0:
+		child.idle = time.AfterFunc(spareLifetime, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.retire(child)
+		})
+	}
+}
+
+// retire spares the calls for other cards that are still running in the process.
+func (p *Pool) retire(child *process) {
+	p.serving = slices.DeleteFunc(p.serving, func(other *process) bool { return other == child })
+	if child.calls == 0 {
+		child.kill()
+	}
+}

@@ -1,0 +1,124 @@
+// Package worker runs a vendor's library in child processes. A call into C
+// cannot be cancelled, a library cannot be unloaded, and one that crashes
+// takes its process along; a child can simply be killed.
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/rpc"
+	"net/rpc/jsonrpc"
+	"os"
+	"sync"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// socketFD is the child's end of the connection. Vendor libraries print to
+// standard output, so that cannot be it.
+const socketFD = 3
+
+// Request holds the arguments of any Backend method.
+type Request struct {
+	Method    string           `json:"method"`
+	Card      device.Address   `json:"card,omitzero"`
+	Partition device.Partition `json:"partition,omitzero"`
+}
+
+// Reply holds the results of any Backend method.
+type Reply struct {
+	Listing     device.Listing     `json:"listing,omitzero"`
+	Card        device.Card        `json:"card,omitzero"`
+	Observation device.Observation `json:"observation,omitzero"`
+	Edits       device.Edits       `json:"edits,omitzero"`
+	Err         *device.Error      `json:"err,omitempty"`
+	// Spent says that the process is of no further use.
+	Spent bool `json:"spent,omitempty"`
+}
+
+// assignment is the last argument of a worker's command line.
+type assignment struct {
+	Vendor string      `json:"vendor"`
+	Host   device.Host `json:"host"`
+}
+
+// Serve is the child's main function. It returns as soon as the parent has
+// gone, and the caller must then exit to end the calls that are under way.
+func Serve(vendors []device.Vendor, argument string) error {
+	var job assignment
+	if err := json.Unmarshal([]byte(argument), &job); err != nil {
+		return fmt.Errorf("read the worker's assignment: %w", err)
+	}
+	for _, vendor := range vendors {
+		if vendor.Name != job.Vendor {
+			continue
+		}
+		server := rpc.NewServer()
+		open := sync.OnceValues(func() (device.Backend, error) { return vendor.Open(job.Host) })
+		if err := server.RegisterName("Backend", &service{open: open}); err != nil {
+			return err
+		}
+		conn := &watchedConn{ReadWriteCloser: os.NewFile(socketFD, "parent"), closed: make(chan struct{})}
+		go server.ServeCodec(jsonrpc.NewServerCodec(conn))
+		<-conn.closed
+		return nil
+	}
+	return fmt.Errorf("unknown vendor %q", job.Vendor)
+}
+
+// watchedConn signals the end of input at once; net/rpc waits for its calls.
+type watchedConn struct {
+	io.ReadWriteCloser
+	once   sync.Once
+	closed chan struct{}
+}
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Read(p)
+	if err != nil {
+		c.once.Do(func() { close(c.closed) })
+	}
+	return n, err
+}
+
+type service struct {
+	open func() (device.Backend, error)
+}
+
+// Call runs one Backend method.
+func (s *service) Call(request Request, reply *Reply) error {
+	backend, err := s.open()
+	reply.Spent = err != nil
+	if err == nil {
+		err = dispatch(backend, request, reply)
+	}
+	if err != nil {
+		reply.Err = &device.Error{Kind: device.KindOf(err), Message: err.Error()}
+		// The driver that comes next may need another library.
+		reply.Spent = reply.Spent || reply.Err.Kind == device.Unloaded
+	}
+	return nil
+}
+
+func dispatch(backend device.Backend, request Request, reply *Reply) (err error) {
+	ctx := context.Background()
+	switch request.Method {
+	case "List":
+		reply.Listing, err = backend.List(ctx)
+	case "Describe":
+		reply.Card, err = backend.Describe(ctx, request.Card)
+	case "Observe":
+		reply.Observation, err = backend.Observe(ctx, request.Card)
+	case "Create":
+		err = backend.Create(ctx, request.Partition)
+	case "Destroy":
+		err = backend.Destroy(ctx, request.Partition)
+	case "Edits":
+		reply.Edits, err = backend.Edits(ctx, request.Partition)
+	default:
+		err = fmt.Errorf("unknown method %q", request.Method)
+	}
+	return err
+}
