@@ -1,0 +1,19 @@
+vendor: nvidia
+product: NVIDIA GB200
+architecture: blackwell
+computeCapability: {major: 10, minor: 0}
+memoryMiB: 189471
+pciDeviceID: 0x2941
+ownPCIDomain: true
+driver: {version: "580.105.08", cuda: 13000}
+assumed:
+  - the instance counts of 3g, 4g and 7g, taken from a third party's test data
+  - the PCI device id
+profiles:
+  - {name: 1g.23gb,    index: 0, id: 19, max: 7, memoryMiB: 20992,  sm: 18,  ce: 2,  dec: 1, enc: 0, jpeg: 1, ofa: 0, size: 1, starts: [0, 1, 2, 3, 4, 5, 6]}
+  - {name: 1g.23gb+me, index: 7, id: 20, max: 1, memoryMiB: 20992,  sm: 18,  ce: 2,  dec: 1, enc: 0, jpeg: 1, ofa: 1, size: 1, starts: [0, 1, 2, 3, 4, 5, 6]}
+  - {name: 1g.47gb,    index: 9, id: 15, max: 4, memoryMiB: 46848,  sm: 32,  ce: 2,  dec: 1, enc: 0, jpeg: 1, ofa: 0, size: 2, starts: [0, 2, 4, 6]}
+  - {name: 2g.47gb,    index: 1, id: 14, max: 3, memoryMiB: 46848,  sm: 38,  ce: 4,  dec: 2, enc: 0, jpeg: 2, ofa: 0, size: 2, starts: [0, 2, 4]}
+  - {name: 3g.93gb,    index: 2, id: 9,  max: 2, memoryMiB: 94208,  sm: 72,  ce: 6,  dec: 3, enc: 0, jpeg: 3, ofa: 0, size: 4, starts: [0, 4]}
+  - {name: 4g.93gb,    index: 3, id: 5,  max: 1, memoryMiB: 94208,  sm: 76,  ce: 8,  dec: 4, enc: 0, jpeg: 4, ofa: 1, size: 4, starts: [0]}
+  - {name: 7g.186gb,   index: 4, id: 0,  max: 1, memoryMiB: 188928, sm: 152, ce: 16, dec: 7, enc: 0, jpeg: 7, ofa: 2, size: 8, starts: [0]}

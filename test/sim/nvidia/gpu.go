@@ -1,0 +1,136 @@
+package nvidia
+
+import (
+	"fmt"
+
+	"github.com/kerf-dra/kerf/test/sim/core"
+)
+
+// GPU is one simulated GPU. Callers hold the chip's lock around the methods
+// that change it.
+type GPU struct {
+	Board
+	driver  Driver
+	machine *core.Machine
+	store   *core.Store[state]
+}
+
+// state is what can change on a GPU.
+type state struct {
+	MIG, PendingMIG bool
+	// Held is set while a client keeps the mode from switching.
+	Held      bool
+	Instances []Instance
+}
+
+var (
+	errNoMIG  = fmt.Errorf("the GPU has no MIG: %w", ErrNotSupported)
+	errMIGOff = fmt.Errorf("MIG is off: %w", ErrNotSupported)
+)
+
+// MIGMode returns the current and the pending mode.
+func (g *GPU) MIGMode() (current, pending bool, err error) {
+	if !g.Model.hasMIG() {
+		return false, false, errNoMIG
+	}
+	s, err := g.store.Load()
+	return s.MIG, s.PendingMIG, err
+}
+
+// SetMIGMode asks for a mode. Like NVML, it can succeed without switching: the
+// mode is then pending, and obstacle says why. Otherwise obstacle is 0.
+func (g *GPU) SetMIGMode(on bool) (obstacle Error, err error) {
+	err = g.update(func(s *state) error {
+		obstacle, err = g.setMIGMode(s, on)
+		return err
+	})
+	return obstacle, err
+}
+
+func (g *GPU) setMIGMode(s *state, on bool) (obstacle Error, err error) {
+	switch {
+	case !g.Model.hasMIG():
+		return 0, errNoMIG
+	case s.MIG == on:
+		// This withdraws a pending switch.
+	case len(s.Instances) > 0:
+		return 0, fmt.Errorf("destroy the GPU's instances first: %w", ErrInUse)
+	case s.Held:
+		obstacle = ErrInUse
+	case g.Model.switchNeedsReset():
+		obstacle = ErrResetRequired
+	default:
+		s.MIG = on
+	}
+	s.PendingMIG = on
+	return obstacle, nil
+}
+
+// SetHeld attaches or detaches a client that keeps the mode from switching.
+func (g *GPU) SetHeld(held bool) error {
+	return g.update(func(s *state) error {
+		s.Held = held
+		return nil
+	})
+}
+
+// Reset implements core.Chip.
+func (g *GPU) Reset() error {
+	return g.update(func(s *state) error {
+		on := s.PendingMIG && g.Model.switchNeedsReset()
+		*s = state{MIG: on, PendingMIG: on}
+		return nil
+	})
+}
+
+// ProfileByIndex looks up an NVML_GPU_INSTANCE_PROFILE constant, in either mode.
+func (g *GPU) ProfileByIndex(index int) (Profile, error) {
+	if p, ok := first(g.Model.Profiles, func(p Profile) bool { return p.Index == index }); ok {
+		return p, nil
+	}
+	known := len(profileSlices)
+	if g.driver.before(570) {
+		// The graphics and media variants came later.
+		known = max(10, 1+g.Model.largest(func(p Profile) int { return p.Index }))
+	}
+	if index >= known {
+		return Profile{}, ErrInvalidArgument
+	}
+	return Profile{}, ErrNotSupported
+}
+
+// ProfileByID looks up a profile's ID, in either mode.
+func (g *GPU) ProfileByID(id int) (Profile, error) {
+	if !g.Model.hasMIG() {
+		return Profile{}, errNoMIG
+	}
+	if p, ok := first(g.Model.Profiles, func(p Profile) bool { return p.ID == id }); ok {
+		return p, nil
+	}
+	return Profile{}, fmt.Errorf("no profile has id %d: %w", id, ErrInvalidArgument)
+}
+
+// RequireMIG fails unless MIG is on.
+func (g *GPU) RequireMIG() error {
+	_, err := g.Instances()
+	return err
+}
+
+// update commits a change and keeps the capability files in step. They come
+// before the commit and go after it, so that even if the process is killed in
+// between, no instance is ever without them.
+func (g *GPU) update(change func(*state) error) error {
+	var instances []Instance
+	err := g.store.Update(func(s *state) error {
+		before := g.capabilities(s.Instances)
+		if err := change(s); err != nil {
+			return err
+		}
+		instances = s.Instances
+		return g.addCapabilities(before, g.capabilities(instances))
+	})
+	if err != nil {
+		return err
+	}
+	return g.pruneCapabilities(instances)
+}

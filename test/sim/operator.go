@@ -1,0 +1,113 @@
+package sim
+
+import (
+	"fmt"
+
+	"github.com/kerf-dra/kerf/test/sim/core"
+	"github.com/kerf-dra/kerf/test/sim/nvidia"
+)
+
+// Partition is a piece of a chip that exists on the simulated hardware.
+type Partition = core.Partition
+
+// Chips returns the names of the node's chips, like "gpu-0".
+func (n *Node) Chips() []string {
+	names := make([]string, len(n.chips))
+	for i, chip := range n.chips {
+		names[i] = chip.Name()
+	}
+	return names
+}
+
+// Partitions lists what is carved, by chip and start. The list is never nil.
+func (n *Node) Partitions() ([]Partition, error) {
+	all := []Partition{}
+	for _, chip := range n.chips {
+		partitions, err := chip.Partitions()
+		if err != nil {
+			return all, fmt.Errorf("%s: %w", chip.Name(), err)
+		}
+		all = append(all, partitions...)
+	}
+	return all, nil
+}
+
+// Carve makes a partition as an operator would by hand: under the hardware's
+// rules, but free of faults and latency. It switches MIG on if the GPU can do
+// that without a reset.
+func (n *Node) Carve(chip, profile string, start int) (partition Partition, err error) {
+	err = operate(n, chip, func(c core.Chip) error {
+		partition, err = c.Carve(profile, start)
+		return err
+	})
+	return partition, err
+}
+
+// Destroy removes a partition by hand.
+func (n *Node) Destroy(chip string, id int) error {
+	return operate(n, chip, func(c core.Chip) error { return c.Destroy(id) })
+}
+
+// SetBusy starts or ends a process on a partition. A busy partition cannot be
+// destroyed.
+func (n *Node) SetBusy(chip string, id int, busy bool) error {
+	return operate(n, chip, func(c core.Chip) error { return c.SetBusy(id, busy) })
+}
+
+// Reset does to one chip what a reboot does: its partitions and processes go.
+// An Ampere GPU takes up its pending MIG mode, and a later one switches MIG off.
+func (n *Node) Reset(chip string) error {
+	return operate(n, chip, core.Chip.Reset)
+}
+
+// MIGMode returns a GPU's mode, and the one it has been asked to take up.
+func (n *Node) MIGMode(chip string) (current, pending bool, err error) {
+	gpu, err := find[*nvidia.GPU](n, chip)
+	if err != nil {
+		return false, false, err
+	}
+	if current, pending, err = gpu.MIGMode(); err != nil {
+		return false, false, fmt.Errorf("%s: %w", chip, err)
+	}
+	return current, pending, nil
+}
+
+// SetMIGMode switches a GPU's mode by hand. On Ampere, or while the GPU is
+// held, it succeeds and leaves the mode pending.
+func (n *Node) SetMIGMode(chip string, on bool) error {
+	return operate(n, chip, func(gpu *nvidia.GPU) error {
+		_, err := gpu.SetMIGMode(on)
+		return err
+	})
+}
+
+// SetHeld attaches or detaches a client, like a monitoring agent, that keeps a
+// GPU from switching its MIG mode.
+func (n *Node) SetHeld(chip string, held bool) error {
+	return operate(n, chip, func(gpu *nvidia.GPU) error { return gpu.SetHeld(held) })
+}
+
+// operate runs do when it is the operator's turn on the chip.
+func operate[C core.Chip](n *Node, name string, do func(C) error) error {
+	chip, err := find[C](n, name)
+	if err != nil {
+		return err
+	}
+	if err := n.machine.Exclusive(name, func() error { return do(chip) }); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func find[C core.Chip](n *Node, name string) (none C, err error) {
+	var candidates []string
+	for _, chip := range n.chips {
+		if c, ok := chip.(C); ok {
+			if c.Name() == name {
+				return c, nil
+			}
+			candidates = append(candidates, c.Name())
+		}
+	}
+	return none, fmt.Errorf("unknown chip %q: choose from %v", name, candidates)
+}

@@ -1,0 +1,54 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/kerf-dra/kerf/test/sim/core"
+	"github.com/kerf-dra/kerf/test/sim/nvidia"
+)
+
+// vendor is all that this package needs to know of a kind of accelerator.
+type vendor struct {
+	// name is the vendor field of its model files.
+	name string
+	// library is the file name of its simulated library, and source the
+	// package that builds it.
+	library, source string
+	// install puts its chips and its driver, library included, on a new node.
+	install func(m *core.Machine, groups []core.Group, library []byte) error
+	// chips opens those that a node has, which may be none.
+	chips func(m *core.Machine) ([]core.Chip, error)
+}
+
+var vendors = []vendor{{
+	name:    "nvidia",
+	library: nvidia.Library,
+	source:  "github.com/kerf-dra/kerf/test/sim/libnvml",
+	install: nvidia.Install,
+	chips:   nvidia.Chips,
+}}
+
+// BuildLibraries compiles the simulated libraries into dir. It needs Go, a C
+// compiler and a working directory inside this module.
+func BuildLibraries(ctx context.Context, dir string) error {
+	for _, v := range vendors {
+		library := filepath.Join(dir, v.library)
+		build := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-buildvcs=false",
+			// In a container, ldconfig links the library under its soname.
+			"-ldflags=-extldflags=-Wl,-soname,"+v.library, "-o", library, v.source)
+		build.Env = append(os.Environ(), "CGO_ENABLED=1")
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build %s: %w\n%s", v.library, err, output)
+		}
+		// The go command leaves a C header beside the library.
+		if err := os.RemoveAll(strings.TrimSuffix(library, filepath.Ext(library)) + ".h"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
