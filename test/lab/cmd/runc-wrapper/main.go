@@ -1,0 +1,80 @@
+// Command runc-wrapper is the lab's container runtime: runc, after two edits
+// to the container's spec that let the lab run on any host.
+//
+// It drops the seccomp profile, because runc supports one only when built
+// against libseccomp, and the kubelet asks for one on every sandbox. It drops
+// resource limits, because cgroup v2 offers the lab no controllers unless the
+// host's cgroups are rearranged. Device rules stay in force.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "runc-wrapper:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if i := slices.Index(args, "--bundle"); i >= 0 && i+1 < len(args) {
+		path := filepath.Join(args[i+1], "config.json")
+		spec, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if spec, err = relax(spec); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		if err := os.WriteFile(path, spec, 0o644); err != nil {
+			return err
+		}
+	}
+	runc, err := exec.LookPath("runc")
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(runc, append([]string{runc}, args...), os.Environ())
+}
+
+// An object keeps the fields that this program does not know.
+type object map[string]json.RawMessage
+
+func relax(data []byte) ([]byte, error) {
+	var spec, linux object
+	if err := json.Unmarshal(data, &spec); err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(spec["linux"], &linux); err != nil {
+		return nil, err
+	}
+	delete(linux, "seccomp")
+	var err error
+	if resources, ok := linux["resources"]; ok {
+		if linux["resources"], err = onlyDevices(resources); err != nil {
+			return nil, err
+		}
+	}
+	if spec["linux"], err = json.Marshal(linux); err != nil {
+		return nil, err
+	}
+	return json.Marshal(spec)
+}
+
+func onlyDevices(data []byte) ([]byte, error) {
+	var resources struct {
+		Devices json.RawMessage `json:"devices,omitempty"`
+	}
+	if err := json.Unmarshal(data, &resources); err != nil {
+		return nil, err
+	}
+	return json.Marshal(resources)
+}

@@ -1,0 +1,122 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// runDir holds the lab's own sockets and scratch files, inside the lab.
+const runDir = "/run/kerf-lab"
+
+// privateDirs are where the cluster writes. Each is a fresh tmpfs in the lab.
+var privateDirs = []string{"/run", "/var/lib", "/var/log"}
+
+// kubeletSysctls are host-wide settings that the kubelet insists on. It gets
+// plain files that already hold the values it wants.
+var kubeletSysctls = []struct{ path, value string }{
+	{"/proc/sys/vm/overcommit_memory", "1"},
+	{"/proc/sys/vm/panic_on_oom", "0"},
+	{"/proc/sys/kernel/panic", "10"},
+	{"/proc/sys/kernel/panic_on_oops", "1"},
+	{"/proc/sys/kernel/keys/root_maxkeys", "1000000"},
+	{"/proc/sys/kernel/keys/root_maxbytes", "25000000"},
+}
+
+func (s *state) setUpMounts() error {
+	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	// Both show the namespaces of whoever mounted them.
+	for _, m := range []struct{ dir, fstype string }{{"/proc", "proc"}, {"/sys", "sysfs"}} {
+		if err := unix.Unmount(m.dir, unix.MNT_DETACH); err != nil {
+			return fmt.Errorf("unmount %s: %w", m.dir, err)
+		}
+		if err := mount(m.fstype, m.dir, m.fstype, unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+			return err
+		}
+	}
+	if err := mountCgroups(s.Cgroups); err != nil {
+		return err
+	}
+	// The checkout is BinDir's parent, and users apply manifests from it.
+	keep := []string{s.Dir, s.Programs, filepath.Dir(s.BinDir), s.BinDir, filepath.Dir(s.DriverConfig)}
+	for _, dir := range privateDirs {
+		if err := cover(dir, keep); err != nil {
+			return err
+		}
+	}
+	for _, dir := range []string{tempDir, CDIDir} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	if err := maskSysctls(); err != nil {
+		return err
+	}
+	// Volumes need shared mounts. These are new peer groups, unknown to the host.
+	return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "")
+}
+
+// cover hides dir under a tmpfs, except for those directories in keep that
+// are below it: some build machines have their home in /var/lib.
+func cover(dir string, keep []string) (err error) {
+	below, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, below.Close()) }()
+	var kept []string
+	for _, path := range keep {
+		resolved, err := filepath.EvalSymlinks(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if rel, ok := strings.CutPrefix(resolved, dir+"/"); ok {
+			kept = append(kept, rel)
+		}
+	}
+	if err := mountTmpfs(dir); err != nil {
+		return err
+	}
+	for _, rel := range kept {
+		target := filepath.Join(dir, rel)
+		if err := os.MkdirAll(target, 0o755); err != nil {
+			return err
+		}
+		if err := mount(fmt.Sprintf("/proc/self/fd/%d/%s", below.Fd(), rel), target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func maskSysctls() error {
+	for _, sysctl := range kubeletSysctls {
+		file := filepath.Join(runDir, filepath.Base(sysctl.path))
+		if err := os.WriteFile(file, []byte(sysctl.value+"\n"), 0o644); err != nil {
+			return err
+		}
+		if err := mount(file, sysctl.path, "", unix.MS_BIND, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mountTmpfs(dir string) error { return mount("tmpfs", dir, "tmpfs", 0, "mode=755") }
+
+func mount(source, target, fstype string, flags uintptr, data string) error {
+	if err := unix.Mount(source, target, fstype, flags, data); err != nil {
+		return &fs.PathError{Op: "mount", Path: target, Err: err}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	schedulerAddress = "127.0.0.1:10259"
+	kubeletAddress   = nodeIP + ":10250"
+	// pluginRegistered is what the kubelet logs for a DRA driver. The API does not show it.
+	pluginRegistered = `"Registered DRA plugin"`
+)
+
+func (l *Lab) etcdReady(ctx context.Context) error { return l.listening(ctx, etcdAddress) }
+
+func (l *Lab) schedulerReady(ctx context.Context) error { return l.listening(ctx, schedulerAddress) }
+
+func (l *Lab) listening(ctx context.Context, address string) error {
+	conn, err := l.Dial(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (l *Lab) apiServerReady(ctx context.Context) error {
+	if err := l.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
+		return err
+	}
+	_, err := l.client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
+	return err
+}
+
+func (l *Lab) containerdReady(ctx context.Context) error {
+	conn, err := l.Dial(ctx, "unix", l.Path(containerdSocket))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// controllerManagerReady waits for what no pod can be admitted or started without.
+func (l *Lab) controllerManagerReady(ctx context.Context) error {
+	core := l.client.CoreV1()
+	if _, err := core.ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
+		return err
+	}
+	_, err := core.ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+	return err
+}
+
+func (l *Lab) kubeletReady(ctx context.Context) error {
+	if err := l.listening(ctx, kubeletAddress); err != nil {
+		return err
+	}
+	node, err := l.client.CoreV1().Nodes().Get(ctx, NodeName, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == corev1.TaintNodeNotReady {
+			return fmt.Errorf("the node has the taint %s", taint.Key)
+		}
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
+			return nil
+		}
+	}
+	return errors.New("the node is not Ready")
+}
+
+// driverReadiness returns the check for a Kerf that is about to start. Slices
+// are not enough: a pod that comes before the kubelet knows the driver fails
+// to prepare, and waits a minute for its next try.
+func (l *Lab) driverReadiness() (func(context.Context) error, error) {
+	before, err := l.Log(Kubelet)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error {
+		if l.state.Hardware == noHardware {
+			return nil
+		}
+		list, err := l.client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		if err := poolsComplete(list.Items); err != nil {
+			return err
+		}
+		log, err := l.Log(Kubelet)
+		if err != nil {
+			return err
+		}
+		if !strings.Contains(strings.TrimPrefix(log, before), pluginRegistered) {
+			return errors.New("the kubelet has not registered it")
+		}
+		return nil
+	}, nil
+}
+
+func poolsComplete(slices []resourceapi.ResourceSlice) error {
+	if len(slices) == 0 {
+		return errors.New("it has published no ResourceSlice")
+	}
+	type generation struct {
+		driver string
+		pool   resourceapi.ResourcePool
+	}
+	counts := map[generation]int64{}
+	for i := range slices {
+		counts[generation{slices[i].Spec.Driver, slices[i].Spec.Pool}]++
+	}
+	for g, count := range counts {
+		if count != g.pool.ResourceSliceCount {
+			return fmt.Errorf("it has published %d of the %d ResourceSlices of %s", count, g.pool.ResourceSliceCount, g.driver)
+		}
+	}
+	return nil
+}

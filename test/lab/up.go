@@ -1,0 +1,201 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+const noHardware = "none"
+
+// Up starts a lab and returns once it can run pods and Kerf has published its
+// slices. If it fails, it leaves nothing behind. The lab ends with this
+// process unless it is detached.
+func Up(ctx context.Context, opts Options) (*Lab, error) {
+	if os.Geteuid() != 0 {
+		return nil, ErrNeedsRoot
+	}
+	if err := opts.complete(); err != nil {
+		return nil, err
+	}
+	_, err := os.Stat(opts.Dir)
+	l := &Lab{state: state{Options: opts, OwnsDir: errors.Is(err, fs.ErrNotExist)}}
+	if err := os.MkdirAll(opts.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	waiting := func() { report(opts.Progress, "Waiting for another lab command in %s", opts.Dir) }
+	err = withLock(ctx, opts.Dir, waiting, func() error {
+		if err := l.claimDir(); err != nil {
+			return err
+		}
+		if err := l.boot(ctx); err != nil {
+			return errors.Join(err, l.cutLifeline(), l.state.destroy())
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// complete fills in defaults and makes paths absolute.
+func (o *Options) complete() error {
+	if o.Dir == "" {
+		return errors.New("the lab needs a directory")
+	}
+	o.Hardware = cmp.Or(o.Hardware, noHardware)
+	if o.BinDir == "" {
+		root, err := Checkout()
+		if err != nil {
+			return err
+		}
+		o.BinDir = filepath.Join(root, "bin")
+	}
+	for _, path := range []*string{&o.Dir, &o.BinDir, &o.DriverConfig} {
+		if *path == "" {
+			continue
+		}
+		abs, err := filepath.Abs(*path)
+		if err != nil {
+			return err
+		}
+		*path = abs
+	}
+	if o.DriverConfig != "" {
+		if _, err := os.Stat(o.DriverConfig); err != nil {
+			return fmt.Errorf("driver configuration: %w", err)
+		}
+	}
+	return o.checkBuilt()
+}
+
+func (o *Options) checkBuilt() error {
+	if o.ControlPlaneOnly {
+		return nil
+	}
+	needed := []string{probeBinary, runcWrapperBinary}
+	if !o.NoDriver {
+		needed = append(needed, driverBinary)
+	}
+	for _, name := range needed {
+		if _, err := os.Stat(filepath.Join(o.BinDir, name)); err != nil {
+			return fmt.Errorf("%w: run `make build`", err)
+		}
+	}
+	return nil
+}
+
+// claimDir makes sure that the directory is empty, clearing away a lab that
+// was killed but touching nothing else.
+func (l *Lab) claimDir() error {
+	dir := l.state.Dir
+	old, err := readState(dir)
+	switch {
+	case errors.Is(err, ErrNotUp):
+	case err != nil:
+		return err
+	case old.Init.alive():
+		return fmt.Errorf("%w in %s, on hardware %s: end it with `kerf-lab down`, or choose another --dir", ErrAlreadyUp, dir, old.Hardware)
+	default:
+		report(l.state.Progress, "Clearing away a lab that was killed")
+		// The directory carries the lock, so it passes to the new lab.
+		l.state.OwnsDir, old.OwnsDir = old.OwnsDir, false
+		if err := old.destroy(); err != nil {
+			return err
+		}
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	if len(entries) > 0 {
+		return fmt.Errorf("%s holds files that are not a lab's, such as %s: choose an empty directory", dir, entries[0].Name())
+	}
+	return nil
+}
+
+func (l *Lab) boot(ctx context.Context) error {
+	if err := l.layOut(ctx); err != nil {
+		return err
+	}
+	if err := l.startInit(ctx); err != nil {
+		return err
+	}
+	if err := l.connect(); err != nil {
+		return err
+	}
+	if err := l.Start(ctx, Etcd, APIServer); err != nil {
+		return err
+	}
+	if err := l.installDeviceClasses(ctx); err != nil {
+		return err
+	}
+	if l.state.ControlPlaneOnly {
+		return l.createBareNode(ctx)
+	}
+	if err := l.publishImages(); err != nil {
+		return err
+	}
+	if err := l.Start(ctx, Containerd); err != nil {
+		return err
+	}
+	if err := l.Start(ctx, ControllerManager, Scheduler, Kubelet); err != nil {
+		return err
+	}
+	if l.state.NoDriver {
+		return nil
+	}
+	// Only now: a starting kubelet deletes all of its node's slices.
+	return l.Start(ctx, Driver)
+}
+
+// layOut fills the lab's directory and builds the programs that are missing.
+func (l *Lab) layOut(ctx context.Context) error {
+	s := &l.state
+	programs, err := FindPrograms()
+	if err != nil {
+		return err
+	}
+	// Saved first, so that Down recognises the directory wherever Up is killed.
+	s.Programs = programs.Dir
+	if err := s.save(); err != nil {
+		return err
+	}
+	for _, dir := range []string{configDir, logDir} {
+		if err := os.Mkdir(s.path(dir), 0o700); err != nil {
+			return err
+		}
+	}
+	// Before the programs, so that a misspelt model does not cost a long build.
+	if s.hasHardware() {
+		if l.node, err = sim.New(s.path(hardwareDir), s.Hardware, s.BinDir); err != nil {
+			return err
+		}
+	}
+	needed := AllPrograms()
+	if s.ControlPlaneOnly {
+		needed = controlPlanePrograms()
+	}
+	if err := programs.Build(ctx, s.Progress, needed); err != nil {
+		return err
+	}
+	if err := s.writeCredentials(); err != nil {
+		return err
+	}
+	return s.writeNodeConfig()
+}
+
+// report writes a line of progress to w, which may be nil.
+func report(w io.Writer, format string, args ...any) {
+	if w != nil {
+		_, _ = fmt.Fprintf(w, format+"\n", args...) // a closed terminal must not stop the lab
+	}
+}
