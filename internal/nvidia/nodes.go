@@ -58,15 +58,12 @@ func (f *nodeFinder) control() ([]*cdispec.DeviceNode, error) {
 	if !ok {
 		return nil, device.Transient.Errorf("CUDA needs the nvidia-uvm kernel module, which is not loaded; run `modprobe nvidia-uvm` on the node and load it at boot")
 	}
-	nodes := []*cdispec.DeviceNode{
+	return []*cdispec.DeviceNode{
 		node("/dev/nvidiactl", f.major, ctlMinor),
+		node("/dev/nvidia-modeset", f.major, modesetMinor),
 		node("/dev/nvidia-uvm", uvm, 0),
 		node("/dev/nvidia-uvm-tools", uvm, 1),
-	}
-	if modeset, ok := f.majors["nvidia-modeset"]; ok {
-		nodes = append(nodes, node("/dev/nvidia-modeset", modeset, modesetMinor))
-	}
-	return nodes, nil
+	}, nil
 }
 
 // partition returns the nodes that give access to one partition and no other.

@@ -1,0 +1,2 @@
+// Package integration tests the driver on simulated hardware, without a cluster.
+package integration

@@ -1,0 +1,115 @@
+package rig
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/durable"
+	"github.com/kerf-dra/kerf/internal/inventory"
+	"github.com/kerf-dra/kerf/internal/slices"
+	"github.com/kerf-dra/kerf/internal/worker"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+// NodeName is the name of every rig's node.
+const NodeName = "node"
+
+// Rig is one vendor's driver on one simulated node.
+type Rig struct {
+	*sim.Node
+	// Ctx has a silent logger.
+	Ctx       context.Context
+	Vendor    device.Vendor
+	Host      device.Host
+	CDIDir    string
+	Backend   *worker.Pool
+	Inventory inventory.Inventory
+	Claims    *claims.Manager
+
+	t testing.TB
+}
+
+// New returns a rig for hardware of one vendor, written as for sim.New.
+func New(t testing.TB, hardware string) *Rig {
+	t.Helper()
+	dir := t.TempDir()
+	node, err := sim.New(dir, hardware, libDir)
+	require.NoError(t, err)
+	r := &Rig{Node: node, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
+	// As in a pod, the host's paths are not the driver's.
+	r.Host = device.Host{
+		Root:       dir,
+		DriverRoot: "/root",
+		Proc:       filepath.Join(node.Root(), "proc"),
+		Sys:        filepath.Join(node.Root(), "sys"),
+		PluginDir:  filepath.Join(dir, "plugin"),
+	}
+	require.NoError(t, os.Mkdir(r.Host.PluginDir, 0o750))
+	for _, vendor := range vendors {
+		if vendor.Library(r.Host) != "" {
+			r.Vendor = vendor
+		}
+	}
+	self, err := os.Executable()
+	require.NoError(t, err)
+	r.Backend = worker.NewPool(worker.Options{Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: time.Minute})
+	t.Cleanup(r.Backend.Close)
+	r.Inventory, err = inventory.Discover(r.Ctx, r.Backend)
+	require.NoError(t, err)
+	require.Empty(t, r.Inventory.Problems)
+	r.Claims = claims.New(claims.Options{
+		Vendor:   r.Vendor,
+		Host:     r.Host,
+		NodeName: NodeName,
+		CDIDir:   r.CDIDir,
+		Backend:  r.Backend,
+		Catalog:  r.Inventory,
+		Patience: 30 * time.Second,
+	})
+	return r
+}
+
+// Slices returns what the idle node publishes.
+func (r *Rig) Slices() []*resourceapi.ResourceSlice {
+	return slices.Objects(r.Vendor.Driver, NodeName, slices.Partitionable(r.Inventory.Cards))
+}
+
+// Devices returns the published devices, in order.
+func (r *Rig) Devices() (devices []resourceapi.Device) {
+	for _, slice := range r.Slices() {
+		devices = append(devices, slice.Spec.Devices...)
+	}
+	return devices
+}
+
+// Carved returns what the simulator says exists.
+func (r *Rig) Carved() []sim.Partition {
+	r.t.Helper()
+	partitions, err := r.Partitions()
+	require.NoError(r.t, err)
+	return partitions
+}
+
+// JournalDir returns where the driver keeps its journal.
+func (r *Rig) JournalDir() string { return filepath.Join(r.Host.PluginDir, "journal") }
+
+// RequireClean fails if a partition, a CDI file or a journal entry is left.
+func (r *Rig) RequireClean() {
+	r.t.Helper()
+	require.Empty(r.t, r.Carved(), "partitions")
+	for _, dir := range []string{r.CDIDir, r.JournalDir()} {
+		names, err := durable.Names(dir)
+		require.NoError(r.t, err)
+		require.Empty(r.t, names, dir)
+	}
+}

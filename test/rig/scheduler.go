@@ -1,0 +1,113 @@
+package rig
+
+import (
+	"fmt"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+)
+
+// features are the defaults of Kubernetes 1.37. A smaller set would select
+// another implementation of the allocator, which does not sort.
+var features = structured.Features{
+	AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true,
+	DeviceBindingAndStatus: true, ConsumableCapacity: true, FractionalCapacityRange: true,
+}
+
+var expressions = cel.NewCache(1000, cel.Features{EnableConsumableCapacity: true})
+
+// Scheduler asks the upstream allocator about a node's slices.
+type Scheduler struct {
+	rig    *Rig
+	slices []*resourceapi.ResourceSlice
+}
+
+// Scheduler returns a scheduler for what the node publishes now. Its devices
+// have one more attribute, so that a selector can ask for them by name.
+func (r *Rig) Scheduler() *Scheduler {
+	s := &Scheduler{rig: r}
+	for _, slice := range r.Slices() {
+		slice = slice.DeepCopy()
+		for _, device := range slice.Spec.Devices {
+			device.Attributes["test/name"] = resourceapi.DeviceAttribute{StringValue: &device.Name}
+		}
+		s.slices = append(s.slices, slice)
+	}
+	return s
+}
+
+// Named selects a device by name.
+func Named(device string) string { return fmt.Sprintf("device.attributes['test'].name == %q", device) }
+
+// Profile selects the devices of a profile.
+func Profile(profile string) string {
+	return fmt.Sprintf("device.attributes[device.driver].?profile == optional.of(%q)", profile)
+}
+
+// Memory selects the devices that have at least this much memory.
+func Memory(quantity string) string {
+	return fmt.Sprintf("device.capacity[device.driver].memory.compareTo(quantity(%q)) >= 0", quantity)
+}
+
+// Request asks for count devices that match a selector.
+func Request(name, selector string, count int64) resourceapi.DeviceRequest {
+	return resourceapi.DeviceRequest{Name: name, Exactly: &resourceapi.ExactDeviceRequest{
+		DeviceClassName: "any",
+		AllocationMode:  resourceapi.DeviceAllocationModeExactCount,
+		Count:           count,
+		Selectors:       []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: selector}}},
+	}}
+}
+
+// Grant returns the device that a selector gets beside the held ones, or "".
+func (s *Scheduler) Grant(held []string, selector string) string {
+	granted := s.Allocate(held, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{Request("r", selector, 1)}})
+	if len(granted) == 0 {
+		return ""
+	}
+	return granted[0]
+}
+
+// GrantAll allocates one claim per selector, in turn, and returns the devices
+// up to the first that is refused.
+func (s *Scheduler) GrantAll(selectors ...string) (held []string) {
+	for _, selector := range selectors {
+		granted := s.Grant(held, selector)
+		if granted == "" {
+			break
+		}
+		held = append(held, granted)
+	}
+	return held
+}
+
+// Allocate returns the devices that a claim gets beside the held ones.
+func (s *Scheduler) Allocate(held []string, wanted resourceapi.DeviceClaim) (granted []string) {
+	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
+	for _, name := range held {
+		state.AllocatedDevices.Insert(structured.MakeDeviceID(s.rig.Vendor.Driver, NodeName, name))
+	}
+	allocator, err := structured.NewAllocator(s.rig.Ctx, features, state, anyClass{}, s.slices, expressions)
+	require.NoError(s.rig.t, err)
+	results, err := allocator.Allocate(s.rig.Ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NodeName}},
+		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}})
+	require.NoError(s.rig.t, err)
+	for _, result := range results {
+		for _, device := range result.Devices.Results {
+			granted = append(granted, device.Device)
+		}
+	}
+	return granted
+}
+
+// anyClass has under every name a class that selects all devices.
+type anyClass struct{}
+
+func (anyClass) List() ([]*resourceapi.DeviceClass, error) { return nil, nil }
+
+func (anyClass) Get(string) (*resourceapi.DeviceClass, error) { return &resourceapi.DeviceClass{}, nil }
