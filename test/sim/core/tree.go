@@ -103,6 +103,8 @@ func (t *Tree) PCI(d PCIDevice) {
 	t.File("sys/"+dir+"/device", fmt.Sprintf("0x%04x\n", d.Device))
 	t.File("sys/"+dir+"/class", fmt.Sprintf("0x%06x\n", d.Class))
 	t.File("sys/"+dir+"/numa_node", fmt.Sprintf("%d\n", d.NUMANode))
+	// No BARs are mapped, but PCI libraries insist on the file.
+	t.File("sys/"+dir+"/resource", strings.Repeat("0x0000000000000000 0x0000000000000000 0x0000000000000000\n", 6))
 	t.Symlink("sys/bus/pci/devices/"+d.Address(), "../../../"+dir)
 }
 
