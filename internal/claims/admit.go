@@ -16,14 +16,11 @@ type occupant struct {
 	costs       device.Costs
 }
 
-// admit refuses a new record that overlaps anything on the card. The scheduler
+// admit refuses a record that overlaps anything else on the card. The scheduler
 // cannot be relied on: it gives a force-deleted pod's device away while the
 // container still runs, and knows nothing of partitions made by hand.
 func (v *visit) admit(card device.Card, record journal.Record) error {
-	if record.Admin {
-		return nil
-	}
-	occupants := v.occupants()
+	occupants := v.occupants(record)
 	left := card.Budget()
 	for _, o := range occupants {
 		left.Sub(o.costs)
@@ -41,10 +38,10 @@ func (v *visit) admit(card device.Card, record journal.Record) error {
 		card.Name, strings.Join(inTheWay, " and "))
 }
 
-func (v *visit) occupants() []occupant {
+func (v *visit) occupants(except journal.Record) []occupant {
 	var occupants []occupant
-	for _, r := range v.records {
-		if !r.Admin {
+	for i, r := range v.records {
+		if !r.Admin && i != v.index(except) {
 			occupants = append(occupants, occupant{fmt.Sprintf("%s of claim %s", r.Partition.Device, r.Claim), r.Partition.Device, r.Costs})
 		}
 	}

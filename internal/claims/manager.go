@@ -30,13 +30,20 @@ type Catalog interface {
 	Find(name string) (device.Card, device.Offer, bool)
 }
 
+// Backend is a backend whose calls can outlast their callers.
+type Backend interface {
+	device.Backend
+	// WhenIdle calls done once no call can still take effect on the card.
+	WhenIdle(card device.Address, done func())
+}
+
 // Options configure a Manager.
 type Options struct {
 	Vendor   device.Vendor
 	Host     device.Host
 	NodeName string
 	CDIDir   string
-	Backend  device.Backend
+	Backend  Backend
 	Catalog  Catalog
 	// Patience is how long a call keeps trying. Undoing a failed Prepare
 	// may take a third as long again, and the kubelet waits 45 s in all.

@@ -49,8 +49,14 @@ func (m *Manager) plan(claim *resourceapi.ResourceClaim) ([]need, error) {
 // checkConfig refuses parameters rather than run a pod without what they ask.
 func (m *Manager) checkConfig(configs []resourceapi.DeviceAllocationConfiguration) error {
 	for _, config := range configs {
-		if config.Opaque != nil && config.Opaque.Driver == m.Vendor.Driver {
-			return fmt.Errorf("the claim or its class has opaque parameters for %s, which Kerf does not apply; remove them", m.Vendor.Driver)
+		if config.Opaque == nil || config.Opaque.Driver != m.Vendor.Driver {
+			continue
+		}
+		if m.Vendor.CheckParameters == nil {
+			return fmt.Errorf("%s takes no opaque parameters; remove them from the claim or its class", m.Vendor.Driver)
+		}
+		if err := m.Vendor.CheckParameters(config.Opaque.Parameters.Raw); err != nil {
+			return fmt.Errorf("opaque parameters of the claim or its class: %w", err)
 		}
 	}
 	return nil

@@ -107,13 +107,11 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 	record := n.newRecord(claim)
 	if i := slices.IndexFunc(card.records, func(r journal.Record) bool { return r.Claim.UID == claim.UID && n.describes(r) }); i >= 0 {
 		record = card.records[i]
-	} else if err := card.admit(n.card, record); err != nil {
-		return carved{}, err
 	}
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing
 	}
-	if err := card.ensure(ctx, &record); err != nil {
+	if err := card.ensure(ctx, n.card, &record); err != nil {
 		return carved{}, err
 	}
 	edits, err := m.Backend.Edits(ctx, record.Partition)

@@ -40,19 +40,30 @@ func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 		}
 	}
 	return each(records, func(record journal.Record) error {
-		err := retry(ctx, func() error {
-			card, err := m.visit(ctx, record.Partition.Card)
-			if err != nil {
-				return err
-			}
-			defer card.leave()
-			return card.remove(ctx, record)
-		})
+		err := retry(ctx, func() error { return m.destroy(ctx, record) })
 		if err != nil {
 			return fmt.Errorf("device %s: %w", record.Partition.Device, err)
 		}
 		return nil
 	})
+}
+
+// destroy is one attempt to remove a record and its partition.
+func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
+	boot, err := m.bootID()
+	if err != nil {
+		return err
+	}
+	// A broken card must not hold up a pod that has nothing on it.
+	if !m.mayOwn(record, boot) {
+		return m.journal.Delete(record)
+	}
+	card, err := m.visit(ctx, record.Partition.Card)
+	if err != nil {
+		return err
+	}
+	defer card.leave()
+	return card.remove(ctx, record)
 }
 
 // withdraw takes a device from containers before it goes, since its numbers

@@ -3,7 +3,6 @@ package claims
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 
@@ -26,17 +25,21 @@ type visit struct {
 
 func (m *Manager) visit(ctx context.Context, address device.Address) (*visit, error) {
 	unlock, err := m.locks.Lock(ctx, "card/"+address.ID)
-	if err != nil {
-		return nil, fmt.Errorf("wait for other work on %s: %w", address.Name, err)
+	if err != nil && ctx.Err() != nil {
+		return nil, device.Hung.Errorf("an earlier call for %s has not ended; check the node's kernel log, and reset the chip if it lasts", address.Name)
+	} else if err != nil {
+		return nil, err
 	}
-	v := &visit{m: m, address: address, leave: unlock}
+	// Another process must not look at the card while an abandoned call
+	// can still change it.
+	v := &visit{m: m, address: address, leave: func() { m.Backend.WhenIdle(address, unlock) }}
 	if v.boot, err = m.bootID(); err == nil {
 		if v.records, err = m.journal.OnCard(address); err == nil {
 			err = v.observe(ctx)
 		}
 	}
 	if err != nil {
-		unlock()
+		v.leave()
 		return nil, err
 	}
 	return v, nil
@@ -50,9 +53,14 @@ func (v *visit) observe(ctx context.Context) error {
 	return err
 }
 
+// mayOwn reports whether an instance in the record's place would be its own.
+func (m *Manager) mayOwn(record journal.Record, boot string) bool {
+	return !record.Admin && !record.Partition.Whole() && record.Boot == boot
+}
+
 // own returns the instance that Kerf made for a record.
 func (v *visit) own(record journal.Record) (device.Instance, bool) {
-	if record.Admin || record.Boot != v.boot {
+	if !v.m.mayOwn(record, v.boot) {
 		return device.Instance{}, false
 	}
 	return v.seen.Find(record.Partition)
@@ -82,17 +90,18 @@ func (v *visit) put(record journal.Record) error {
 }
 
 // ensure makes the record's partition exist. The journal has it first.
-func (v *visit) ensure(ctx context.Context, record *journal.Record) error {
+func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Record) error {
 	partition := record.Partition
 	instance, ours := v.own(*record)
 	_, taken := v.seen.Find(partition)
 	switch {
 	case record.Admin && !partition.Whole() && !taken:
-		return device.Refused.Errorf("admin access never carves, and this partition does not exist; ask for the whole chip instead")
+		return device.Refused.Errorf("admin access never carves, and this partition does not exist; drop adminAccess from the claim")
 	case record.Admin, ours && instance.Complete:
 		return v.put(*record)
-	case taken && !ours:
-		return device.Transient.Errorf("a partition that Kerf did not make has taken its place; destroy that one, or delete the pod so that it is allocated anew")
+	}
+	if err := v.admit(card, *record); err != nil {
+		return err
 	}
 	record.Boot = v.boot
 	if err := v.put(*record); err != nil {

@@ -56,6 +56,9 @@ type Vendor struct {
 	Library func(Host) string
 	// Open loads the library into the calling process, for good.
 	Open func(Host) (Backend, error)
+	// CheckParameters refuses a claim's opaque parameters unless they are
+	// honoured. It is nil for a driver that takes none.
+	CheckParameters func(raw []byte) error
 }
 
 // Host is how a backend reaches the node.

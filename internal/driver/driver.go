@@ -26,7 +26,7 @@ import (
 type Options struct {
 	Vendor  device.Vendor
 	Host    device.Host
-	Backend device.Backend
+	Backend claims.Backend
 	Client  kubernetes.Interface
 	Events  record.EventRecorder
 

@@ -48,6 +48,18 @@ func (l *Local) Lock(ctx context.Context, name string) (unlock func(), err error
 	return unlock, nil // our turn came as ctx ended
 }
 
+// TryLock takes the named lock if it is free.
+func (l *Local) TryLock(name string) (unlock func(), ok bool) {
+	unlock, err := l.Lock(ended(), name)
+	return unlock, err == nil
+}
+
+func ended() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
 func (l *Local) unlock(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

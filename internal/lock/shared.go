@@ -70,9 +70,7 @@ func (s *Shared) Lock(ctx context.Context, name string) (unlock func(), err erro
 
 // TryLock takes the named lock if it is free.
 func (s *Shared) TryLock(name string) (unlock func(), ok bool) {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	unlock, err := s.Lock(ctx, name)
+	unlock, err := s.Lock(ended(), name)
 	return unlock, err == nil
 }
 

@@ -27,6 +27,8 @@ var Vendor = device.Vendor{
 	ThreadSafe: true,
 	Library:    library,
 	Open:       open,
+
+	CheckParameters: checkParameters,
 }
 
 // libraryDirs are where distributions, and last GKE, put the driver.

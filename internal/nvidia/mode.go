@@ -2,7 +2,7 @@ package nvidia
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -31,9 +31,12 @@ func (g *gpu) needsResetToSwitch() (bool, error) {
 // ensureMode switches MIG on or off unless it already is. The mode is left
 // alone when a partition goes, since the next claim likely wants it too.
 func (g *gpu) ensureMode(on bool) error {
-	current, _, err := g.migMode()
-	if err != nil || current == on {
+	current, pending, err := g.migMode()
+	if err != nil {
 		return err
+	}
+	if current == on {
+		return g.withdrawPending(current, pending)
 	}
 	// A MIG-backed vGPU reports MIG as on, and is all the guest has.
 	if mode, ret := g.GetVirtualizationMode(); ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU {
@@ -47,19 +50,26 @@ func (g *gpu) ensureMode(on bool) error {
 
 	// The call can succeed and leave the mode pending, so read it back.
 	activation, ret := g.SetMigMode(modeValue(on))
-	current, pending, err := g.migMode()
-	if err != nil || current == on {
+	if current, pending, err = g.migMode(); err != nil || current == on {
 		return err
 	}
-	action := "switch MIG " + onOff(on)
-	cause := failure(action, cmp.Or(ret, activation, nvml.ERROR_UNKNOWN))
-	// A pending mode would take effect at some later reset, under a pod.
-	if pending != current {
-		if _, ret := g.SetMigMode(modeValue(current)); ret != nvml.SUCCESS {
-			return fmt.Errorf("%w (and %w)", cause, failure("withdraw the pending mode", ret))
-		}
+	return errors.Join(failure("switch MIG "+onOff(on), cmp.Or(ret, activation, nvml.ERROR_UNKNOWN)), g.withdrawPending(current, pending))
+}
+
+// withdrawPending cancels a switch that would take effect at some later
+// moment, under a pod. On Ampere it is an operator's, and waits for a reboot.
+func (g *gpu) withdrawPending(current, pending bool) error {
+	if current == pending {
+		return nil
 	}
-	return cause
+	if needsReset, err := g.needsResetToSwitch(); err != nil || needsReset {
+		return err
+	}
+	_, ret := g.SetMigMode(modeValue(current))
+	if _, pending, err := g.migMode(); err != nil || pending == current {
+		return err
+	}
+	return failure("withdraw the pending MIG mode", cmp.Or(ret, nvml.ERROR_UNKNOWN))
 }
 
 func modeValue(on bool) int {

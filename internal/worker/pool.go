@@ -48,6 +48,21 @@ func (p *Pool) Close() {
 	}
 }
 
+// WhenIdle calls done once no call can still take effect on the card: at once,
+// unless its last caller gave up waiting.
+func (p *Pool) WhenIdle(card device.Address, done func()) {
+	if unlock, ok := p.cards.TryLock(card.ID); ok {
+		unlock()
+		done()
+		return
+	}
+	go func() {
+		unlock, _ := p.cards.Lock(context.Background(), card.ID) // fails only by its context
+		unlock()
+		done()
+	}()
+}
+
 type outcome struct {
 	reply Reply
 	err   error

@@ -81,6 +81,17 @@ func TestMIGModeFollowsTheClaims(t *testing.T) {
 	}
 }
 
+func TestNoModeIsLeftPending(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "h100-80")
+	require.NoError(t, r.SetHeld("gpu-0", true))
+	require.NoError(t, r.SetMIGMode("gpu-0", true))
+	r.Prepare(r.Claim("a", "gpu-0"))
+	current, pending, err := r.MIGMode("gpu-0")
+	require.NoError(t, err)
+	require.False(t, current || pending)
+}
+
 func TestAmpereIsNeverSwitched(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "a100-80:mig=off")

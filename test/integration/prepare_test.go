@@ -147,3 +147,48 @@ func TestCardsAreCarvedInParallel(t *testing.T) {
 	require.NoError(t, <-done)
 	require.Len(t, r.Carved(), 3)
 }
+
+func TestRemakingRespectsWhatTookThePlace(t *testing.T) {
+	t.Parallel()
+	for _, device := range []string{small, "gpu-0", "gpu-0-mig-3g40gb-9-4"} {
+		t.Run(device, func(t *testing.T) {
+			t.Parallel()
+			r := impatient(rig.New(t, "h100-80"))
+			claim := r.Claim("a", device)
+			r.Prepare(claim)
+			require.NoError(t, r.Reboot())
+			byHand, err := r.Carve("gpu-0", "3g.40gb", 4)
+			require.NoError(t, err)
+			_, err = r.Claims.Prepare(r.Ctx, claim)
+			require.ErrorContains(t, err, "a partition that Kerf did not make (3g.40gb at 4 on gpu-0)")
+			r.Unprepare(claim)
+			require.Equal(t, []sim.Partition{byHand}, r.Carved())
+		})
+	}
+}
+
+func TestBrokenCardDoesNotHoldUpAWholeChipsRelease(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "h100-80")
+	claim := r.Claim("a", "gpu-0")
+	r.Prepare(claim)
+	require.NoError(t, r.Inject(sim.Fault{Effect: sim.Fail}))
+	r.Unprepare(claim)
+	r.RequireClean()
+}
+
+func TestAbandonedCallKeepsItsCardFromOtherProcesses(t *testing.T) {
+	t.Parallel()
+	r := impatient(rig.New(t, "h100-80"))
+	require.NoError(t, r.Inject(sim.Fault{Call: "nvmlDeviceCreateGpuInstanceWithPlacement", Effect: sim.Hang}))
+	claim := r.Claim("a", small)
+	_, err := r.Claims.Prepare(r.Ctx, claim)
+	require.ErrorContains(t, err, "did not answer in time")
+
+	other := r.Twin()
+	other.Claims.Patience = 100 * time.Millisecond
+	require.ErrorContains(t, other.Claims.Unprepare(r.Ctx, claim.UID), "an earlier call for gpu-0 has not ended")
+	require.NoError(t, r.ClearFaults())
+	r.Unprepare(claim)
+	r.RequireClean()
+}

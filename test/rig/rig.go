@@ -60,6 +60,19 @@ func New(t testing.TB, hardware string) *Rig {
 			r.Vendor = vendor
 		}
 	}
+	r.start()
+	return r
+}
+
+// Twin returns a second driver on the same node, as in a rolling update.
+func (r *Rig) Twin() *Rig {
+	twin := *r
+	twin.start()
+	return &twin
+}
+
+func (r *Rig) start() {
+	t := r.t
 	self, err := os.Executable()
 	require.NoError(t, err)
 	r.Backend = worker.NewPool(worker.Options{Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: time.Minute})
@@ -76,7 +89,6 @@ func New(t testing.TB, hardware string) *Rig {
 		Catalog:  r.Inventory,
 		Patience: 30 * time.Second,
 	})
-	return r
 }
 
 // Slices returns what the idle node publishes.

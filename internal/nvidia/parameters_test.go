@@ -1,0 +1,33 @@
+package nvidia
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const header = `{"apiVersion": "resource.nvidia.com/v1beta1", "kind": `
+
+var parameterCases = []struct{ raw, refusal string }{
+	{header + `"GpuConfig"}`, ""},
+	{header + `"MigDeviceConfig", "sharing": {"strategy": "TimeSlicing"}}`, ""},
+	{header + `"GpuConfig", "sharing": {"strategy": "TimeSlicing", "timeSlicingConfig": {"interval": "Default"}}}`, ""},
+	{header + `"GpuConfig", "sharing": {"strategy": "TimeSlicing", "timeSlicingConfig": {"interval": "Long"}}}`, `"Long" is not supported`},
+	{header + `"GpuConfig", "sharing": {"strategy": "MPS", "mpsConfig": {"multiUser": true}}}`, "MPS is not supported"},
+	{header + `"VfioDeviceConfig", "iommu": {"backendPolicy": "LegacyOnly"}}`, "VFIO"},
+	{header + `"GpuConfig", "Sharing": {}}`, `unknown field "Sharing"`},
+	{header + `"GpuConfig", "sharing": {"strategy": "Turns"}}`, `"Turns"`},
+	{header + `"Config"}`, `kind is "Config"`},
+	{`{}`, "apiVersion"},
+	{`[`, "see GpuConfig"},
+}
+
+func TestParameters(t *testing.T) {
+	for _, c := range parameterCases {
+		if err := checkParameters([]byte(c.raw)); c.refusal == "" {
+			require.NoError(t, err, c.raw)
+		} else {
+			require.ErrorContains(t, err, c.refusal, c.raw)
+		}
+	}
+}
