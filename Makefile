@@ -1,0 +1,40 @@
+GOLANGCI_LINT ?= golangci-lint
+
+.PHONY: build programs demo test test-unit test-e2e lint clean
+
+# Go knows what is out of date, so there are no file targets.
+build:
+	go build -o bin/ ./cmd/kerf ./cmd/kerf-lab github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
+	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...
+
+# Kubernetes, etcd, containerd and the rest of the lab's cluster, cached outside the checkout.
+programs: build
+	@bin/kerf-lab build >/dev/null
+
+demo:
+	@demo/run.sh
+
+# One after the other, even under -j, with the tests that may be left out last.
+test: test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+test-unit:
+	go test -race $$(go list ./... | grep -v /test/e2e)
+
+# With CI=true the tests themselves fail when they lack root.
+test-e2e:
+ifeq ($(filter 0 true,$(shell id -u) $(CI)),)
+	@echo 'Left out: the tests on a real cluster (test/e2e), which need root.'
+	@echo 'To run them: make programs && sudo env "PATH=$$PATH" make test-e2e'
+else
+	@$(MAKE) --no-print-directory programs
+	go test -count=1 -timeout=30m ./test/e2e/...
+endif
+
+lint:
+	go vet ./...
+	"$(GOLANGCI_LINT)" run ./...
+
+clean:
+	rm -rf bin
