@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -147,5 +148,20 @@ func setUp(dir string) error {
 	}
 	// Containers' files must not depend on the caller's umask.
 	unix.Umask(0o022)
+	if err := closeInheritedOnExec(); err != nil {
+		return err
+	}
 	return unix.Exec(self, []string{supervisorName, dir}, nil)
+}
+
+// closeInheritedOnExec keeps a detached lab from holding its caller's pipes
+// and locks, on which a shell or a CI job might wait for ever.
+func closeInheritedOnExec() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > unix.Stderr {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
 }
