@@ -6,6 +6,7 @@ GOLANGCI_LINT ?= golangci-lint
 build:
 	go build -o bin/ ./cmd/kerf ./cmd/kerf-lab github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
+	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...
 
 # Kubernetes, etcd, containerd and the rest of the lab's cluster, cached outside the checkout.

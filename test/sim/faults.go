@@ -76,7 +76,7 @@ func (n *Node) Calls() ([]Call, error) { return n.machine.Calls() }
 // checkCalls catches misspelt names, which would make a test pass for nothing.
 func (n *Node) checkCalls(names ...string) error {
 	for _, v := range vendors {
-		symbols, err := dynamicSymbols(filepath.Join(n.Root(), core.LibraryDir(), v.library))
+		symbols, err := dynamicSymbols(filepath.Join(n.Root(), v.installed))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

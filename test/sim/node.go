@@ -32,11 +32,11 @@ type Node struct {
 }
 
 // New makes a node in dir with the libraries that BuildLibraries left in
-// libDir. Without root the node lacks device nodes.
+// libDir. Without root the node lacks real device nodes.
 //
 // The hardware is "none" or a comma-separated list of MODEL[:COUNT][:OPTION],
 // like "gb200:4" or "a100-80:2:mig=off,l4". MODEL is one of Models or the path
-// of a model file. Chips are numbered in the order given.
+// of a model file. Each vendor's chips are numbered in the order given.
 func New(dir, hardware, libDir string) (*Node, error) {
 	groups, err := parseHardware(hardware)
 	if err != nil {
@@ -88,6 +88,7 @@ func (n *Node) Root() string { return n.machine.Root() }
 func (n *Node) Env() []string {
 	return []string{
 		"KERF_NVIDIA_DRIVER_ROOT=" + n.Root(),
+		"KERF_ASCEND_DRIVER_ROOT=" + n.Root(),
 		"KERF_PROC_ROOT=" + filepath.Join(n.Root(), "proc"),
 		"KERF_SYS_ROOT=" + filepath.Join(n.Root(), "sys"),
 		"LD_LIBRARY_PATH=" + filepath.Join(n.Root(), core.LibraryDir()),

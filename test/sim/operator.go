@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 
+	"github.com/kerf-dra/kerf/test/sim/ascend"
 	"github.com/kerf-dra/kerf/test/sim/core"
 	"github.com/kerf-dra/kerf/test/sim/nvidia"
 )
@@ -34,7 +35,8 @@ func (n *Node) Partitions() ([]Partition, error) {
 
 // Carve makes a partition as an operator would by hand: under the hardware's
 // rules, but free of faults and latency. It switches MIG on if the GPU can do
-// that without a reset.
+// that without a reset. On an NPU the profile is a template, and a start of -1
+// leaves the function group to the hardware.
 func (n *Node) Carve(chip, profile string, start int) (partition Partition, err error) {
 	err = operate(n, chip, func(c core.Chip) error {
 		partition, err = c.Carve(profile, start)
@@ -82,9 +84,38 @@ func (n *Node) SetMIGMode(chip string, on bool) error {
 }
 
 // SetHeld attaches or detaches a client, like a monitoring agent, that keeps a
-// GPU from switching its MIG mode.
+// GPU from switching its MIG mode. On an NPU it is a process that computes on
+// the whole chip, so that neither it nor its sibling on a Duo card can be sliced.
 func (n *Node) SetHeld(chip string, held bool) error {
-	return operate(n, chip, func(gpu *nvidia.GPU) error { return gpu.SetHeld(held) })
+	return operate(n, chip, func(c core.Chip) error { return c.SetHeld(held) })
+}
+
+// Templates returns the template names that an NPU knows, whatever its mode.
+func (n *Node) Templates(chip string) ([]string, error) {
+	npu, err := find[*ascend.NPU](n, chip)
+	if err != nil {
+		return nil, err
+	}
+	return npu.Templates(), nil
+}
+
+// SetHealth sets what dcmi_get_device_health reports for an NPU.
+func (n *Node) SetHealth(chip string, health uint32) error {
+	return operate(n, chip, func(npu *ascend.NPU) error { return npu.SetHealth(health) })
+}
+
+// Replay does what Huawei's boot script does some time after a reboot: it
+// recreates every vNPU that was never destroyed, with its old id, unless it no
+// longer fits.
+func (n *Node) Replay() error {
+	for _, chip := range n.chips {
+		if npu, ok := chip.(*ascend.NPU); ok {
+			if err := operate(n, npu.Name(), (*ascend.NPU).Replay); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // operate runs do when it is the operator's turn on the chip.

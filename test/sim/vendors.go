@@ -2,12 +2,15 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 
+	"github.com/kerf-dra/kerf/test/sim/ascend"
 	"github.com/kerf-dra/kerf/test/sim/core"
 	"github.com/kerf-dra/kerf/test/sim/nvidia"
 )
@@ -19,6 +22,8 @@ type vendor struct {
 	// library is the file name of its simulated library, and source the
 	// package that builds it.
 	library, source string
+	// installed is where a node has the library, relative to its root.
+	installed string
 	// install puts its chips and its driver, library included, on a new node.
 	install func(m *core.Machine, groups []core.Group, library []byte) error
 	// chips opens those that a node has, which may be none.
@@ -26,29 +31,42 @@ type vendor struct {
 }
 
 var vendors = []vendor{{
-	name:    "nvidia",
-	library: nvidia.Library,
-	source:  "github.com/kerf-dra/kerf/test/sim/libnvml",
-	install: nvidia.Install,
-	chips:   nvidia.Chips,
+	name:      "nvidia",
+	library:   nvidia.Library,
+	source:    "github.com/kerf-dra/kerf/test/sim/libnvml",
+	installed: filepath.Join(core.LibraryDir(), nvidia.Library),
+	install:   nvidia.Install,
+	chips:     nvidia.Chips,
+}, {
+	name:      "ascend",
+	library:   ascend.Library,
+	source:    "github.com/kerf-dra/kerf/test/sim/libdcmi",
+	installed: ascend.LibraryPath,
+	install:   ascend.Install,
+	chips:     ascend.Chips,
 }}
 
 // BuildLibraries compiles the simulated libraries into dir. It needs Go, a C
 // compiler and a working directory inside this module.
 func BuildLibraries(ctx context.Context, dir string) error {
-	for _, v := range vendors {
-		library := filepath.Join(dir, v.library)
-		build := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-buildvcs=false",
-			// In a container, ldconfig links the library under its soname.
-			"-ldflags=-extldflags=-Wl,-soname,"+v.library, "-o", library, v.source)
-		build.Env = append(os.Environ(), "CGO_ENABLED=1")
-		if output, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build %s: %w\n%s", v.library, err, output)
-		}
-		// The go command leaves a C header beside the library.
-		if err := os.RemoveAll(strings.TrimSuffix(library, filepath.Ext(library)) + ".h"); err != nil {
-			return err
-		}
+	var builds sync.WaitGroup
+	errs := make([]error, len(vendors))
+	for i, v := range vendors {
+		builds.Go(func() { errs[i] = v.build(ctx, dir) })
 	}
-	return nil
+	builds.Wait()
+	return errors.Join(errs...)
+}
+
+func (v vendor) build(ctx context.Context, dir string) error {
+	library := filepath.Join(dir, v.library)
+	build := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-buildvcs=false",
+		// In a container, ldconfig links the library under its soname.
+		"-ldflags=-extldflags=-Wl,-soname,"+v.library, "-o", library, v.source)
+	build.Env = append(os.Environ(), "CGO_ENABLED=1")
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", v.library, err, output)
+	}
+	// The go command leaves a C header beside the library.
+	return os.RemoveAll(strings.TrimSuffix(library, filepath.Ext(library)) + ".h")
 }

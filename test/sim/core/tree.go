@@ -67,6 +67,33 @@ func (t *Tree) CharDevice(name string, major, minor int) {
 	})
 }
 
+// Ownership says who may use a file.
+type Ownership struct {
+	UID, GID int
+	Mode     fs.FileMode
+}
+
+// OwnedCharDevice makes a character device, or completes one that exists.
+// Without the privilege it makes a link to /dev/null, which passes for one.
+func (t *Tree) OwnedCharDevice(name string, major, minor int, owner Ownership) {
+	t.create(name, func(path string) error {
+		if _, err := os.Readlink(path); err == nil {
+			return nil
+		}
+		err := unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(uint32(major), uint32(minor))))
+		if errors.Is(err, fs.ErrPermission) {
+			return os.Symlink(os.DevNull, path)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return &fs.PathError{Op: "mknod", Path: path, Err: err}
+		}
+		return errors.Join(os.Chmod(path, owner.Mode), os.Lchown(path, owner.UID, owner.GID))
+	})
+}
+
+// Remove removes a file, if it exists.
+func (t *Tree) Remove(name string) { t.create(name, os.RemoveAll) }
+
 // CharMajor lists a driver among the character devices in proc/devices.
 func (t *Tree) CharMajor(major int, driver string) {
 	const blockSection = "\nBlock devices:\n"

@@ -1,0 +1,15 @@
+vendor: ascend
+family: "910A"
+chipName: "910B"
+boardID: 0x20
+memoryMiB: [32768]
+total: {aiCores: 30}
+hccsGroup: 4
+assumed:
+  - the board id
+  - the chip name, which for this first generation can be 910B without a digit
+templates:
+  - {name: vir02, aiCores: 2}
+  - {name: vir04, aiCores: 4}
+  - {name: vir08, aiCores: 8}
+  - {name: vir16, aiCores: 16}
