@@ -15,7 +15,7 @@ import (
 
 func TestBadHardware(t *testing.T) {
 	for hardware, message := range map[string]string{
-		"":                "choose from a100-40, a100-80",
+		"":                "a100-40, a100-80",
 		"h100":            `unknown model "h100"`,
 		"h100-80:0":       "not a positive number",
 		"h100-80:two":     "like h100-80:2",

@@ -1,6 +1,6 @@
 vendor: ascend
 family: "910A"
-chipName: "910A"
+chipName: "910ProA"
 boardID: 0x21
 memoryMiB: [32768]
 total: {aiCores: 32}

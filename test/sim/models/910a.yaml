@@ -1,13 +1,13 @@
 vendor: ascend
 family: "910A"
-chipName: "910B"
+chipName: "910A"
 boardID: 0x20
 memoryMiB: [32768]
 total: {aiCores: 30}
 hccsGroup: 4
 assumed:
   - the board id
-  - the chip name, which for this first generation can be 910B without a digit
+  - the chip name
 templates:
   - {name: vir02, aiCores: 2}
   - {name: vir04, aiCores: 4}
