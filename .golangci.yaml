@@ -28,11 +28,13 @@ linters:
             - pkg: github.com/kerf-dra/kerf/internal
               desc: a mistake must not be able to agree with itself
         vendors-stay-in-their-backend:
-          files: ["**/internal/**", "!**/internal/nvidia/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/nvidia/**", "!**/internal/ascend/**", "!$test"]
           deny:
             - pkg: github.com/NVIDIA
               desc: no NVML type leaves its backend
             - pkg: github.com/kerf-dra/kerf/internal/nvidia
+              desc: only cmd/kerf names a vendor
+            - pkg: github.com/kerf-dra/kerf/internal/ascend
               desc: only cmd/kerf names a vendor
     nolintlint:
       require-explanation: true

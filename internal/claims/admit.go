@@ -60,3 +60,27 @@ func (v *visit) foreign() []device.Instance {
 		})
 	})
 }
+
+// pickID gives a record an id that no instance and no other record has. It
+// keeps the one it has if it can, since that is part of its CDI id.
+func (v *visit) pickID(record *journal.Record, ids []int) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	taken := map[int]bool{0: true}
+	for _, instance := range v.seen.Instances {
+		taken[instance.ID] = true
+	}
+	for i, r := range v.records {
+		if !r.Admin && i != v.index(*record) {
+			taken[r.Partition.ID] = true
+		}
+	}
+	for _, id := range append([]int{record.Partition.ID}, ids...) {
+		if !taken[id] {
+			record.Partition.ID = id
+			return nil
+		}
+	}
+	return device.Transient.Errorf("%s has no partition id left; the pod starts once a partition is gone", v.address.Name)
+}

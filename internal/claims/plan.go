@@ -43,7 +43,24 @@ func (m *Manager) plan(claim *resourceapi.ResourceClaim) ([]need, error) {
 		needs[i].requests = append(needs[i].requests, result.Request)
 		needs[i].admin = needs[i].admin && ptr.Deref(result.AdminAccess, false)
 	}
+	if err := checkAlone(needs); err != nil {
+		return nil, err
+	}
 	return needs, m.checkConfig(claim.Status.Allocation.Devices.Config)
+}
+
+// checkAlone refuses a request that no container could use.
+func checkAlone(needs []need) error {
+	for i, n := range needs {
+		for j, other := range needs {
+			shared := slices.IndexFunc(n.requests, func(request string) bool { return slices.Contains(other.requests, request) })
+			if n.offer.Alone != "" && i != j && shared >= 0 {
+				return fmt.Errorf("device %s: request %q also has %s, but %s; make a request for each container, or ask for a larger device",
+					n.offer.Device, n.requests[shared], other.offer.Device, n.offer.Alone)
+			}
+		}
+	}
+	return nil
 }
 
 // checkConfig refuses parameters rather than run a pod without what they ask.

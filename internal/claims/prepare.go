@@ -111,7 +111,7 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing
 	}
-	if err := card.ensure(ctx, n.card, &record); err != nil {
+	if err := card.ensure(ctx, n.card, &record, n.offer.IDs); err != nil {
 		return carved{}, err
 	}
 	edits, err := m.Backend.Edits(ctx, record.Partition)

@@ -55,7 +55,7 @@ func (v *visit) observe(ctx context.Context) error {
 
 // mayOwn reports whether an instance in the record's place would be its own.
 func (m *Manager) mayOwn(record journal.Record, boot string) bool {
-	return !record.Admin && !record.Partition.Whole() && record.Boot == boot
+	return !record.Admin && !record.Partition.Whole() && (record.Boot == boot || m.Vendor.Replays)
 }
 
 // own returns the instance that Kerf made for a record.
@@ -90,20 +90,23 @@ func (v *visit) put(record journal.Record) error {
 }
 
 // ensure makes the record's partition exist. The journal has it first.
-func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Record) error {
-	partition := record.Partition
+func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Record, ids []int) error {
 	instance, ours := v.own(*record)
-	_, taken := v.seen.Find(partition)
 	switch {
-	case record.Admin && !partition.Whole() && !taken:
-		return device.Refused.Errorf("admin access never carves, and this partition does not exist; drop adminAccess from the claim")
-	case record.Admin, ours && instance.Complete:
+	case record.Admin:
+		return v.attach(record)
+	case ours && instance.Complete:
+		record.Boot = v.boot
 		return v.put(*record)
 	}
 	if err := v.admit(card, *record); err != nil {
 		return err
 	}
+	if err := v.pickID(record, ids); err != nil {
+		return err
+	}
 	record.Boot = v.boot
+	partition := record.Partition
 	if err := v.put(*record); err != nil {
 		return err
 	}
@@ -119,6 +122,20 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 		return nil
 	}
 	return cmp.Or(err, unheeded("made"))
+}
+
+// attach lets an admin claim look at a whole chip, or at another claim's partition.
+func (v *visit) attach(record *journal.Record) error {
+	if record.Partition.Whole() {
+		return v.put(*record)
+	}
+	for _, owner := range v.records {
+		if _, exists := v.own(owner); exists && owner.Partition.Device == record.Partition.Device {
+			record.Partition = owner.Partition
+			return v.put(*record)
+		}
+	}
+	return device.Refused.Errorf("admin access never carves, and no claim has made this partition; drop adminAccess from the claim")
 }
 
 // remove destroys the record's partition, then forgets it.

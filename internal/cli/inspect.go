@@ -55,7 +55,7 @@ func inspect(ctx context.Context, node *nodeFlags, vendors []device.Vendor) insp
 			continue
 		}
 		backend := node.backend(vendor)
-		found, err := inventory.Discover(ctx, backend)
+		found, err := inventory.Discover(ctx, backend, node.config)
 		backend.Close()
 		result.problems = errors.Join(result.problems, err)
 		for _, problem := range found.Problems {

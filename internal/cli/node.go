@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/config"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/worker"
 )
@@ -17,6 +19,8 @@ import (
 // nodeFlags say how to reach the node and its hardware.
 type nodeFlags struct {
 	name            string
+	configPath      string
+	config          v1alpha1.Config
 	kubeletDir      string
 	roots           device.Host
 	driverRoots     map[string]*string // by vendor
@@ -25,6 +29,7 @@ type nodeFlags struct {
 
 func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
 	n := &nodeFlags{driverRoots: map[string]*string{}}
+	flags.StringVar(&n.configPath, "config", "", "configuration file")
 	flags.StringVar(&n.name, "node-name", "", "name of this node in the cluster (default: the host name)")
 	flags.StringVar(&n.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's directory, at the same path here and on the host")
 	flags.StringVar(&n.roots.Root, "host-root", "/", "where the host's root directory is mounted")
@@ -38,7 +43,7 @@ func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
 }
 
 // complete fills in defaults and checks the values.
-func (n *nodeFlags) complete() error {
+func (n *nodeFlags) complete() (err error) {
 	if n.name == "" {
 		hostname, err := os.Hostname()
 		if err != nil {
@@ -61,7 +66,8 @@ func (n *nodeFlags) complete() error {
 	if n.hardwareTimeout <= 0 {
 		return fmt.Errorf("--hardware-timeout is %s; give a duration above zero", n.hardwareTimeout)
 	}
-	return nil
+	n.config, err = config.Load(n.configPath)
+	return err
 }
 
 func (n *nodeFlags) host(vendor device.Vendor) device.Host {

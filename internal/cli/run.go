@@ -106,6 +106,7 @@ func (r *runFlags) run(ctx context.Context, vendors []device.Vendor) error {
 				Vendor:     vendor,
 				Host:       host,
 				Backend:    backend,
+				Config:     r.node.config,
 				Client:     client,
 				Events:     events,
 				NodeName:   r.node.name,

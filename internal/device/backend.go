@@ -2,9 +2,11 @@ package device
 
 import (
 	"context"
-	"path/filepath"
+	"os"
 
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 // Backend is one vendor's hardware. It keeps no record of claims, and its
@@ -14,7 +16,7 @@ type Backend interface {
 	// List finds the cards.
 	List(ctx context.Context) (Listing, error)
 	// Describe returns what a card offers when it is idle.
-	Describe(ctx context.Context, card Address) (Card, error)
+	Describe(ctx context.Context, card Address, config v1alpha1.Config) (Card, error)
 	// Observe returns what exists on a card now.
 	Observe(ctx context.Context, card Address) (Observation, error)
 	// Create makes the partition, or whatever part of it is missing. For
@@ -40,6 +42,12 @@ type Edits struct {
 	Device cdispec.ContainerEdits `json:"device"`
 }
 
+// Node returns a character device that any user of a container can open. Its
+// numbers are explicit, so it need not exist on the host.
+func Node(path string, major, minor int64) *cdispec.DeviceNode {
+	return &cdispec.DeviceNode{Path: path, Type: "c", Major: major, Minor: minor, FileMode: new(os.FileMode(0o666)), Permissions: "rw"}
+}
+
 // Vendor is all that the rest of Kerf knows of a kind of hardware.
 type Vendor struct {
 	// Name is the word in flags and logs, such as nvidia.
@@ -51,6 +59,12 @@ type Vendor struct {
 	Hooks []string
 	// ThreadSafe lets calls for different cards share a process.
 	ThreadSafe bool
+	// Replays says that the host may make partitions again after a reboot,
+	// with their old ids.
+	Replays bool
+	// Env, if set, returns what the process that loads the library needs in
+	// its environment.
+	Env func(Host) []string
 	// Library returns the path of the vendor's library, or "" on a node
 	// without it. It does not load it.
 	Library func(Host) string
@@ -59,23 +73,4 @@ type Vendor struct {
 	// CheckParameters refuses a claim's opaque parameters unless they are
 	// honoured. It is nil for a driver that takes none.
 	CheckParameters func(raw []byte) error
-}
-
-// Host is how a backend reaches the node.
-type Host struct {
-	// Root is where Kerf sees the host's root directory.
-	Root string `json:"root"`
-	// DriverRoot is the path on the host under which the vendor's driver is
-	// installed.
-	DriverRoot string `json:"driverRoot"`
-	// Proc and Sys are where Kerf sees procfs and sysfs.
-	Proc string `json:"proc"`
-	Sys  string `json:"sys"`
-	// PluginDir is the driver's own directory, the same on the host and here.
-	PluginDir string `json:"pluginDir"`
-}
-
-// Driver returns where Kerf sees a path of the vendor's installation.
-func (h Host) Driver(path string) string {
-	return filepath.Join(h.Root, h.DriverRoot, path)
 }

@@ -41,6 +41,10 @@ type Offer struct {
 	Attributes Attributes `json:"attributes"`
 	Capacity   Counters   `json:"capacity"`
 	Costs      Costs      `json:"costs"`
+	// IDs, if any, are those from which the partition must be given a free one.
+	IDs []int `json:"ids,omitempty"`
+	// Alone, if set, says why the device must be the only one of its request.
+	Alone string `json:"alone,omitempty"`
 }
 
 // Attributes are a device's attributes, as published.
@@ -51,6 +55,11 @@ type Attributes map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
 func (a Attributes) Text(name resourceapi.QualifiedName, value string) {
 	value = value[:min(len(value), resourceapi.DeviceAttributeMaxValueLength)]
 	a[name] = resourceapi.DeviceAttribute{StringValue: &value}
+}
+
+// Int sets an integer attribute.
+func (a Attributes) Int(name resourceapi.QualifiedName, value int64) {
+	a[name] = resourceapi.DeviceAttribute{IntValue: &value}
 }
 
 // Size ranks the profiles of a node.

@@ -13,8 +13,10 @@ type Cut struct {
 	Device string   `json:"device"`
 	Chips  []string `json:"chips"`
 	// Profile is empty where the chips are used whole.
-	Profile   string `json:"profile,omitempty"`
-	Placement int    `json:"placement,omitempty"`
+	Profile string `json:"profile,omitempty"`
+	// Aliases are other names under which the hardware may know the profile.
+	Aliases   []string `json:"aliases,omitempty"`
+	Placement int      `json:"placement,omitempty"`
 }
 
 // Whole reports whether the chips are used uncut.
@@ -24,6 +26,8 @@ func (c Cut) Whole() bool { return c.Profile == "" }
 type Partition struct {
 	Cut
 	Card Address `json:"card"`
+	// ID is one of the offer's IDs, or 0 if its placement identifies it.
+	ID int `json:"id,omitempty"`
 }
 
 // Instance is a partition that exists on the hardware, whoever made it.
@@ -31,6 +35,8 @@ type Instance struct {
 	Chip      string `json:"chip"`
 	Profile   string `json:"profile"`
 	Placement int    `json:"placement"`
+	// ID is set where offers have IDs.
+	ID int `json:"id,omitempty"`
 	// Complete is false for one that is half made or half destroyed.
 	Complete bool `json:"complete"`
 	// Costs is what its existence denies to others.
@@ -38,13 +44,17 @@ type Instance struct {
 }
 
 func (i Instance) String() string {
+	if i.ID != 0 {
+		return fmt.Sprintf("%s with id %d on %s", i.Profile, i.ID, i.Chip)
+	}
 	return fmt.Sprintf("%s at %d on %s", i.Profile, i.Placement, i.Chip)
 }
 
 // Is reports whether the instance has the partition's shape and place. That
 // does not prove who made it.
 func (i Instance) Is(p Partition) bool {
-	return i.Profile == p.Profile && i.Placement == p.Placement && slices.Contains(p.Chips, i.Chip)
+	return (i.Profile == p.Profile || slices.Contains(p.Aliases, i.Profile)) &&
+		i.ID == p.ID && (p.ID != 0 || i.Placement == p.Placement) && slices.Contains(p.Chips, i.Chip)
 }
 
 // Observation is the state of a card at one moment.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/claims"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
@@ -27,6 +28,7 @@ type Options struct {
 	Vendor  device.Vendor
 	Host    device.Host
 	Backend claims.Backend
+	Config  v1alpha1.Config
 	Client  kubernetes.Interface
 	Events  record.EventRecorder
 
@@ -46,7 +48,7 @@ func Run(ctx context.Context, options Options) error {
 	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, logger))
 	defer fail(nil)
 
-	found, err := inventory.Discover(ctx, options.Backend)
+	found, err := inventory.Discover(ctx, options.Backend, options.Config)
 	if err != nil {
 		return err
 	}

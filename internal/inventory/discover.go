@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -17,7 +18,7 @@ type Inventory struct {
 }
 
 // Discover asks the hardware. A broken card does not hide the others.
-func Discover(ctx context.Context, backend device.Backend) (Inventory, error) {
+func Discover(ctx context.Context, backend device.Backend, config v1alpha1.Config) (Inventory, error) {
 	listing, err := backend.List(ctx)
 	if err != nil {
 		return Inventory{}, err
@@ -26,7 +27,7 @@ func Discover(ctx context.Context, backend device.Backend) (Inventory, error) {
 	errs := make([]error, len(listing.Cards))
 	var wg sync.WaitGroup
 	for i, address := range listing.Cards {
-		wg.Go(func() { cards[i], errs[i] = backend.Describe(ctx, address) })
+		wg.Go(func() { cards[i], errs[i] = backend.Describe(ctx, address, config) })
 	}
 	wg.Wait()
 

@@ -12,7 +12,6 @@ import (
 
 	nvlib "github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/kerf-dra/kerf/internal/device"
 )
@@ -31,7 +30,7 @@ var Vendor = device.Vendor{
 	CheckParameters: checkParameters,
 }
 
-// libraryDirs are where distributions, and last GKE, put the driver.
+// libraryDirs are where distributions put the driver.
 var libraryDirs = []string{
 	"usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib",
 	"lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu",
@@ -39,10 +38,7 @@ var libraryDirs = []string{
 
 func library(host device.Host) string {
 	for _, dir := range libraryDirs {
-		// Debian reaches the library through absolute links, which mean
-		// the driver's root and not ours.
-		path, err := securejoin.SecureJoin(host.Driver("/"), filepath.Join(dir, "libnvidia-ml.so.1"))
-		if err == nil && exists(path) {
+		if path := host.Find(filepath.Join(dir, "libnvidia-ml.so.1")); path != "" {
 			return path
 		}
 	}

@@ -7,11 +7,12 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
 // Describe implements device.Backend.
-func (b *backend) Describe(_ context.Context, address device.Address) (device.Card, error) {
+func (b *backend) Describe(_ context.Context, address device.Address, _ v1alpha1.Config) (device.Card, error) {
 	g, err := b.gpu(address)
 	if err != nil {
 		return device.Card{}, err

@@ -48,10 +48,6 @@ func newNodeFinder(host device.Host) (*nodeFinder, error) {
 	return f, nil
 }
 
-func node(path string, major, minor int64) *cdispec.DeviceNode {
-	return &cdispec.DeviceNode{Path: path, Type: "c", Major: major, Minor: minor, FileMode: new(os.FileMode(0o666)), Permissions: "rw"}
-}
-
 // control returns the nodes that every container needs.
 func (f *nodeFinder) control() ([]*cdispec.DeviceNode, error) {
 	uvm, ok := f.majors["nvidia-uvm"]
@@ -59,10 +55,10 @@ func (f *nodeFinder) control() ([]*cdispec.DeviceNode, error) {
 		return nil, device.Transient.Errorf("CUDA needs the nvidia-uvm kernel module, which is not loaded; run `modprobe nvidia-uvm` on the node and load it at boot")
 	}
 	return []*cdispec.DeviceNode{
-		node("/dev/nvidiactl", f.major, ctlMinor),
-		node("/dev/nvidia-modeset", f.major, modesetMinor),
-		node("/dev/nvidia-uvm", uvm, 0),
-		node("/dev/nvidia-uvm-tools", uvm, 1),
+		device.Node("/dev/nvidiactl", f.major, ctlMinor),
+		device.Node("/dev/nvidia-modeset", f.major, modesetMinor),
+		device.Node("/dev/nvidia-uvm", uvm, 0),
+		device.Node("/dev/nvidia-uvm-tools", uvm, 1),
 	}, nil
 }
 
@@ -73,7 +69,7 @@ func (f *nodeFinder) partition(g *gpu, cut device.Cut) ([]*cdispec.DeviceNode, e
 	if ret != nvml.SUCCESS {
 		return nil, failure("read the minor number", ret)
 	}
-	nodes := []*cdispec.DeviceNode{node(fmt.Sprintf("/dev/nvidia%d", minor), f.major, int64(minor))}
+	nodes := []*cdispec.DeviceNode{device.Node(fmt.Sprintf("/dev/nvidia%d", minor), f.major, int64(minor))}
 	if !cut.Whole() {
 		capabilities, err := f.capabilities(g, minor, cut)
 		if err != nil {
@@ -115,7 +111,7 @@ func (f *nodeFinder) capabilities(g *gpu, minor int, cut device.Cut) ([]*cdispec
 		if err := scanFile(filepath.Join(dir, "access"), "DeviceFileMinor: %d", &capability); err != nil {
 			return nil, fmt.Errorf("%w; check --proc-root", err)
 		}
-		nodes = append(nodes, node(fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", capability), major, capability))
+		nodes = append(nodes, device.Node(fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", capability), major, capability))
 	}
 	return nodes, nil
 }
@@ -140,7 +136,7 @@ func (f *nodeFinder) graphics(g *gpu) ([]*cdispec.DeviceNode, error) {
 		if err := scanFile(filepath.Join(dir, entry.Name(), "dev"), "%d:%d", &major, &minor); err != nil {
 			return nil, err
 		}
-		nodes = append(nodes, node("/dev/dri/"+entry.Name(), major, minor))
+		nodes = append(nodes, device.Node("/dev/dri/"+entry.Name(), major, minor))
 	}
 	return nodes, nil
 }

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -15,8 +16,8 @@ func (p *Pool) List(ctx context.Context) (device.Listing, error) {
 }
 
 // Describe implements device.Backend.
-func (p *Pool) Describe(ctx context.Context, card device.Address) (device.Card, error) {
-	reply, err := p.call(ctx, Request{Method: "Describe", Card: card})
+func (p *Pool) Describe(ctx context.Context, card device.Address, config v1alpha1.Config) (device.Card, error) {
+	reply, err := p.call(ctx, Request{Method: "Describe", Card: card, Config: config})
 	return reply.Card, err
 }
 

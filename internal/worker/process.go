@@ -42,6 +42,9 @@ func start(options Options) (*process, error) {
 
 	cmd := exec.Command(options.Command[0], options.Command[1:]...)
 	cmd.Args = append(cmd.Args, string(job))
+	if options.Vendor.Env != nil {
+		cmd.Env = append(os.Environ(), options.Vendor.Env(options.Host)...)
+	}
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	cmd.ExtraFiles = []*os.File{theirs}
 	// In a group of its own, a worker survives the terminal's interrupt

@@ -13,6 +13,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -25,6 +26,7 @@ type Request struct {
 	Method    string           `json:"method"`
 	Card      device.Address   `json:"card,omitzero"`
 	Partition device.Partition `json:"partition,omitzero"`
+	Config    v1alpha1.Config  `json:"config,omitzero"`
 }
 
 // Reply holds the results of any Backend method.
@@ -108,7 +110,7 @@ func dispatch(backend device.Backend, request Request, reply *Reply) (err error)
 	case "List":
 		reply.Listing, err = backend.List(ctx)
 	case "Describe":
-		reply.Card, err = backend.Describe(ctx, request.Card)
+		reply.Card, err = backend.Describe(ctx, request.Card, request.Config)
 	case "Observe":
 		reply.Observation, err = backend.Observe(ctx, request.Card)
 	case "Create":

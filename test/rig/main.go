@@ -8,6 +8,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/kerf-dra/kerf/internal/ascend"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/nvidia"
 	"github.com/kerf-dra/kerf/internal/worker"
@@ -17,7 +18,7 @@ import (
 const workerArgument = "worker"
 
 var (
-	vendors = []device.Vendor{nvidia.Vendor}
+	vendors = []device.Vendor{nvidia.Vendor, ascend.Vendor}
 	libDir  string
 )
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,7 +13,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/config"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/durable"
 	"github.com/kerf-dra/kerf/internal/inventory"
@@ -32,6 +35,7 @@ type Rig struct {
 	Vendor    device.Vendor
 	Host      device.Host
 	CDIDir    string
+	Config    v1alpha1.Config
 	Backend   *worker.Pool
 	Inventory inventory.Inventory
 	Claims    *claims.Manager
@@ -39,13 +43,16 @@ type Rig struct {
 	t testing.TB
 }
 
-// New returns a rig for hardware of one vendor, written as for sim.New.
-func New(t testing.TB, hardware string) *Rig {
+// New returns a rig for hardware of one vendor, written as for sim.New. Each
+// rule of its configuration is a YAML flow mapping.
+func New(t testing.TB, hardware string, rules ...string) *Rig {
 	t.Helper()
 	dir := t.TempDir()
 	node, err := sim.New(dir, hardware, libDir)
 	require.NoError(t, err)
 	r := &Rig{Node: node, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
+	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + strings.Join(rules, ",") + "]}"))
+	require.NoError(t, err)
 	// As in a pod, the host's paths are not the driver's.
 	r.Host = device.Host{
 		Root:       dir,
@@ -77,7 +84,7 @@ func (r *Rig) start() {
 	require.NoError(t, err)
 	r.Backend = worker.NewPool(worker.Options{Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: time.Minute})
 	t.Cleanup(r.Backend.Close)
-	r.Inventory, err = inventory.Discover(r.Ctx, r.Backend)
+	r.Inventory, err = inventory.Discover(r.Ctx, r.Backend, r.Config)
 	require.NoError(t, err)
 	require.Empty(t, r.Inventory.Problems)
 	r.Claims = claims.New(claims.Options{

@@ -39,7 +39,23 @@ func (s *Specs) kind() string { return s.vendor + "/claim" }
 
 func (s *Specs) fileName(uid types.UID) string { return fmt.Sprintf("%s-claim_%s.yaml", s.vendor, uid) }
 
-func name(uid types.UID, p device.Partition) string { return fmt.Sprintf("%s-%s", uid, p.Device) }
+// name includes the partition's id, if it has one: the hardware keeps no owner,
+// so without the journal only this says whose the partition is.
+func name(uid types.UID, p device.Partition) string {
+	if p.ID != 0 {
+		return fmt.Sprintf("%s-%s%s%d", uid, p.Device, idMark, p.ID)
+	}
+	return fmt.Sprintf("%s-%s", uid, p.Device)
+}
+
+// idMark cannot be part of a device's name.
+const idMark = "."
+
+// names reports whether a CDI device is a claim's device, under any id.
+func names(d cdispec.Device, uid types.UID, p device.Partition) bool {
+	base, _, _ := strings.Cut(d.Name, idMark)
+	return base == fmt.Sprintf("%s-%s", uid, p.Device)
+}
 
 // ID returns the id by which the kubelet asks for a claim's partition.
 func (s *Specs) ID(uid types.UID, p device.Partition) string { return s.kind() + "=" + name(uid, p) }
@@ -66,7 +82,7 @@ func (s *Specs) Purge(uid types.UID) error {
 }
 
 func drop(spec *cdispec.Spec, uid types.UID, p device.Partition) {
-	spec.Devices = slices.DeleteFunc(spec.Devices, func(d cdispec.Device) bool { return d.Name == name(uid, p) })
+	spec.Devices = slices.DeleteFunc(spec.Devices, func(d cdispec.Device) bool { return names(d, uid, p) })
 }
 
 func (s *Specs) update(uid types.UID, change func(*cdispec.Spec)) error {

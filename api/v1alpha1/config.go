@@ -1,0 +1,98 @@
+// Package v1alpha1 holds the types of the kerf.dev/v1alpha1 API.
+package v1alpha1
+
+import (
+	"path"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// APIVersion is the apiVersion of this package's objects.
+	APIVersion = "kerf.dev/v1alpha1"
+	// ConfigKind is the kind of Config.
+	ConfigKind = "Config"
+)
+
+// Config is Kerf's configuration file. The zero value is the default.
+type Config struct {
+	metav1.TypeMeta `json:",inline"`
+	// Rules apply in order. A later one replaces the settings that it names.
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+// Rule gives settings to the chips that it matches.
+type Rule struct {
+	Match    Match `json:"match,omitzero"`
+	Settings `json:",inline"`
+}
+
+// Match selects the chips that meet all of its conditions. Patterns are those
+// of path.Match.
+type Match struct {
+	// Models are patterns for the productName attribute.
+	Models []string `json:"models,omitempty"`
+	// Chips are patterns for names such as gpu-0 and npu-3.
+	Chips []string `json:"chips,omitempty"`
+}
+
+// Settings say how a chip is served.
+type Settings struct {
+	// Templates are added to an Ascend chip's own, replacing any of the same name.
+	Templates []Template `json:"templates,omitempty"`
+	// MixTemplates, if false, keeps an Ascend chip to one template at a time.
+	MixTemplates *bool `json:"mixTemplates,omitempty"`
+}
+
+// Template is a size of vNPU.
+type Template struct {
+	// Name is what the Ascend driver calls it, such as vir05_1c_16g.
+	Name string `json:"name"`
+	// Aliases are tried in turn where the driver does not know the name.
+	Aliases []string `json:"aliases,omitempty"`
+	AICores int64    `json:"aiCores"`
+	// Memory is what a workload can use.
+	Memory  resource.Quantity `json:"memory"`
+	Engines `json:",inline"`
+}
+
+// Engines are the other parts of an Ascend chip that vNPUs share out.
+type Engines struct {
+	AICPUs int64 `json:"aiCPUs,omitempty"`
+	VPC    int64 `json:"vpc,omitempty"`
+	VENC   int64 `json:"venc,omitempty"`
+	VDEC   int64 `json:"vdec,omitempty"`
+	JPEGD  int64 `json:"jpegd,omitempty"`
+	JPEGE  int64 `json:"jpege,omitempty"`
+}
+
+// For returns the settings of one chip.
+func (c Config) For(model, chip string) Settings {
+	var s Settings
+	for _, rule := range c.Rules {
+		if !matches(rule.Match.Models, model) || !matches(rule.Match.Chips, chip) {
+			continue
+		}
+		if rule.Templates != nil {
+			s.Templates = rule.Templates
+		}
+		override(&s.MixTemplates, rule.MixTemplates)
+	}
+	return s
+}
+
+func override[T comparable](setting *T, value T) {
+	var unset T
+	if value != unset {
+		*setting = value
+	}
+}
+
+func matches(patterns []string, name string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, err := path.Match(pattern, name)
+		return matched && err == nil
+	})
+}

@@ -1,0 +1,91 @@
+package ascend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/kerf-dra/kerf/internal/ascend/dcmi"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Observe implements device.Backend.
+func (b *backend) Observe(_ context.Context, card device.Address) (device.Observation, error) {
+	var seen device.Observation
+	chips, err := b.chips(card)
+	if err != nil {
+		return seen, err
+	}
+	for i, c := range chips {
+		vnpus, err := c.VNPUs()
+		if errors.Is(err, dcmi.NotSupported) { // a chip that cannot be sliced
+			continue
+		} else if err != nil {
+			return seen, failure("list the vNPUs of "+chipName(c), err)
+		}
+		// Which of the published copies someone else's vNPU stands for
+		// cannot be told, so it takes the whole chip.
+		costs := device.Costs{chipName(c): {device.Memory: math.MaxInt64 / (2 * dcmi.IDsPerChip)}}
+		if len(chips) == 2 {
+			costs[chipName(chips[1-i])] = device.Counters{siblingCounter: 1}
+		}
+		for _, v := range vnpus {
+			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Complete: true, Costs: costs})
+		}
+	}
+	return seen, nil
+}
+
+// Create implements device.Backend.
+func (b *backend) Create(_ context.Context, p device.Partition) error {
+	if p.Whole() {
+		return nil
+	}
+	chips, err := b.chipsOf(p)
+	if err != nil {
+		return err
+	}
+	name, _, err := chips[0].Model()
+	if err != nil {
+		return failure("read the model", err)
+	}
+	group := uint32(dcmi.AnyGroup)
+	if familyOf(name) == family310P {
+		group = uint32(p.Placement)
+	}
+	// An unknown name has the same code as no room. Trying the next is
+	// safe: if the first took effect after all, the id is taken.
+	for _, template := range append([]string{p.Profile}, p.Aliases...) {
+		if err = chips[0].Create(p.ID, template, group); !errors.Is(err, dcmi.BadParameter) {
+			break
+		}
+	}
+	action := fmt.Sprintf("create vNPU %d", p.ID)
+	switch {
+	case errors.Is(err, dcmi.BadParameter):
+		return fmt.Errorf("%s: %w; check that `npu-smi info -t template-info` lists %s, or correct the templates in the config file, and if the chip refuses mixed sizes set mixTemplates to false", action, err, p.Profile)
+	case err != nil:
+		return failure(action, err)
+	}
+	return nil
+}
+
+// Destroy implements device.Backend.
+func (b *backend) Destroy(_ context.Context, p device.Partition) error {
+	if p.Whole() {
+		return nil
+	}
+	chips, err := b.chipsOf(p)
+	if err != nil {
+		return err
+	}
+	action := fmt.Sprintf("destroy vNPU %d", p.ID)
+	switch err := chips[0].Destroy(p.ID); {
+	case errors.Is(err, dcmi.BadParameter):
+		return fmt.Errorf("%s: %w; stop the container that still holds it", action, err)
+	case err != nil && !errors.Is(err, dcmi.NoDevice):
+		return failure(action, err)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package ascend
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Describe implements device.Backend.
+func (b *backend) Describe(_ context.Context, address device.Address, config v1alpha1.Config) (device.Card, error) {
+	handles, err := b.chips(address)
+	if err != nil {
+		return device.Card{}, err
+	}
+	chips := make([]chip, len(handles))
+	for i, handle := range handles {
+		if chips[i], err = b.read(address, handle); err != nil {
+			return device.Card{}, err
+		}
+	}
+	allowed, err := b.policy(chips[0])
+	if err != nil {
+		return device.Card{}, failure("read the slicing policy", err)
+	}
+
+	card := device.Card{Address: address, Notes: allowed.notes}
+	var wholes []device.Offer
+	for i, c := range chips {
+		settings := config.For(c.model, c.name)
+		plan := newPlan(c, tableFor(c, settings.Templates))
+		if isDuo(c.family, len(chips)) {
+			plan.coupleTo(chips[1-i].name)
+		}
+		if allowed.vnpus {
+			offers, notes, err := plan.vnpus(settings)
+			if err != nil {
+				return device.Card{}, err
+			}
+			card.Offers, card.Notes = append(card.Offers, offers...), append(card.Notes, notes...)
+		}
+		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, Counters: plan.totals})
+		wholes = append(wholes, plan.whole())
+	}
+	if allowed.singles {
+		card.Offers = append(card.Offers, wholes...)
+	}
+	if chips[0].family == family910C && len(wholes) == 2 {
+		card.Offers = append(card.Offers, pair(wholes[0], wholes[1]))
+	}
+	slices.Sort(card.Notes)
+	card.Notes = slices.Compact(card.Notes)
+	return card, nil
+}
+
+func isDuo(f family, chips int) bool { return f == family310P && chips == 2 }
+
+// policy is what the host's settings allow on a card, and why not more.
+type policy struct {
+	singles, vnpus bool
+	notes          []string
+}
+
+func (b *backend) policy(c chip) (policy, error) {
+	wholeOnly := func(why, command string) policy {
+		return policy{singles: true, notes: []string{fmt.Sprintf("%s, so it is served whole. To change that, drain the node and %s.", why, command)}}
+	}
+	switch c.family {
+	case family910C:
+		if independent, err := optional(b.dcmi.IndependentDies()); err != nil || !independent {
+			return policy{notes: []string{"The die policy keeps a module's two dies together, so only pairs are served. " +
+				"To serve dies and vNPUs, run `npu-smi set -t multi-die-policy -d 1` (driver 26.0.RC1 or later)."}}, err
+		}
+	case family910A:
+		if symmetric, err := optional(c.Symmetric()); err != nil || symmetric {
+			return wholeOnly("A 910A in SMP mode cannot be sliced", "switch the server to AMP mode in its BMC"), err
+		}
+	}
+	if forVMs, err := optional(b.dcmi.SlicesForVMs()); err != nil || forVMs {
+		return wholeOnly("The host slices this chip for virtual machines", "run `npu-smi set -t vnpu-mode -d 0`"), err
+	}
+	return policy{singles: true, vnpus: true}, nil
+}

@@ -1,0 +1,41 @@
+package device
+
+import (
+	"os"
+	"path/filepath"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+)
+
+// Host is how a backend reaches the node.
+type Host struct {
+	// Root is where Kerf sees the host's root directory.
+	Root string `json:"root"`
+	// DriverRoot is the path on the host under which the vendor's driver is
+	// installed.
+	DriverRoot string `json:"driverRoot"`
+	// Proc and Sys are where Kerf sees procfs and sysfs.
+	Proc string `json:"proc"`
+	Sys  string `json:"sys"`
+	// PluginDir is the driver's own directory, the same on the host and here.
+	PluginDir string `json:"pluginDir"`
+}
+
+// Driver returns where Kerf sees a path of the vendor's installation.
+func (h Host) Driver(path string) string {
+	return filepath.Join(h.Root, h.DriverRoot, path)
+}
+
+// Find returns where Kerf sees the first of these paths that the vendor's
+// installation has, or "". Absolute links, through which Debian reaches
+// drivers, mean the driver's root and not ours.
+func (h Host) Find(paths ...string) string {
+	for _, path := range paths {
+		if resolved, err := securejoin.SecureJoin(h.Driver("/"), path); err == nil {
+			if _, err := os.Stat(resolved); err == nil {
+				return resolved
+			}
+		}
+	}
+	return ""
+}
