@@ -29,8 +29,9 @@ func (b *backend) read(card device.Address, handle dcmi.Chip) (chip, error) {
 		return c, failure("read the model of "+c.name, err)
 	}
 	c.family, c.aiCores, c.model = familyOf(reported), cores, "Ascend"+strings.TrimPrefix(reported, "Ascend")
-	if c.family == family910C {
-		c.model = "Ascend910C" // it calls itself Ascend910
+	// Their own names mislead: a 910C is Ascend910, and some 910As are 910B.
+	if c.family == family910A || c.family == family910C {
+		c.model = "Ascend" + string(c.family)
 	}
 	if c.memory, err = memoryOf(handle); err != nil {
 		return c, failure("read the memory of "+c.name, err)

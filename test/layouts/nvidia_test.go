@@ -83,7 +83,7 @@ func published(t *testing.T, r *rig.Rig, model modelFile) []placement {
 func exploreMIG(t *testing.T, r *rig.Rig, scheduler *rig.Scheduler, held []string, candidates []placement) (layouts int) {
 	var fitting []placement
 	for _, p := range slices.Backward(candidates) {
-		granted := scheduler.Grant(held, rig.Named(p.device)) != ""
+		granted := scheduler.Fits(held, p.device)
 		partition, err := r.Carve("gpu-0", p.profile, p.start)
 		require.Equal(t, granted, err == nil, "%s beside %v: granted is %t, and the hardware says: %v", p.device, held, granted, err)
 		if granted {

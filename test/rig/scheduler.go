@@ -2,6 +2,7 @@ package rig
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -71,6 +72,23 @@ func (s *Scheduler) Grant(held []string, selector string) string {
 		return ""
 	}
 	return granted[0]
+}
+
+// Fits reports whether a device is granted beside the held ones. The allocator
+// is shown only those, which makes exhaustive searches several times quicker.
+func (s *Scheduler) Fits(held []string, name string) bool {
+	narrow := Scheduler{rig: s.rig}
+	for _, slice := range s.slices {
+		part := *slice
+		part.Spec.Devices = nil
+		for _, device := range slice.Spec.Devices {
+			if device.Name == name || slices.Contains(held, device.Name) {
+				part.Spec.Devices = append(part.Spec.Devices, device)
+			}
+		}
+		narrow.slices = append(narrow.slices, &part)
+	}
+	return narrow.Grant(held, "true") == name
 }
 
 // GrantAll allocates one claim per selector, in turn, and returns the devices
