@@ -47,10 +47,10 @@ start_pod() {
 	wait_for_probe "$1"
 }
 
-say "Start a real Kubernetes node over two simulated H100s."
-show kerf-lab up --hardware h100-80:2
+say "Start a real Kubernetes node over two simulated H100s and an Ascend 910B3."
+show kerf-lab up --hardware h100-80:2,910b3
 
-say "Kerf publishes each GPU, and every partition that it could be cut into."
+say "Kerf publishes each chip, and every partition that it could be cut into."
 show kubectl get resourceslices
 
 say "None of those partitions exists yet."
@@ -66,6 +66,10 @@ show kerf-lab partitions
 
 say "A third asks for a whole GPU. The scheduler knows that only the other one is free."
 start_pod whole-gpu
+
+say "A fourth asks for a quarter of the NPU. The same driver carves that too."
+start_pod vnpu
+show kerf-lab partitions
 echo '$ kubectl get resourceclaims -o custom-columns=...'
 kubectl get resourceclaims -o 'custom-columns=CLAIM:.metadata.name,DEVICE:.status.allocation.devices.results[*].device'
 
@@ -73,7 +77,7 @@ say "A container gets its partition's device nodes, and the driver's libraries."
 show kubectl logs by-profile
 
 say "The others get theirs, and nobody else's."
-for pod in by-memory whole-gpu; do
+for pod in by-memory whole-gpu vnpu; do
 	echo "\$ kubectl logs $pod | grep ^device"
 	kubectl logs "$pod" | grep ^device
 done

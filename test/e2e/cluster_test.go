@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	gpuDriver = "gpu.nvidia.com"
+	gpuDriver = lab.GPUDriver
 	namespace = metav1.NamespaceDefault
 	// patience only bounds a failing test; no test depends on how long a step takes.
 	patience = 2 * time.Minute

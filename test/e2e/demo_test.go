@@ -41,6 +41,8 @@ func TestDemo(t *testing.T) {
 	require.Regexp(t, `(?m)^gpu-0 +1g\.20gb `, output)
 	require.Regexp(t, `(?m)^whole-gpu\S+ +gpu-1$`, output)
 	require.Regexp(t, `(?m)^device +/dev/nvidia-caps/`, output)
+	require.Regexp(t, `(?m)^npu-0 +vir05_1c_16g `, output)
+	require.Regexp(t, `(?m)^device +/dev/davinci1\d\d `, output)
 	require.True(t, strings.HasSuffix(output, "No partitions.\n\nThe lab is down.\n"), output)
 	requireClean()
 }

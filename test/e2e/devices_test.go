@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	chipName       = regexp.MustCompile(`^gpu-\d+`)
+	chipName       = regexp.MustCompile(`^[gn]pu-\d+`)
 	trailingNumber = regexp.MustCompile(`\d+$`)
 	// controlNodes belong to no GPU, and every container gets them.
 	controlNodes = []string{"/dev/nvidiactl", "/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"}

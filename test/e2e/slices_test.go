@@ -41,7 +41,11 @@ func TestAPIServerStoresEveryModelsSlicesUnchanged(t *testing.T) {
 	c := startCluster(t, lab.Options{ControlPlaneOnly: true})
 	api := c.Client().ResourceV1().ResourceSlices()
 
-	for _, hardware := range append(sim.Models(), "gb200:16", "rtx-pro-6000:16", "a100-80:2:mig=off", "h100-80:2,l4,a30") {
+	nodes := []string{
+		"gb200:16", "rtx-pro-6000:16", "a100-80:2:mig=off", "h100-80:2,l4,a30",
+		"310p3-duo:16", "910a-32:8", "910c:16:policy=independent", "910c-24:policy=independent", "h100-80:2,910b3:8",
+	}
+	for _, hardware := range append(sim.Models(), nodes...) {
 		t.Run(hardware, func(t *testing.T) {
 			for _, slice := range inspect(t, hardware) {
 				created, err := api.Create(t.Context(), &slice, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})

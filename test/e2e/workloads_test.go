@@ -83,6 +83,10 @@ func (c *cluster) allocated(claimName string) []device {
 // named requests, under that name, or else one that gets the whole claim.
 func (c *cluster) createPod(name, claim string, requests ...string) {
 	c.t.Helper()
+	c.submit(probePod(name, claim, requests...))
+}
+
+func probePod(name, claim string, requests ...string) *corev1.Pod {
 	container := func(name, request string) corev1.Container {
 		return corev1.Container{
 			Name:      name,
@@ -100,6 +104,11 @@ func (c *cluster) createPod(name, claim string, requests ...string) {
 	if len(requests) == 0 {
 		pod.Spec.Containers = []corev1.Container{container("probe", "")}
 	}
+	return pod
+}
+
+func (c *cluster) submit(pod *corev1.Pod) {
+	c.t.Helper()
 	_, err := c.Client().CoreV1().Pods(namespace).Create(c.t.Context(), pod, metav1.CreateOptions{})
 	require.NoError(c.t, err)
 }

@@ -9,16 +9,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The DeviceClasses of every lab, as NVIDIA's driver defines them.
+// The drivers that Kerf serves.
 const (
-	GPUClass = "gpu.nvidia.com"
-	MIGClass = "mig.nvidia.com"
+	GPUDriver = "gpu.nvidia.com"
+	NPUDriver = "npu.huawei.com"
+)
+
+// The DeviceClasses of every lab. NVIDIA's are as its own driver defines them.
+const (
+	GPUClass     = "gpu.nvidia.com"
+	MIGClass     = "mig.nvidia.com"
+	NPUClass     = "npu.huawei.com"
+	VNPUClass    = "vnpu.huawei.com"
+	NPUPairClass = "npu-pair.huawei.com"
 )
 
 func (l *Lab) installDeviceClasses(ctx context.Context) error {
 	for _, c := range []struct{ name, driver, deviceType string }{
-		{GPUClass, "gpu.nvidia.com", "gpu"},
-		{MIGClass, "gpu.nvidia.com", "mig"},
+		{GPUClass, GPUDriver, "gpu"},
+		{MIGClass, GPUDriver, "mig"},
+		{NPUClass, NPUDriver, "npu"},
+		{VNPUClass, NPUDriver, "vnpu"},
+		{NPUPairClass, NPUDriver, "npu-pair"},
 	} {
 		expression := fmt.Sprintf("device.driver == %[1]q && device.attributes[%[1]q].type == %[2]q", c.driver, c.deviceType)
 		class := &resourceapi.DeviceClass{

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,9 +16,10 @@ import (
 const (
 	schedulerAddress = "127.0.0.1:10259"
 	kubeletAddress   = nodeIP + ":10250"
-	// pluginRegistered is what the kubelet logs for a DRA driver. The API does not show it.
-	pluginRegistered = `"Registered DRA plugin"`
 )
+
+// pluginRegistered is what the kubelet logs for a DRA driver. The API does not show it.
+var pluginRegistered = regexp.MustCompile(`"Registered DRA plugin".* driverName="([^"]+)"`)
 
 func (l *Lab) etcdReady(ctx context.Context) error { return l.listening(ctx, etcdAddress) }
 
@@ -93,31 +96,42 @@ func (l *Lab) driverReadiness() (func(context.Context) error, error) {
 		if err != nil {
 			return err
 		}
-		if err := poolsComplete(list.Items); err != nil {
-			return err
-		}
 		log, err := l.Log(Kubelet)
 		if err != nil {
 			return err
 		}
-		if !strings.Contains(strings.TrimPrefix(log, before), pluginRegistered) {
-			return errors.New("the kubelet has not registered it")
+		registered := pluginRegistered.FindAllStringSubmatch(strings.TrimPrefix(log, before), -1)
+		for _, driver := range driversOf(l.node.Chips()) {
+			if !slices.ContainsFunc(list.Items, func(s resourceapi.ResourceSlice) bool { return s.Spec.Driver == driver }) {
+				return fmt.Errorf("it has published no ResourceSlice of %s", driver)
+			}
+			if !slices.ContainsFunc(registered, func(match []string) bool { return match[1] == driver }) {
+				return fmt.Errorf("the kubelet has not registered %s", driver)
+			}
 		}
-		return nil
+		return poolsComplete(list.Items)
 	}, nil
 }
 
-func poolsComplete(slices []resourceapi.ResourceSlice) error {
-	if len(slices) == 0 {
-		return errors.New("it has published no ResourceSlice")
+// driversOf returns the drivers that serve chips with names like "gpu-0".
+func driversOf(chips []string) []string {
+	byKind := map[string]string{"gpu": GPUDriver, "npu": NPUDriver}
+	drivers := make([]string, len(chips))
+	for i, chip := range chips {
+		kind, _, _ := strings.Cut(chip, "-")
+		drivers[i] = byKind[kind]
 	}
+	return slices.Compact(drivers)
+}
+
+func poolsComplete(published []resourceapi.ResourceSlice) error {
 	type generation struct {
 		driver string
 		pool   resourceapi.ResourcePool
 	}
 	counts := map[generation]int64{}
-	for i := range slices {
-		counts[generation{slices[i].Spec.Driver, slices[i].Spec.Pool}]++
+	for i := range published {
+		counts[generation{published[i].Spec.Driver, published[i].Spec.Pool}]++
 	}
 	for g, count := range counts {
 		if count != g.pool.ResourceSliceCount {
