@@ -2,9 +2,11 @@
 package v1alpha1
 
 import (
+	"encoding/json"
 	"path"
 	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -40,10 +42,41 @@ type Match struct {
 
 // Settings say how a chip is served.
 type Settings struct {
+	// MIGMode pins a GPU's mode.
+	MIGMode MIGMode `json:"migMode,omitempty"`
+	// IgnoredXIDs do not taint a GPU, as those of applications never do.
+	IgnoredXIDs []uint64 `json:"ignoredXIDs,omitzero"`
+	// UnhealthyEffect is the effect of TaintUnhealthy. The default is NoSchedule.
+	UnhealthyEffect resourceapi.DeviceTaintEffect `json:"unhealthyEffect,omitempty"`
 	// Templates are added to an Ascend chip's own, replacing any of the same name.
-	Templates []Template `json:"templates,omitempty"`
+	Templates []Template `json:"templates,omitzero"`
 	// MixTemplates, if false, keeps an Ascend chip to one template at a time.
 	MixTemplates *bool `json:"mixTemplates,omitempty"`
+}
+
+// MIGMode says whether Kerf may switch a GPU's MIG mode.
+type MIGMode string
+
+const (
+	// MIGAuto switches as claims need. It is the default.
+	MIGAuto MIGMode = "auto"
+	// MIGOn serves only partitions.
+	MIGOn MIGMode = "on"
+	// MIGOff serves only the whole GPU.
+	MIGOff MIGMode = "off"
+)
+
+// UnmarshalJSON also takes the booleans that YAML makes of an unquoted on or off.
+func (m *MIGMode) UnmarshalJSON(data []byte) error {
+	switch string(data) {
+	case "true":
+		*m = MIGOn
+	case "false":
+		*m = MIGOff
+	default:
+		return json.Unmarshal(data, (*string)(m))
+	}
+	return nil
 }
 
 // Template is a size of vNPU.
@@ -75,9 +108,10 @@ func (c Config) For(model, chip string) Settings {
 		if !matches(rule.Match.Models, model) || !matches(rule.Match.Chips, chip) {
 			continue
 		}
-		if rule.Templates != nil {
-			s.Templates = rule.Templates
-		}
+		override(&s.MIGMode, rule.MIGMode)
+		overrideList(&s.IgnoredXIDs, rule.IgnoredXIDs)
+		override(&s.UnhealthyEffect, rule.UnhealthyEffect)
+		overrideList(&s.Templates, rule.Templates)
 		override(&s.MixTemplates, rule.MixTemplates)
 	}
 	return s
@@ -86,6 +120,12 @@ func (c Config) For(model, chip string) Settings {
 func override[T comparable](setting *T, value T) {
 	var unset T
 	if value != unset {
+		*setting = value
+	}
+}
+
+func overrideList[T any](setting *[]T, value []T) {
+	if value != nil {
 		*setting = value
 	}
 }

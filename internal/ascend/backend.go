@@ -23,6 +23,9 @@ var Vendor = device.Vendor{
 	Library: library,
 	Env:     loaderPath,
 	Open:    open,
+
+	PluginResources: pluginResources,
+	PluginChip:      pluginChip,
 }
 
 // installDir returns where on the host the driver is.

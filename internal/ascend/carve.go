@@ -37,11 +37,11 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 	return seen, nil
 }
 
+// SetMode implements device.Backend. An Ascend chip switches by itself.
+func (*backend) SetMode(context.Context, device.Address, device.Mode) error { return nil }
+
 // Create implements device.Backend.
 func (b *backend) Create(_ context.Context, p device.Partition) error {
-	if p.Whole() {
-		return nil
-	}
 	chips, err := b.chipsOf(p)
 	if err != nil {
 		return err
@@ -73,9 +73,6 @@ func (b *backend) Create(_ context.Context, p device.Partition) error {
 
 // Destroy implements device.Backend.
 func (b *backend) Destroy(_ context.Context, p device.Partition) error {
-	if p.Whole() {
-		return nil
-	}
 	chips, err := b.chipsOf(p)
 	if err != nil {
 		return err

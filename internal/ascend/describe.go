@@ -41,7 +41,7 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 			}
 			card.Offers, card.Notes = append(card.Offers, offers...), append(card.Notes, notes...)
 		}
-		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, Counters: plan.totals})
+		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, UUID: c.uuid, Counters: plan.totals})
 		wholes = append(wholes, plan.whole())
 	}
 	if allowed.singles {

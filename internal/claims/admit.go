@@ -41,7 +41,8 @@ func (v *visit) admit(card device.Card, record journal.Record) error {
 func (v *visit) occupants(except journal.Record) []occupant {
 	var occupants []occupant
 	for i, r := range v.records {
-		if !r.Admin && i != v.index(except) {
+		_, exists := v.own(r)
+		if !r.Admin && i != v.index(except) && (exists || r.Phase != journal.Releasing) {
 			occupants = append(occupants, occupant{fmt.Sprintf("%s of claim %s", r.Partition.Device, r.Claim), r.Partition.Device, r.Costs})
 		}
 	}
@@ -78,6 +79,9 @@ func (v *visit) pickID(record *journal.Record, ids []int) error {
 	}
 	for _, id := range append([]int{record.Partition.ID}, ids...) {
 		if !taken[id] {
+			if old := record.Partition.ID; old != id && record.Phase == journal.Prepared {
+				record.FormerIDs = append(slices.DeleteFunc(slices.Clone(record.FormerIDs), func(former int) bool { return former == id }), old)
+			}
 			record.Partition.ID = id
 			return nil
 		}

@@ -10,13 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/claims/cdi"
@@ -48,15 +47,23 @@ type Options struct {
 	// Patience is how long a call keeps trying. Undoing a failed Prepare
 	// may take a third as long again, and the kubelet waits 45 s in all.
 	Patience time.Duration
+	// Grace is how long a claim must be over before it is collected, and how
+	// long after a reboot the host may replay partitions.
+	Grace time.Duration
+	// Warn tells a claim's owner of something that happened to it.
+	Warn func(claim journal.Claim, reason, message string)
 }
 
-// Manager serves the claims of one driver. It keeps no state in memory, so any
-// number of them, in any processes, can work on one node.
+// Manager serves the claims of one driver. Nothing that it keeps in memory is
+// needed for safety, so any number of them, in any processes, can work on one node.
 type Manager struct {
 	Options
 	journal *journal.Journal
 	specs   *cdi.Specs
 	locks   *lock.Shared
+
+	blockages blockages
+	released  recentlyReleased
 }
 
 // New returns a manager whose state is in the host's plugin directory.
@@ -84,12 +91,19 @@ func (m *Manager) lockClaim(ctx context.Context, uid types.UID) (unlock func(), 
 	return unlock, nil
 }
 
-func (m *Manager) bootID() (string, error) {
-	id, err := os.ReadFile(filepath.Join(m.Host.Proc, "sys/kernel/random/boot_id"))
-	if err != nil {
-		return "", fmt.Errorf("%w; check --proc-root", err)
+// Announce keeps older versions of Kerf off the journal until withdraw is called.
+func (m *Manager) Announce() (withdraw func(), err error) { return m.journal.Announce() }
+
+// Held returns the names of the devices that have a record.
+func (m *Manager) Held() (sets.Set[string], error) {
+	records, err := m.journal.All()
+	held := sets.New[string]()
+	for _, record := range records {
+		if record.Phase != journal.Releasing {
+			held.Insert(record.Partition.Device)
+		}
 	}
-	return strings.TrimSpace(string(id)), nil
+	return held, err
 }
 
 const (

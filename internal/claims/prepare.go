@@ -37,7 +37,7 @@ func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceCl
 	}
 	defer unlock()
 
-	if err := m.releaseOutdated(ctx, claim, needs); err != nil {
+	if err := retry(ctx, func() error { return m.releaseOutdated(ctx, claim, needs) }); err != nil {
 		return nil, err
 	}
 	made, err := m.carveAll(ctx, claim, needs)
@@ -64,12 +64,12 @@ func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceCl
 // releaseOutdated ends an earlier life of the claim: a named claim keeps its
 // UID when it is deallocated and allocated again.
 func (m *Manager) releaseOutdated(ctx context.Context, claim journal.Claim, needs []need) error {
-	records, err := m.journal.OfClaim(claim.UID)
+	records, err := m.recall(ctx, claim.UID)
 	if err != nil {
 		return err
 	}
 	outdated := func(record journal.Record) bool {
-		return !slices.ContainsFunc(needs, func(n need) bool { return n.describes(record) })
+		return record.Phase != journal.Releasing && !slices.ContainsFunc(needs, func(n need) bool { return n.describes(record) })
 	}
 	if !slices.ContainsFunc(records, outdated) {
 		return nil
@@ -103,10 +103,12 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 		return carved{}, err
 	}
 	defer card.leave()
+	card.settle(ctx, n.card, card.astray)
 
 	record := n.newRecord(claim)
 	if i := slices.IndexFunc(card.records, func(r journal.Record) bool { return r.Claim.UID == claim.UID && n.describes(r) }); i >= 0 {
 		record = card.records[i]
+		record.Claim = claim // an adopted one may lack the name
 	}
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing
@@ -122,9 +124,9 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 func (m *Manager) commit(claim journal.Claim, made []carved) error {
 	devices := make([]cdi.Device, len(made))
 	for i, c := range made {
-		devices[i] = cdi.Device{Partition: c.record.Partition, Edits: c.edits}
+		devices[i] = handover(c.record, c.edits)
 	}
-	if err := m.specs.Put(claim.UID, devices...); err != nil {
+	if err := m.specs.Put(claim.UID, claim.String(), devices...); err != nil {
 		return err
 	}
 	return each(made, func(c carved) error {

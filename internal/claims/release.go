@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
 )
 
 // Unprepare removes all that was made for a claim. A claim that was never
@@ -22,14 +23,20 @@ func (m *Manager) Unprepare(ctx context.Context, uid types.UID) error {
 	}
 	defer unlock()
 
-	records, err := m.journal.OfClaim(uid)
+	records, err := m.recall(ctx, uid)
 	if err != nil {
 		return err
 	}
 	if err := m.release(ctx, records); err != nil {
 		return err
 	}
-	return errors.Join(m.specs.Purge(uid), m.journal.Tidy(uid))
+	m.released.add(uid)
+	return errors.Join(m.specs.Purge(uid), m.tidy(uid))
+}
+
+// tidy removes what a crash left of writes for a claim whose lock the caller holds.
+func (m *Manager) tidy(uid types.UID) error {
+	return errors.Join(m.specs.Tidy(uid), m.journal.Tidy(uid))
 }
 
 // release removes devices of a claim whose lock the caller holds.
@@ -50,7 +57,7 @@ func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 
 // destroy is one attempt to remove a record and its partition.
 func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
-	boot, err := m.bootID()
+	boot, err := m.Host.BootID()
 	if err != nil {
 		return err
 	}
@@ -59,7 +66,12 @@ func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
 		return m.journal.Delete(record)
 	}
 	card, err := m.visit(ctx, record.Partition.Card)
-	if err != nil {
+	// The pod must be able to end, or the node cannot be drained for repair.
+	// The record stays, for Reconcile to finish once the card is back.
+	if kind := device.KindOf(err); kind == device.Lost || kind == device.Unloaded {
+		klog.FromContext(ctx).Info("Releasing a device that cannot be reached", "device", record.Partition.Device, "err", err)
+		return m.journal.Put(record)
+	} else if err != nil {
 		return err
 	}
 	defer card.leave()

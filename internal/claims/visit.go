@@ -5,6 +5,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -33,7 +34,7 @@ func (m *Manager) visit(ctx context.Context, address device.Address) (*visit, er
 	// Another process must not look at the card while an abandoned call
 	// can still change it.
 	v := &visit{m: m, address: address, leave: func() { m.Backend.WhenIdle(address, unlock) }}
-	if v.boot, err = m.bootID(); err == nil {
+	if v.boot, err = m.Host.BootID(); err == nil {
 		if v.records, err = m.journal.OnCard(address); err == nil {
 			err = v.observe(ctx)
 		}
@@ -89,6 +90,15 @@ func (v *visit) put(record journal.Record) error {
 	return nil
 }
 
+// date moves a record into this boot. If the host replays partitions, one from
+// an earlier boot may turn up for a while yet.
+func (v *visit) date(record *journal.Record) {
+	if record.Boot != "" && record.Boot != v.boot && v.m.mayOwn(*record, v.boot) {
+		record.ReplayUntil = time.Now().Add(v.m.Grace)
+	}
+	record.Boot = v.boot
+}
+
 // ensure makes the record's partition exist. The journal has it first.
 func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Record, ids []int) error {
 	instance, ours := v.own(*record)
@@ -96,7 +106,7 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 	case record.Admin:
 		return v.attach(record)
 	case ours && instance.Complete:
-		record.Boot = v.boot
+		v.date(record)
 		return v.put(*record)
 	}
 	if err := v.admit(card, *record); err != nil {
@@ -105,15 +115,15 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 	if err := v.pickID(record, ids); err != nil {
 		return err
 	}
-	record.Boot = v.boot
+	v.date(record)
 	partition := record.Partition
 	if err := v.put(*record); err != nil {
 		return err
 	}
-	err := v.m.Backend.Create(ctx, partition)
-	if partition.Whole() {
+	if err := v.ensureMode(ctx, partition.Mode()); err != nil || partition.Whole() {
 		return err
 	}
+	err := v.m.Backend.Create(ctx, partition)
 	if readErr := v.observe(ctx); readErr != nil {
 		return cmp.Or(err, readErr)
 	}
@@ -121,7 +131,7 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 		klog.FromContext(ctx).Info("Carved", "device", partition.Device)
 		return nil
 	}
-	return cmp.Or(err, unheeded("made"))
+	return cmp.Or(err, unheeded("made the partition"))
 }
 
 // attach lets an admin claim look at a whole chip, or at another claim's partition.
@@ -146,9 +156,12 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 			return cmp.Or(err, readErr)
 		}
 		if _, still := v.own(record); still {
-			return cmp.Or(err, unheeded("destroyed"))
+			return cmp.Or(err, unheeded("destroyed the partition"))
 		}
 		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.Device)
+	}
+	if v.date(&record); record.AwaitsReplay() {
+		return v.put(record)
 	}
 	if err := v.m.journal.Delete(record); err != nil {
 		return err
@@ -160,5 +173,5 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 }
 
 func unheeded(what string) error {
-	return device.Transient.Errorf("the vendor's driver says that it %s the partition, but the chip shows otherwise; check the node's kernel log, and reset the chip if it lasts", what)
+	return device.Transient.Errorf("the vendor's driver says that it %s, but the chip shows otherwise; check the node's kernel log, and reset the chip if it lasts", what)
 }

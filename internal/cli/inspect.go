@@ -62,7 +62,7 @@ func inspect(ctx context.Context, node *nodeFlags, vendors []device.Vendor) insp
 			result.problems = errors.Join(result.problems, errors.New(problem))
 		}
 		result.cards = append(result.cards, found.Cards...)
-		result.slices = append(result.slices, slices.Objects(vendor.Driver, node.name, slices.Partitionable(found.Cards))...)
+		result.slices = append(result.slices, slices.Objects(vendor.Driver, node.name, slices.Partitionable(found.Cards, nil))...)
 	}
 	return result
 }

@@ -31,7 +31,7 @@ func New(vendors ...device.Vendor) *cobra.Command {
 	klog.InitFlags(logging)
 	root.PersistentFlags().AddGoFlag(logging.Lookup("v"))
 
-	root.AddCommand(runCommand(vendors), inspectCommand(vendors), &cobra.Command{
+	root.AddCommand(runCommand(vendors), inspectCommand(vendors), pauseCommand(vendors), resumeCommand(vendors), clearCommand(vendors), &cobra.Command{
 		Use:    "worker ASSIGNMENT",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),

@@ -15,7 +15,6 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/driver"
@@ -32,6 +31,8 @@ type runFlags struct {
 	cdiDir     string
 	hookDir    string
 	patience   time.Duration
+	interval   time.Duration
+	grace      time.Duration
 }
 
 func runCommand(vendors []device.Vendor) *cobra.Command {
@@ -50,12 +51,17 @@ func runCommand(vendors []device.Vendor) *cobra.Command {
 	flags.StringVar(&r.cdiDir, "cdi-dir", "/var/run/cdi", "directory in which the container runtime looks for CDI files")
 	flags.StringVar(&r.hookDir, "hook-dir", "", "directory that has the CDI hook programs (default: that of kerf)")
 	flags.DurationVar(&r.patience, "prepare-timeout", maxPatience, "how long Prepare and Unprepare keep trying")
+	flags.DurationVar(&r.interval, "sync-interval", 5*time.Second, "time between checks of the hardware and the kubelet")
+	flags.DurationVar(&r.grace, "grace-period", 10*time.Minute, "how long a claim must be over before Kerf releases it unasked")
 	return cmd
 }
 
 func (r *runFlags) complete() error {
 	if r.patience <= 0 || r.patience > maxPatience {
 		return fmt.Errorf("--prepare-timeout is %s; give a duration above zero and up to %s, since the kubelet waits no longer", r.patience, maxPatience)
+	}
+	if r.interval <= 0 || r.grace <= 0 {
+		return fmt.Errorf("--sync-interval is %s and --grace-period is %s; give durations above zero", r.interval, r.grace)
 	}
 	if r.hookDir == "" {
 		self, err := os.Executable()
@@ -94,17 +100,12 @@ func (r *runFlags) run(ctx context.Context, vendors []device.Vendor) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	for _, vendor := range vendors {
-		host := r.node.host(vendor)
-		if vendor.Library(host) == "" {
-			klog.FromContext(ctx).Info("Not serving a vendor whose library is not installed", "driver", vendor.Driver, "driverRoot", host.DriverRoot)
-			continue
-		}
 		group.Go(func() error {
 			backend := r.node.backend(vendor)
 			defer backend.Close()
 			return driver.Run(ctx, driver.Options{
 				Vendor:     vendor,
-				Host:       host,
+				Host:       r.node.host(vendor),
 				Backend:    backend,
 				Config:     r.node.config,
 				Client:     client,
@@ -114,9 +115,10 @@ func (r *runFlags) run(ctx context.Context, vendors []device.Vendor) error {
 				CDIDir:     r.cdiDir,
 				HookDir:    r.hookDir,
 				Patience:   r.patience,
+				Interval:   r.interval,
+				Grace:      r.grace,
 			})
 		})
 	}
-	<-ctx.Done()
 	return group.Wait()
 }

@@ -3,7 +3,9 @@ package config
 import (
 	"path"
 	"regexp"
+	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -18,9 +20,19 @@ func validate(config v1alpha1.Config) (errs field.ErrorList) {
 		at := field.NewPath("rules").Index(i)
 		errs = append(errs, validatePatterns(at.Child("match", "models"), rule.Match.Models)...)
 		errs = append(errs, validatePatterns(at.Child("match", "chips"), rule.Match.Chips)...)
+		errs = append(errs, validateChoice(at.Child("migMode"), rule.MIGMode, v1alpha1.MIGAuto, v1alpha1.MIGOn, v1alpha1.MIGOff)...)
+		errs = append(errs, validateChoice(at.Child("unhealthyEffect"), rule.UnhealthyEffect,
+			resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNoExecute, resourceapi.DeviceTaintEffectNone)...)
 		errs = append(errs, validateTemplates(at.Child("templates"), rule.Templates)...)
 	}
 	return errs
+}
+
+func validateChoice[T ~string](at *field.Path, value T, choices ...T) field.ErrorList {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(at, value, choices)}
 }
 
 func validatePatterns(at *field.Path, patterns []string) (errs field.ErrorList) {

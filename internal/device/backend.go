@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"os"
+	"regexp"
 
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
@@ -19,8 +20,12 @@ type Backend interface {
 	Describe(ctx context.Context, card Address, config v1alpha1.Config) (Card, error)
 	// Observe returns what exists on a card now.
 	Observe(ctx context.Context, card Address) (Observation, error)
-	// Create makes the partition, or whatever part of it is missing. For
-	// whole chips it makes them usable whole.
+	// Check returns a card's health.
+	Check(ctx context.Context, card Address, config v1alpha1.Config) (Health, error)
+	// SetMode switches a card that has modes, and leaves no switch pending.
+	SetMode(ctx context.Context, card Address, mode Mode) error
+	// Create makes the partition, or whatever part of it is missing. Like
+	// Destroy, it is not called for whole chips.
 	Create(ctx context.Context, p Partition) error
 	// Destroy removes whatever is left of the partition.
 	Destroy(ctx context.Context, p Partition) error
@@ -70,6 +75,11 @@ type Vendor struct {
 	Library func(Host) string
 	// Open loads the library into the calling process, for good.
 	Open func(Host) (Backend, error)
+	// PluginResources matches the resources as which device plugins serve
+	// the vendor's chips. PluginChip, if set, names the chip behind one of
+	// their ids that has no UUID in it, or returns "".
+	PluginResources *regexp.Regexp
+	PluginChip      func(id string) string
 	// CheckParameters refuses a claim's opaque parameters unless they are
 	// honoured. It is nil for a driver that takes none.
 	CheckParameters func(raw []byte) error

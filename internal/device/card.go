@@ -4,6 +4,7 @@ package device
 
 import (
 	"cmp"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 )
@@ -16,12 +17,19 @@ type Address struct {
 	Name string `json:"name"`
 }
 
+// Compare orders addresses by name, with gpu-2 before gpu-10.
+func (a Address) Compare(other Address) int {
+	return cmp.Or(cmp.Compare(len(a.Name), len(other.Name)), cmp.Compare(a.Name, other.Name))
+}
+
 // Card is a set of chips that cannot be carved independently, and so the unit
 // of locking and of failure. Most cards have one chip.
 type Card struct {
 	Address
 	Chips  []Chip  `json:"chips"`
 	Offers []Offer `json:"offers"`
+	// PinnedMode, if set, is the mode that the card is to be in even when idle.
+	PinnedMode Mode `json:"pinnedMode,omitempty"`
 	// Notes tell an operator why the card offers less than they may expect.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -30,6 +38,7 @@ type Card struct {
 type Chip struct {
 	Name  string `json:"name"`
 	Model string `json:"model"`
+	UUID  string `json:"uuid"`
 	// Counters is all that the chip has to give.
 	Counters Counters `json:"counters"`
 }
@@ -81,6 +90,11 @@ func (s Size) Compare(other Size) int {
 		return 1
 	}
 	return -1
+}
+
+// Has reports whether a chip is on the card.
+func (c Card) Has(chip string) bool {
+	return slices.ContainsFunc(c.Chips, func(other Chip) bool { return other.Name == chip })
 }
 
 // Budget returns the counters of the idle card, for the caller to spend.

@@ -1,8 +1,10 @@
 package device
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
@@ -38,4 +40,13 @@ func (h Host) Find(paths ...string) string {
 		}
 	}
 	return ""
+}
+
+// BootID returns what tells this boot of the node from every other.
+func (h Host) BootID() (string, error) {
+	id, err := os.ReadFile(filepath.Join(h.Proc, "sys/kernel/random/boot_id"))
+	if err != nil {
+		return "", fmt.Errorf("%w; check --proc-root", err)
+	}
+	return strings.TrimSpace(string(id)), nil
 }

@@ -22,6 +22,24 @@ type Cut struct {
 // Whole reports whether the chips are used uncut.
 func (c Cut) Whole() bool { return c.Profile == "" }
 
+// Mode is a state in which a card serves either whole chips or partitions.
+type Mode string
+
+// The modes. NoMode is that of a card that needs no switching.
+const (
+	NoMode          Mode = ""
+	WholeMode       Mode = "whole"
+	PartitionedMode Mode = "partitioned"
+)
+
+// Mode returns the mode that the cut needs, on a card that has modes.
+func (c Cut) Mode() Mode {
+	if c.Whole() {
+		return WholeMode
+	}
+	return PartitionedMode
+}
+
 // Partition is an offer that was chosen on a card.
 type Partition struct {
 	Cut
@@ -59,6 +77,9 @@ func (i Instance) Is(p Partition) bool {
 
 // Observation is the state of a card at one moment.
 type Observation struct {
+	Mode Mode `json:"mode,omitempty"`
+	// Switching says that a switch of mode is pending and should not be.
+	Switching bool       `json:"switching,omitempty"`
 	Instances []Instance `json:"instances,omitempty"`
 }
 

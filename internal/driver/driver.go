@@ -7,20 +7,25 @@ package driver
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
+	"github.com/kerf-dra/kerf/internal/kubelet"
+	"github.com/kerf-dra/kerf/internal/lock"
 )
 
 // Options configure a driver.
@@ -39,64 +44,114 @@ type Options struct {
 	HookDir string
 	// Patience is how long Prepare and Unprepare keep trying.
 	Patience time.Duration
+	// Interval is the time between two looks at the hardware and the kubelet.
+	Interval time.Duration
+	// Grace is how long a claim must be over before it is collected.
+	Grace time.Duration
 }
 
-// Run serves the vendor's hardware until ctx ends. The slices and the
-// partitions stay when it returns, so a restart does not disturb pods.
+// driver is what serving the kubelet and leading the node have in common.
+type driver struct {
+	Options
+	catalog *inventory.Catalog
+	claims  *claims.Manager
+	board   *board
+}
+
+// Run serves the vendor's hardware, from when the node has any, until ctx
+// ends. The slices and the partitions stay, so a restart does not disturb pods.
 func Run(ctx context.Context, options Options) error {
 	logger := klog.FromContext(ctx).WithValues("driver", options.Vendor.Driver)
 	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, logger))
 	defer fail(nil)
 
-	found, err := inventory.Discover(ctx, options.Backend, options.Config)
+	d := &driver{Options: options, catalog: inventory.OpenCatalog(options.Host.PluginDir), board: newBoard()}
+	d.claims = claims.New(claims.Options{
+		Vendor:   d.Vendor,
+		Host:     d.Host,
+		NodeName: d.NodeName,
+		CDIDir:   d.CDIDir,
+		Backend:  d.Backend,
+		Catalog:  d.catalog,
+		Patience: d.Patience,
+		Grace:    d.Grace,
+		Warn:     d.warnClaim,
+	})
+	if !d.awaitVendor(ctx) {
+		return nil
+	}
+	if err := kubelet.CheckNoRival(ctx, d.KubeletDir, d.Vendor.Driver); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(d.Host.PluginDir, 0o750); err != nil {
+		return err
+	}
+	withdraw, err := d.claims.Announce()
 	if err != nil {
 		return err
 	}
-	logInventory(logger, found)
-	if err := os.MkdirAll(options.Host.PluginDir, 0o750); err != nil {
-		return err
-	}
+	defer withdraw()
 	if err := installHooks(options); err != nil {
 		return err
 	}
 
-	manager := claims.New(claims.Options{
-		Vendor:   options.Vendor,
-		Host:     options.Host,
-		NodeName: options.NodeName,
-		CDIDir:   options.CDIDir,
-		Backend:  options.Backend,
-		Catalog:  found,
-		Patience: options.Patience,
-	})
-	helper, err := kubeletplugin.Start(ctx, &plugin{claims: manager, fail: fail},
-		kubeletplugin.DriverName(options.Vendor.Driver),
-		kubeletplugin.KubeClient(options.Client),
-		kubeletplugin.NodeName(options.NodeName),
-		kubeletplugin.PluginDataDirectoryPath(options.Host.PluginDir),
-		kubeletplugin.RegistrarDirectoryPath(filepath.Join(options.KubeletDir, "plugins_registry")),
-		// Its one lock would make every card wait for the slowest.
-		kubeletplugin.Serialize(false),
-	)
-	if err != nil {
-		return fmt.Errorf("register with the kubelet: %w; check --kubelet-dir", err)
-	}
-	defer helper.Stop()
-
-	publisher := newPublisher(options)
-	publisher.set(found.Cards)
-	publisher.run(ctx)
-	if cause := context.Cause(ctx); cause != ctx.Err() { //nolint:errorlint // any other cause is a failure
+	ready, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		d.leadWhenAble(ctx, func() { close(ready) })
+	}()
+	<-ready
+	fail(d.serve(ctx, fail))
+	<-done
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
 		return cause
 	}
 	return nil
 }
 
-func logInventory(logger klog.Logger, found inventory.Inventory) {
-	for _, card := range found.Cards {
-		logger.Info("Found", "card", card.Name, "model", card.Chips[0].Model, "devices", len(card.Offers), "notes", card.Notes)
+// awaitVendor waits until the vendor's library is installed. A node that once
+// had cards does not wait: its pods must be able to end during an upgrade.
+func (d *driver) awaitVendor(ctx context.Context) bool {
+	present := func(context.Context) (bool, error) {
+		return d.Vendor.Library(d.Host) != "" || len(d.catalog.Snapshot().Cards) > 0, nil
 	}
-	for _, problem := range found.Problems {
-		logger.Error(nil, "Cannot serve a card", "problem", problem)
+	if ok, _ := present(ctx); !ok {
+		klog.FromContext(ctx).Info("The vendor's library is not installed; it is served if it appears", "driverRoot", d.Host.DriverRoot)
 	}
+	return wait.PollUntilContextCancel(ctx, d.Interval, true, present) == nil
+}
+
+// leadWhenAble publishes and recovers for as long as it holds the node's lock.
+// During a rolling update two processes serve the kubelet, but two slice
+// controllers would undo each other's writes. It calls ready once this process
+// knows enough to serve.
+func (d *driver) leadWhenAble(ctx context.Context, ready func()) {
+	locks := lock.NewShared(filepath.Join(d.Host.PluginDir, "leader.lock"))
+	unlock, ok := locks.TryLock("leader")
+	if !ok {
+		klog.FromContext(ctx).Info("Serving the kubelet only, until this process can take over the node")
+		ready()
+		ready = func() {}
+	}
+	for !ok && ctx.Err() == nil {
+		waiting, cancel := context.WithTimeout(ctx, d.Interval)
+		var err error
+		if unlock, err = locks.Lock(waiting, "leader"); err != nil {
+			<-waiting.Done()
+		}
+		cancel()
+		ok = err == nil
+		d.catalog.Reload()
+	}
+	if ok {
+		defer unlock()
+		newLeader(d).run(ctx, ready)
+	}
+}
+
+func (d *driver) warnClaim(claim journal.Claim, reason, message string) {
+	d.Events.Event(&corev1.ObjectReference{
+		APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaim",
+		Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
+	}, corev1.EventTypeWarning, reason, message)
 }

@@ -10,14 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
-
-	"github.com/kerf-dra/kerf/internal/claims"
 )
 
 // plugin answers the kubelet.
 type plugin struct {
-	claims *claims.Manager
-	fail   context.CancelCauseFunc
+	*driver
+	fail context.CancelCauseFunc
 }
 
 // PrepareResourceClaims implements kubeletplugin.DRAPlugin.
@@ -47,11 +45,6 @@ func (p *plugin) HandleError(ctx context.Context, err error, msg string) {
 		return
 	}
 	p.fail(fmt.Errorf("%s: %w", msg, err))
-}
-
-// WatchHealthStatus implements kubeletplugin.DRAPlugin.
-func (p *plugin) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
-	return kubeletplugin.ErrHealthNotSupported
 }
 
 // perClaim serves a pod's claims at once, as they share one deadline.

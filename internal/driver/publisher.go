@@ -3,8 +3,10 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/inventory"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
 
@@ -30,43 +33,74 @@ const (
 
 // publisher keeps the node's pool in the API server.
 type publisher struct {
-	Options
-	changed chan struct{}
+	*driver
+	wholeOnly atomic.Bool
+	// shown is what the controller was last given.
+	shown view
+	// announced has the bans that there has been an event for.
+	announced map[string]bool
+}
 
-	mu        sync.Mutex
-	cards     []device.Card
+// view is all that the slices depend on.
+type view struct {
+	catalog   *inventory.Snapshot
+	taints    kerfslices.Taints
 	wholeOnly bool
 }
 
-func newPublisher(options Options) *publisher {
-	return &publisher{Options: options, changed: make(chan struct{}, 1)}
+func newPublisher(d *driver) *publisher { return &publisher{driver: d} }
+
+// look updates the view. It reports whether that changed, and returns a channel
+// that closes when it may have again.
+func (p *publisher) look(ctx context.Context) (changed bool, stale <-chan struct{}) {
+	found, stale := p.board.read()
+	catalog := p.catalog.Snapshot()
+	bans := p.bans(catalog, found)
+	p.announce(ctx, bans)
+	next := view{catalog: catalog, taints: taints(bans), wholeOnly: p.wholeOnly.Load()}
+	changed = next.catalog != p.shown.catalog || next.wholeOnly != p.shown.wholeOnly || !reflect.DeepEqual(next.taints, p.shown.taints)
+	p.shown = next
+	return changed, stale
 }
 
-func (p *publisher) set(cards []device.Card) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.cards = cards
-	p.wake()
-}
-
-func (p *publisher) wake() {
-	select {
-	case p.changed <- struct{}{}:
-	default:
+// announce tells of each ban when it begins and when it ends.
+func (p *publisher) announce(ctx context.Context, bans []ban) {
+	event := func(kind, reason, message string) {
+		klog.FromContext(ctx).Info(message)
+		p.Events.Event(nodeReference(p.NodeName), kind, reason, message)
 	}
+	standing := map[string]bool{}
+	for _, b := range bans {
+		if b.taint.Value == unchecked {
+			continue
+		}
+		what := fmt.Sprintf("%s (%s=%s)", b.subject, b.taint.Key, b.taint.Value)
+		if standing[what] = true; p.announced[what] {
+			continue
+		}
+		reason := "DevicesWithheld"
+		if b.unhealthy() {
+			reason = "ChipUnhealthy"
+		}
+		event(corev1.EventTypeWarning, reason, fmt.Sprintf("Tainted %d devices of %s: %s", len(b.devices), what, b.message))
+	}
+	for what := range p.announced {
+		if !standing[what] {
+			event(corev1.EventTypeNormal, "TaintLifted", "Lifted the taint of "+what)
+		}
+	}
+	p.announced = standing
 }
 
 func (p *publisher) resources() *resourceslice.DriverResources {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.cards) == 0 {
+	if len(p.shown.catalog.Cards) == 0 {
 		return &resourceslice.DriverResources{}
 	}
 	build := kerfslices.Partitionable
-	if p.wholeOnly {
+	if p.shown.wholeOnly {
 		build = kerfslices.Whole
 	}
-	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.NodeName: {Slices: build(p.cards)}}}
+	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.NodeName: {Slices: build(p.shown.catalog.Cards, p.shown.taints)}}}
 }
 
 // run publishes until ctx ends.
@@ -83,9 +117,12 @@ func (p *publisher) run(ctx context.Context) {
 	}
 	defer controller.Stop()
 	for {
-		select {
-		case <-p.changed:
+		changed, stale := p.look(ctx)
+		if changed {
 			controller.Update(p.resources())
+		}
+		select {
+		case <-stale:
 		case <-ctx.Done():
 			return
 		}
@@ -96,6 +133,7 @@ func (p *publisher) start(ctx context.Context) (*resourceslice.Controller, error
 	if err := p.probe(ctx); err != nil {
 		return nil, err
 	}
+	p.look(ctx)
 	return resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName:   p.Vendor.Driver,
 		KubeClient:   p.Client,
@@ -110,7 +148,7 @@ func (p *publisher) start(ctx context.Context) (*resourceslice.Controller, error
 // counters. One that does not would store the partitions as if none overlapped.
 func (p *publisher) probe(ctx context.Context) error {
 	chip := device.Chip{Name: "probe", Counters: device.Counters{device.Memory: 1}}
-	pool := kerfslices.Partitionable([]device.Card{{Chips: []device.Chip{chip}}})
+	pool := kerfslices.Partitionable([]device.Card{{Chips: []device.Chip{chip}}}, nil)
 	slice := kerfslices.Objects(p.Vendor.Driver, p.NodeName, pool)[0]
 	slice.ObjectMeta = metav1.ObjectMeta{GenerateName: "kerf-probe-"}
 	stored, err := p.Client.ResourceV1().ResourceSlices().Create(ctx, slice, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
@@ -129,13 +167,10 @@ func (p *publisher) handleError(ctx context.Context, err error, msg string) {
 }
 
 func (p *publisher) serveWholeOnly(ctx context.Context) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.wholeOnly {
+	if p.wholeOnly.Swap(true) {
 		return
 	}
-	p.wholeOnly = true
-	p.wake()
+	p.board.touch()
 	klog.FromContext(ctx).Info(countersDropped)
 	p.Events.Event(nodeReference(p.NodeName), corev1.EventTypeWarning, "PartitionableDevicesDisabled", countersDropped)
 }

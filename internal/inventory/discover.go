@@ -23,6 +23,10 @@ func Discover(ctx context.Context, backend device.Backend, config v1alpha1.Confi
 	if err != nil {
 		return Inventory{}, err
 	}
+	return describe(ctx, backend, listing, config), nil
+}
+
+func describe(ctx context.Context, backend device.Backend, listing device.Listing, config v1alpha1.Config) Inventory {
 	cards := make([]device.Card, len(listing.Cards))
 	errs := make([]error, len(listing.Cards))
 	var wg sync.WaitGroup
@@ -39,7 +43,7 @@ func Discover(ctx context.Context, backend device.Backend, config v1alpha1.Confi
 		}
 		found.Cards = append(found.Cards, cards[i])
 	}
-	return found, nil
+	return found
 }
 
 // Find returns the offer with a device's name, and its card.

@@ -3,10 +3,10 @@
 package nvidia
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -27,6 +27,7 @@ var Vendor = device.Vendor{
 	Library:    library,
 	Open:       open,
 
+	PluginResources: regexp.MustCompile(`^nvidia\.com/(gpu|mig-)`),
 	CheckParameters: checkParameters,
 }
 
@@ -61,6 +62,8 @@ type gpu struct {
 	// profiles is empty on a GPU without MIG.
 	profiles []profile
 	counters device.Counters
+	// events is nil until the first check.
+	events nvml.EventSet
 }
 
 func open(host device.Host) (device.Backend, error) {
@@ -76,23 +79,41 @@ func open(host device.Host) (device.Backend, error) {
 }
 
 // List implements device.Backend. GPUs are named and ordered by minor number.
-func (b *backend) List(context.Context) (device.Listing, error) {
+func (b *backend) List(ctx context.Context) (device.Listing, error) {
 	count, ret := b.nvml.DeviceGetCount()
 	if ret != nvml.SUCCESS {
 		return device.Listing{}, failure("count GPUs", ret)
 	}
+	// Each on its own, so that one that hangs does not hide the others.
+	type answer struct {
+		address device.Address
+		err     error
+	}
+	answers := make([]chan answer, count)
+	for index := range answers {
+		answers[index] = make(chan answer, 1)
+		go func() {
+			address, err := b.identify(index)
+			answers[index] <- answer{address, err}
+		}()
+	}
 	var listing device.Listing
-	for index := range count {
-		address, err := b.identify(index)
-		if err != nil {
-			listing.Broken = append(listing.Broken, fmt.Sprintf("GPU with index %d: %v", index, err))
+	for index, coming := range answers {
+		a := answer{err: failure("identify", nvml.ERROR_TIMEOUT)}
+		select {
+		case a = <-coming:
+		case <-ctx.Done():
+			if len(coming) > 0 {
+				a = <-coming
+			}
+		}
+		if a.err != nil {
+			listing.Broken = append(listing.Broken, fmt.Sprintf("GPU with index %d: %v", index, a.err))
 			continue
 		}
-		listing.Cards = append(listing.Cards, address)
+		listing.Cards = append(listing.Cards, a.address)
 	}
-	slices.SortFunc(listing.Cards, func(a, b device.Address) int {
-		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(listing.Cards, device.Address.Compare)
 	return listing, nil
 }
 

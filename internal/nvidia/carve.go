@@ -16,9 +16,6 @@ func (b *backend) Create(_ context.Context, partition device.Partition) error {
 	if err != nil {
 		return err
 	}
-	if err := g.ensureMode(!partition.Whole()); err != nil || partition.Whole() {
-		return err
-	}
 	gi, err := g.find(partition.Cut)
 	if err != nil {
 		return err
@@ -75,9 +72,6 @@ func (gi *gpuInstance) ensureCompute() error {
 
 // Destroy implements device.Backend.
 func (b *backend) Destroy(_ context.Context, partition device.Partition) error {
-	if partition.Whole() {
-		return nil
-	}
 	g, err := b.gpu(partition.Card)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 )
 
 // Describe implements device.Backend.
-func (b *backend) Describe(_ context.Context, address device.Address, _ v1alpha1.Config) (device.Card, error) {
+func (b *backend) Describe(_ context.Context, address device.Address, config v1alpha1.Config) (device.Card, error) {
 	g, err := b.gpu(address)
 	if err != nil {
 		return device.Card{}, err
@@ -25,8 +25,12 @@ func (b *backend) Describe(_ context.Context, address device.Address, _ v1alpha1
 	if err != nil {
 		return device.Card{}, err
 	}
+	model := *attributes[productName].StringValue
+	// Pinning must not change what a device costs.
+	carvable := serves.partitions
+	serves.pin(config.For(model, address.Name).MIGMode)
 	counters, wholeCapacity := g.counters, capacity(g.profiles...)
-	if !serves.partitions {
+	if !carvable {
 		if counters, err = g.memoryOnly(); err != nil {
 			return device.Card{}, err
 		}
@@ -34,9 +38,10 @@ func (b *backend) Describe(_ context.Context, address device.Address, _ v1alpha1
 	}
 
 	card := device.Card{
-		Address: address,
-		Chips:   []device.Chip{{Name: address.Name, Model: *attributes[productName].StringValue, Counters: counters}},
-		Notes:   serves.notes,
+		Address:    address,
+		Chips:      []device.Chip{{Name: address.Name, Model: model, UUID: address.ID, Counters: counters}},
+		Notes:      serves.notes,
+		PinnedMode: serves.pinned,
 	}
 	if serves.whole {
 		card.Offers = append(card.Offers, wholeOffer(address, attributes, wholeCapacity, counters))
@@ -96,15 +101,34 @@ func migOffer(address device.Address, common device.Attributes, p profile, place
 // service is which kinds of device a GPU can be used as, and why not both.
 type service struct {
 	whole, partitions bool
+	modeless          bool
+	pinned            device.Mode
 	notes             []string
+}
+
+// pin narrows the service to one mode. An Ampere GPU that is in the other
+// serves nothing.
+func (s *service) pin(mode v1alpha1.MIGMode) {
+	if s.modeless || mode != v1alpha1.MIGOn && mode != v1alpha1.MIGOff {
+		return
+	}
+	on := mode == v1alpha1.MIGOn
+	if s.whole && s.partitions {
+		s.pinned = device.WholeMode
+		if on {
+			s.pinned = device.PartitionedMode
+		}
+	}
+	s.whole, s.partitions = s.whole && !on, s.partitions && on
+	s.notes = append(s.notes, fmt.Sprintf("The configuration pins MIG %s, so only what that mode serves is offered.", mode))
 }
 
 func (g *gpu) serves(address device.Address) (service, error) {
 	if len(g.profiles) == 0 {
-		return service{whole: true, notes: []string{"This GPU has no MIG, so it is served whole."}}, nil
+		return service{whole: true, modeless: true, notes: []string{"This GPU has no MIG, so it is served whole."}}, nil
 	}
-	if mode, ret := g.GetVirtualizationMode(); ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU {
-		return service{whole: true, notes: []string{"This is a vGPU, which only its hypervisor can partition, so it is served whole."}}, nil
+	if g.isGuest() {
+		return service{whole: true, modeless: true, notes: []string{"This is a vGPU, which only its hypervisor can partition, so it is served whole."}}, nil
 	}
 	needsReset, err := g.needsResetToSwitch()
 	if err != nil || !needsReset {

@@ -22,7 +22,7 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 	if err != nil {
 		return seen, err
 	}
-	if on, _, err := g.migMode(); err != nil || !on {
+	if seen, err = g.observeMode(); err != nil || seen.Mode != device.PartitionedMode {
 		return seen, err
 	}
 	for _, p := range g.profiles {

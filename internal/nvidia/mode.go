@@ -2,7 +2,9 @@ package nvidia
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -10,9 +12,6 @@ import (
 )
 
 func (g *gpu) migMode() (current, pending bool, err error) {
-	if len(g.profiles) == 0 {
-		return false, false, nil
-	}
 	now, next, ret := g.GetMigMode()
 	if ret != nvml.SUCCESS {
 		return false, false, failure("read the MIG mode", ret)
@@ -28,19 +27,48 @@ func (g *gpu) needsResetToSwitch() (bool, error) {
 	return architecture == nvml.DEVICE_ARCH_AMPERE, nil
 }
 
-// ensureMode switches MIG on or off unless it already is. The mode is left
-// alone when a partition goes, since the next claim likely wants it too.
-func (g *gpu) ensureMode(on bool) error {
+// isGuest reports whether this is a vGPU. One that is backed by MIG reports
+// MIG as on, and is all that the guest has.
+func (g *gpu) isGuest() bool {
+	mode, ret := g.GetVirtualizationMode()
+	return ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU
+}
+
+// observeMode returns an observation without instances.
+func (g *gpu) observeMode() (device.Observation, error) {
+	if len(g.profiles) == 0 {
+		return device.Observation{}, nil
+	}
+	current, pending, err := g.migMode()
+	if err != nil || current && g.isGuest() {
+		return device.Observation{}, err
+	}
+	seen := device.Observation{Mode: device.WholeMode}
+	if current {
+		seen.Mode = device.PartitionedMode
+	}
+	// On Ampere a pending mode is an operator's, and waits for a reboot.
+	if current != pending {
+		needsReset, err := g.needsResetToSwitch()
+		seen.Switching = !needsReset
+		return seen, err
+	}
+	return seen, nil
+}
+
+// SetMode implements device.Backend.
+func (b *backend) SetMode(_ context.Context, card device.Address, mode device.Mode) error {
+	g, err := b.gpu(card)
+	if err != nil {
+		return err
+	}
+	on := mode == device.PartitionedMode
 	current, pending, err := g.migMode()
 	if err != nil {
 		return err
 	}
 	if current == on {
 		return g.withdrawPending(current, pending)
-	}
-	// A MIG-backed vGPU reports MIG as on, and is all the guest has.
-	if mode, ret := g.GetVirtualizationMode(); ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU {
-		return nil
 	}
 	if needsReset, err := g.needsResetToSwitch(); err != nil {
 		return err
@@ -53,17 +81,18 @@ func (g *gpu) ensureMode(on bool) error {
 	if current, pending, err = g.migMode(); err != nil || current == on {
 		return err
 	}
-	return errors.Join(failure("switch MIG "+onOff(on), cmp.Or(ret, activation, nvml.ERROR_UNKNOWN)), g.withdrawPending(current, pending))
+	cause := failure("switch MIG "+onOff(on), cmp.Or(ret, activation, nvml.ERROR_UNKNOWN))
+	if cmp.Or(ret, activation) == nvml.ERROR_IN_USE {
+		cause = fmt.Errorf("%w, or, where a monitoring agent is always attached, pin migMode in the config file", cause)
+	}
+	return errors.Join(cause, g.withdrawPending(current, pending))
 }
 
 // withdrawPending cancels a switch that would take effect at some later
-// moment, under a pod. On Ampere it is an operator's, and waits for a reboot.
+// moment, under a pod.
 func (g *gpu) withdrawPending(current, pending bool) error {
 	if current == pending {
 		return nil
-	}
-	if needsReset, err := g.needsResetToSwitch(); err != nil || needsReset {
-		return err
 	}
 	_, ret := g.SetMigMode(modeValue(current))
 	if _, pending, err := g.migMode(); err != nil || pending == current {

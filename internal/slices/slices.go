@@ -15,9 +15,12 @@ import (
 
 const devicesPerSlice = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
 
+// Taints are by device name.
+type Taints map[string][]resourceapi.DeviceTaint
+
 // Partitionable returns the counter sets, then every device of the cards in
 // the order in which the scheduler should try them.
-func Partitionable(cards []device.Card) []resourceslice.Slice {
+func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 	var sets []resourceapi.CounterSet
 	for _, card := range cards {
 		for _, chip := range card.Chips {
@@ -31,7 +34,7 @@ func Partitionable(cards []device.Card) []resourceslice.Slice {
 	for _, offers := range packing.Order(cards) {
 		devices := make([]resourceapi.Device, len(offers))
 		for i, offer := range offers {
-			devices[i] = plainDevice(offer)
+			devices[i] = plainDevice(offer, taints)
 			devices[i].ConsumesCounters = consumption(offer.Costs)
 		}
 		pool = appendDevices(pool, devices)
@@ -41,11 +44,11 @@ func Partitionable(cards []device.Card) []resourceslice.Slice {
 
 // Whole returns only devices that cannot overlap, and no counters. It is for
 // API servers that would drop the counters and keep the devices.
-func Whole(cards []device.Card) []resourceslice.Slice {
+func Whole(cards []device.Card, taints Taints) []resourceslice.Slice {
 	var devices []resourceapi.Device
 	for _, card := range cards {
 		for _, offer := range disjoint(card) {
-			devices = append(devices, plainDevice(offer))
+			devices = append(devices, plainDevice(offer, taints))
 		}
 	}
 	return appendDevices(nil, devices)
@@ -84,12 +87,12 @@ func appendDevices(pool []resourceslice.Slice, devices []resourceapi.Device) []r
 	return pool
 }
 
-func plainDevice(offer device.Offer) resourceapi.Device {
+func plainDevice(offer device.Offer, taints Taints) resourceapi.Device {
 	capacity := make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(offer.Capacity))
 	for name, amount := range offer.Capacity {
 		capacity[resourceapi.QualifiedName(name)] = resourceapi.DeviceCapacity{Value: quantity(amount)}
 	}
-	return resourceapi.Device{Name: offer.Device, Attributes: offer.Attributes, Capacity: capacity}
+	return resourceapi.Device{Name: offer.Device, Attributes: offer.Attributes, Capacity: capacity, Taints: taints[offer.Device]}
 }
 
 func consumption(costs device.Costs) []resourceapi.DeviceCounterConsumption {

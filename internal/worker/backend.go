@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
@@ -9,10 +10,22 @@ import (
 
 var _ device.Backend = (*Pool)(nil)
 
-// List implements device.Backend.
+// List implements device.Backend. A library sees only the cards that were there
+// when it was loaded, so this takes a new process, and when the cards have
+// changed so do all later calls.
 func (p *Pool) List(ctx context.Context) (device.Listing, error) {
 	reply, err := p.call(ctx, Request{Method: "List"})
-	return reply.Listing, err
+	if err != nil {
+		return device.Listing{}, err
+	}
+	p.mu.Lock()
+	changed := p.listed != nil && !slices.Equal(*p.listed, reply.Listing.Cards)
+	p.listed = &reply.Listing.Cards
+	p.mu.Unlock()
+	if changed {
+		p.Close()
+	}
+	return reply.Listing, nil
 }
 
 // Describe implements device.Backend.
@@ -25,6 +38,18 @@ func (p *Pool) Describe(ctx context.Context, card device.Address, config v1alpha
 func (p *Pool) Observe(ctx context.Context, card device.Address) (device.Observation, error) {
 	reply, err := p.call(ctx, Request{Method: "Observe", Card: card})
 	return reply.Observation, err
+}
+
+// Check implements device.Backend.
+func (p *Pool) Check(ctx context.Context, card device.Address, config v1alpha1.Config) (device.Health, error) {
+	reply, err := p.call(ctx, Request{Method: "Check", Card: card, Config: config})
+	return reply.Health, err
+}
+
+// SetMode implements device.Backend.
+func (p *Pool) SetMode(ctx context.Context, card device.Address, mode device.Mode) error {
+	_, err := p.call(ctx, Request{Method: "SetMode", Card: card, Mode: mode})
+	return err
 }
 
 // Create implements device.Backend.

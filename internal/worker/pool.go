@@ -33,10 +33,14 @@ type Pool struct {
 	// serving take new calls, the oldest first. A process that has left
 	// this list is killed when its last call ends.
 	serving []*process
+	listed  *[]device.Address
+	// suspects are the cards whose last call ended its process. Each of their
+	// calls gets a process of its own, so that the others keep theirs.
+	suspects map[string]bool
 }
 
 // NewPool returns a pool with no process yet.
-func NewPool(options Options) *Pool { return &Pool{options: options} }
+func NewPool(options Options) *Pool { return &Pool{options: options, suspects: map[string]bool{}} }
 
 // Close ends the processes, each once its calls have ended. A later call
 // starts a new one.
@@ -89,22 +93,25 @@ func (p *Pool) call(ctx context.Context, request Request) (Reply, error) {
 }
 
 func (p *Pool) run(request Request, done chan<- outcome) {
-	child, err := p.acquire()
+	child, err := p.acquire(request)
 	if err != nil {
 		done <- outcome{err: err}
 		return
 	}
 	var reply Reply
+	request.Timeout = p.options.Timeout / 2
 	call := child.client.Go("Backend.Call", request, &reply, nil)
 	select {
 	case <-call.Done:
 	case <-time.After(p.options.Timeout):
+		p.suspect(request, true)
 		p.release(child, true)
 		done <- outcome{err: p.hung()}
 		<-child.exited
 		return
 	}
-	p.release(child, call.Error != nil || reply.Spent)
+	p.suspect(request, call.Error != nil)
+	p.release(child, call.Error != nil || reply.Spent || len(reply.Listing.Broken) > 0)
 	switch {
 	case call.Error != nil:
 		done <- outcome{err: device.Transient.Errorf("the process that calls the %s library ended (%v); see Kerf's log on the node", p.options.Vendor.Name, call.Error)}
@@ -120,10 +127,26 @@ func (p *Pool) hung() error {
 	return device.Hung.Errorf("the %s driver did not answer in time; check the node's kernel log, and reset the chip if it lasts", p.options.Vendor.Name)
 }
 
-func (p *Pool) acquire() (*process, error) {
+func (p *Pool) suspect(request Request, failed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.suspects[request.Card.ID] = failed
+}
+
+func (p *Pool) acquire(request Request) (*process, error) {
+	if err := checkPaused(p.options.Host); err != nil {
+		return nil, err
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.serving = slices.DeleteFunc(p.serving, func(child *process) bool { return !child.alive() })
+	if p.suspects[request.Card.ID] || request.Method == "List" && len(p.serving) > 0 {
+		child, err := start(p.options)
+		if err == nil {
+			child.calls = 1
+		}
+		return child, err
+	}
 	i := slices.IndexFunc(p.serving, func(child *process) bool { return child.calls == 0 || p.options.Vendor.ThreadSafe })
 	if i < 0 {
 		child, err := start(p.options)

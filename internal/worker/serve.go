@@ -11,11 +11,18 @@ import (
 	"net/rpc"
 	"net/rpc/jsonrpc"
 	"os"
+	"slices"
 	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
+
+// held keeps the lock from the garbage collector: it must last until exit.
+var held *flock.Flock
 
 // socketFD is the child's end of the connection. Vendor libraries print to
 // standard output, so that cannot be it.
@@ -26,7 +33,10 @@ type Request struct {
 	Method    string           `json:"method"`
 	Card      device.Address   `json:"card,omitzero"`
 	Partition device.Partition `json:"partition,omitzero"`
-	Config    v1alpha1.Config  `json:"config,omitzero"`
+	Mode      device.Mode      `json:"mode,omitempty"`
+	// Timeout is when a method that can give a partial answer should.
+	Timeout time.Duration   `json:"timeout"`
+	Config  v1alpha1.Config `json:"config,omitzero"`
 }
 
 // Reply holds the results of any Backend method.
@@ -34,6 +44,7 @@ type Reply struct {
 	Listing     device.Listing     `json:"listing,omitzero"`
 	Card        device.Card        `json:"card,omitzero"`
 	Observation device.Observation `json:"observation,omitzero"`
+	Health      device.Health      `json:"health,omitzero"`
 	Edits       device.Edits       `json:"edits,omitzero"`
 	Err         *device.Error      `json:"err,omitempty"`
 	// Spent says that the process is of no further use.
@@ -46,28 +57,40 @@ type assignment struct {
 	Host   device.Host `json:"host"`
 }
 
-// Serve is the child's main function. It returns as soon as the parent has
-// gone, and the caller must then exit to end the calls that are under way.
+// Serve is the child's main function. It returns as soon as the parent has gone
+// or Kerf is paused, and the caller must then exit to end the calls under way.
 func Serve(vendors []device.Vendor, argument string) error {
 	var job assignment
 	if err := json.Unmarshal([]byte(argument), &job); err != nil {
 		return fmt.Errorf("read the worker's assignment: %w", err)
 	}
-	for _, vendor := range vendors {
-		if vendor.Name != job.Vendor {
-			continue
-		}
-		server := rpc.NewServer()
-		open := sync.OnceValues(func() (device.Backend, error) { return vendor.Open(job.Host) })
-		if err := server.RegisterName("Backend", &service{open: open}); err != nil {
-			return err
-		}
-		conn := &watchedConn{ReadWriteCloser: os.NewFile(socketFD, "parent"), closed: make(chan struct{})}
-		go server.ServeCodec(jsonrpc.NewServerCodec(conn))
-		<-conn.closed
-		return nil
+	i := slices.IndexFunc(vendors, func(v device.Vendor) bool { return v.Name == job.Vendor })
+	if i < 0 {
+		return fmt.Errorf("unknown vendor %q", job.Vendor)
 	}
-	return fmt.Errorf("unknown vendor %q", job.Vendor)
+	server := rpc.NewServer()
+	// Without a plugin directory there is no one to wait for this lock.
+	held = attachment(job.Host)
+	_ = held.RLock()
+	open := sync.OnceValues(func() (device.Backend, error) {
+		if err := checkPaused(job.Host); err != nil {
+			return nil, err
+		}
+		return vendors[i].Open(job.Host)
+	})
+	if err := server.RegisterName("Backend", &service{open: open}); err != nil {
+		return err
+	}
+	conn := &watchedConn{ReadWriteCloser: os.NewFile(socketFD, "parent"), closed: make(chan struct{})}
+	go server.ServeCodec(jsonrpc.NewServerCodec(conn))
+	for checkPaused(job.Host) == nil {
+		select {
+		case <-conn.closed:
+			return nil
+		case <-time.After(pausePoll):
+		}
+	}
+	return nil
 }
 
 // watchedConn signals the end of input at once; net/rpc waits for its calls.
@@ -105,7 +128,8 @@ func (s *service) Call(request Request, reply *Reply) error {
 }
 
 func dispatch(backend device.Backend, request Request, reply *Reply) (err error) {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), request.Timeout)
+	defer cancel()
 	switch request.Method {
 	case "List":
 		reply.Listing, err = backend.List(ctx)
@@ -113,6 +137,10 @@ func dispatch(backend device.Backend, request Request, reply *Reply) (err error)
 		reply.Card, err = backend.Describe(ctx, request.Card, request.Config)
 	case "Observe":
 		reply.Observation, err = backend.Observe(ctx, request.Card)
+	case "Check":
+		reply.Health, err = backend.Check(ctx, request.Card, request.Config)
+	case "SetMode":
+		err = backend.SetMode(ctx, request.Card, request.Mode)
 	case "Create":
 		err = backend.Create(ctx, request.Partition)
 	case "Destroy":

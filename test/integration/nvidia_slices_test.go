@@ -169,7 +169,7 @@ func TestUnknownGPUFitsTheCounterLimit(t *testing.T) {
 
 func TestWithoutCountersNothingOverlaps(t *testing.T) {
 	t.Parallel()
-	pool := slices.Whole(rig.New(t, "h100-80,a100-80,l4").Inventory.Cards)
+	pool := slices.Whole(rig.New(t, "h100-80,a100-80,l4").Inventory.Cards, nil)
 	require.Len(t, pool, 1)
 	require.Equal(t, []string{"gpu-0", "gpu-1-mig-7g80gb-0-0", "gpu-2"}, names(pool[0].Devices))
 	for _, device := range pool[0].Devices {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/config"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/durable"
@@ -39,6 +41,8 @@ type Rig struct {
 	Backend   *worker.Pool
 	Inventory inventory.Inventory
 	Claims    *claims.Manager
+	// Warnings has "<claim> <reason>" for each event about a claim.
+	Warnings *sync.Map
 
 	t testing.TB
 }
@@ -50,7 +54,7 @@ func New(t testing.TB, hardware string, rules ...string) *Rig {
 	dir := t.TempDir()
 	node, err := sim.New(dir, hardware, libDir)
 	require.NoError(t, err)
-	r := &Rig{Node: node, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
+	r := &Rig{Node: node, Warnings: &sync.Map{}, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
 	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + strings.Join(rules, ",") + "]}"))
 	require.NoError(t, err)
 	// As in a pod, the host's paths are not the driver's.
@@ -95,12 +99,14 @@ func (r *Rig) start() {
 		Backend:  r.Backend,
 		Catalog:  r.Inventory,
 		Patience: 30 * time.Second,
+		Grace:    10 * time.Minute,
+		Warn:     func(claim journal.Claim, reason, _ string) { r.Warnings.Store(claim.Name+" "+reason, true) },
 	})
 }
 
 // Slices returns what the idle node publishes.
 func (r *Rig) Slices() []*resourceapi.ResourceSlice {
-	return slices.Objects(r.Vendor.Driver, NodeName, slices.Partitionable(r.Inventory.Cards))
+	return slices.Objects(r.Vendor.Driver, NodeName, slices.Partitionable(r.Inventory.Cards, nil))
 }
 
 // Devices returns the published devices, in order.

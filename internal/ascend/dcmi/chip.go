@@ -111,3 +111,19 @@ func (c Chip) LinkedByHCCS(physical int) (bool, error) {
 	err := c.lib.call("dcmi_get_topo_info_by_device_id", c.card, c.index, uintptr(card), uintptr(index), uintptr(unsafe.Pointer(&link)))
 	return link == direct || link == switched, err
 }
+
+// Grade is how healthy a chip says it is.
+type Grade uint32
+
+// MinorAlarm is the worst grade of a chip that is still usable.
+const MinorAlarm Grade = 1
+
+func (g Grade) String() string {
+	if names := []string{"normal", "minor", "major", "critical"}; int(g) < len(names) {
+		return names[g]
+	}
+	return "absent"
+}
+
+// Health returns the chip's grade.
+func (c Chip) Health() (Grade, error) { return query[Grade](c, "dcmi_get_device_health") }

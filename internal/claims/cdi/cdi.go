@@ -32,8 +32,18 @@ func New(dir, driver string) *Specs { return &Specs{dir: dir, vendor: "k8s." + d
 // Device is a partition and what a container needs to use it.
 type Device struct {
 	Partition device.Partition
+	// FormerIDs lead to the partition too.
+	FormerIDs []int
+	Admin     bool
 	Edits     device.Edits
 }
+
+// Annotations let a file stand in for a lost journal.
+const (
+	claimAnnotation       = "kerf.dev/claim"
+	roleAnnotation        = "kerf.dev/role"
+	roleAdmin, roleFormer = "admin", "former"
+)
 
 func (s *Specs) kind() string { return s.vendor + "/claim" }
 
@@ -61,12 +71,22 @@ func names(d cdispec.Device, uid types.UID, p device.Partition) bool {
 func (s *Specs) ID(uid types.UID, p device.Partition) string { return s.kind() + "=" + name(uid, p) }
 
 // Put adds devices to a claim's file, or brings them up to date.
-func (s *Specs) Put(uid types.UID, devices ...Device) error {
+func (s *Specs) Put(uid types.UID, claim string, devices ...Device) error {
 	return s.update(uid, func(spec *cdispec.Spec) {
+		spec.Annotations = map[string]string{claimAnnotation: claim}
 		for _, d := range devices {
 			drop(spec, uid, d.Partition)
 			spec.ContainerEdits = d.Edits.Common
-			spec.Devices = append(spec.Devices, cdispec.Device{Name: name(uid, d.Partition), ContainerEdits: d.Edits.Device})
+			entry := cdispec.Device{Name: name(uid, d.Partition), ContainerEdits: d.Edits.Device}
+			if d.Admin {
+				entry.Annotations = map[string]string{roleAnnotation: roleAdmin}
+			}
+			spec.Devices = append(spec.Devices, entry)
+			for _, id := range d.FormerIDs {
+				d.Partition.ID = id
+				entry.Name, entry.Annotations = name(uid, d.Partition), map[string]string{roleAnnotation: roleFormer}
+				spec.Devices = append(spec.Devices, entry)
+			}
 		}
 	})
 }
@@ -76,10 +96,13 @@ func (s *Specs) Delete(uid types.UID, p device.Partition) error {
 	return s.update(uid, func(spec *cdispec.Spec) { drop(spec, uid, p) })
 }
 
-// Purge removes all that is left of a claim's file.
+// Purge removes a claim's file, whatever is in it.
 func (s *Specs) Purge(uid types.UID) error {
-	return errors.Join(durable.Remove(filepath.Join(s.dir, s.fileName(uid))), durable.RemoveScraps(s.dir, s.fileName(uid)))
+	return durable.Remove(filepath.Join(s.dir, s.fileName(uid)))
 }
+
+// Tidy removes what interrupted writes left of a claim's file.
+func (s *Specs) Tidy(uid types.UID) error { return durable.RemoveScraps(s.dir, s.fileName(uid)) }
 
 func drop(spec *cdispec.Spec, uid types.UID, p device.Partition) {
 	spec.Devices = slices.DeleteFunc(spec.Devices, func(d cdispec.Device) bool { return names(d, uid, p) })

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -33,7 +35,7 @@ func claimPart(uid types.UID) string { return "_" + string(uid) + "_" }
 // Put stores a record durably. The caller holds the claim's lock.
 func (j *Journal) Put(record Record) error {
 	data, err := encode(record)
-	if err != nil {
+	if err := cmp.Or(err, j.checkNewer()); err != nil {
 		return err
 	}
 	return writeError(durable.WriteFile(filepath.Join(j.dir, fileName(record)), data, 0o600))
@@ -41,6 +43,9 @@ func (j *Journal) Put(record Record) error {
 
 // Delete removes a record. The caller holds the claim's lock.
 func (j *Journal) Delete(record Record) error {
+	if err := j.checkNewer(); err != nil {
+		return err
+	}
 	return writeError(durable.Remove(filepath.Join(j.dir, fileName(record))))
 }
 
@@ -63,30 +68,57 @@ func (j *Journal) OfClaim(uid types.UID) ([]Record, error) {
 
 // OnCard returns the records of all claims on a card.
 func (j *Journal) OnCard(card device.Address) ([]Record, error) {
-	return j.read(func(name string) bool { return strings.HasPrefix(name, card.Name+"_") })
+	records, err := j.read(func(name string) bool { return strings.HasPrefix(name, card.Name+"_") })
+	// A card that was replaced has passed on its name.
+	return slices.DeleteFunc(records, func(r Record) bool { return r.Partition.Card.ID != card.ID }), err
 }
 
+// All returns every record.
+func (j *Journal) All() ([]Record, error) { return j.read(func(string) bool { return true }) }
+
+// Reload returns a record as it is now, if it is still there.
+func (j *Journal) Reload(record Record) (Record, bool, error) { return j.load(fileName(record)) }
+
 func (j *Journal) read(wanted func(name string) bool) ([]Record, error) {
+	if err := j.checkNewer(); err != nil {
+		return nil, err
+	}
 	names, err := durable.Names(j.dir)
-	if err != nil {
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, j.setAside(j.dir, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("read the journal: %w", err)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return filepath.Ext(name) != ".json" || !wanted(name) })
 	slices.Sort(names)
 	var records []Record
 	for _, name := range names {
-		path := filepath.Join(j.dir, name)
-		data, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) { // released since the listing
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("read the journal: %w", err)
+		if record, ok, err := j.load(name); err != nil {
+			return nil, err
+		} else if ok {
+			records = append(records, record)
 		}
-		record, err := decode(data)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
-		}
-		records = append(records, record)
 	}
 	return records, nil
+}
+
+func (j *Journal) load(name string) (Record, bool, error) {
+	path := filepath.Join(j.dir, name)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) { // released since the listing
+		return Record{}, false, nil
+	} else if err != nil && !errors.Is(err, syscall.EISDIR) {
+		return Record{}, false, fmt.Errorf("read the journal: %w", err)
+	}
+	record, err := decode(data)
+	if err == nil && fileName(record) != name {
+		err = errors.New("it holds another file's record")
+	}
+	if err != nil {
+		if err := j.checkNewer(); err != nil {
+			return Record{}, false, err
+		}
+		return Record{}, false, j.setAside(path, err)
+	}
+	return record, true, nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,9 +18,6 @@ import (
 // Version is the format that this Kerf writes. Adding a field that older
 // versions can ignore does not change it.
 const Version = 1
-
-// ErrNewer means that a record is in a format that only a later Kerf reads.
-var ErrNewer = errors.New("written by a newer Kerf")
 
 // Phase is how far a device has come.
 type Phase string
@@ -54,7 +52,16 @@ type Record struct {
 	// Boot is the boot in which Kerf found the partition's place empty and
 	// set out to fill it. What is there in another boot is someone else's.
 	Boot string `json:"boot,omitempty"`
+	// ReplayUntil is how long after a reboot the host may still make the
+	// partition again. The record stays until then, even if released.
+	ReplayUntil time.Time `json:"replayUntil,omitzero"`
+	// FormerIDs are ids that the partition had before it was remade. A
+	// container that restarts still asks for them.
+	FormerIDs []int `json:"formerIDs,omitempty"`
 }
+
+// AwaitsReplay reports whether the host may still make the partition again.
+func (r Record) AwaitsReplay() bool { return time.Now().Before(r.ReplayUntil) }
 
 // envelope is a record's file. The checksum is over the bytes as stored, so
 // fields that a reader does not know cannot break it.
@@ -78,7 +85,7 @@ func decode(data []byte) (Record, error) {
 	err := json.Unmarshal(data, &file)
 	switch {
 	case file.Version > Version:
-		return Record{}, fmt.Errorf("format %d: %w", file.Version, ErrNewer)
+		return Record{}, fmt.Errorf("format %d is that of a newer Kerf", file.Version)
 	case err != nil:
 		return Record{}, err
 	case file.Version != Version:

@@ -1,0 +1,174 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims/cdi"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/kubelet"
+)
+
+// A CDI id is handed out only after its record is stored, and withdrawn before
+// the record is deleted. So an id without a record means that the journal was
+// lost, and the id says all that the record did. Ids are known to two
+// witnesses: the CDI files, and the kubelet.
+
+// AdoptFiles rebuilds missing records from the CDI files, which also know of
+// init containers and force-deleted pods.
+func (m *Manager) AdoptFiles(ctx context.Context) error {
+	uids, err := m.specs.Claims()
+	for _, uid := range uids {
+		if unlock, ok := m.locks.TryLock(claimLock(uid)); ok {
+			_, recallErr := m.recall(ctx, uid)
+			unlock()
+			err = errors.Join(err, recallErr)
+		}
+	}
+	return err
+}
+
+// recall returns the records of a claim whose lock the caller holds, having
+// rebuilt those that its CDI file shows to be missing.
+func (m *Manager) recall(ctx context.Context, uid types.UID) ([]journal.Record, error) {
+	records, err := m.journal.OfClaim(uid)
+	if err != nil {
+		return nil, err
+	}
+	grants, err := m.specs.Grants(uid)
+	if err != nil {
+		return nil, err
+	}
+	for _, grant := range grants {
+		if records, err = m.adopt(ctx, records, grant); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+func recorded(records []journal.Record, grant cdi.Grant) bool {
+	return slices.ContainsFunc(records, func(r journal.Record) bool {
+		return r.Claim.UID == grant.UID && r.Partition.Device == grant.Device
+	})
+}
+
+// adopt adds a record for the grant unless it has one.
+func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi.Grant) ([]journal.Record, error) {
+	if recorded(records, grant) {
+		return records, nil
+	}
+	card, offer, known := m.Catalog.Find(grant.Device)
+	if !known || !validUID.MatchString(string(grant.UID)) {
+		return records, nil
+	}
+	boot, err := m.Host.BootID()
+	if err != nil {
+		return nil, err
+	}
+	record := need{card: card, offer: offer, admin: grant.Admin}.newRecord(
+		journal.Claim{UID: grant.UID, Namespace: grant.Claim.Namespace, Name: grant.Claim.Name})
+	record.Phase, record.Boot, record.Partition.ID = journal.Prepared, boot, grant.ID
+	if err := m.journal.Put(record); err != nil {
+		return nil, err
+	}
+	klog.FromContext(ctx).Info("Adopted a device that had no record", "claim", record.Claim.String(), "device", grant.Device)
+	return append(records, record), nil
+}
+
+// AdoptRunning rebuilds missing records from what the kubelet says its pods
+// hold, where the claim confirms it.
+func (m *Manager) AdoptRunning(ctx context.Context, api resourceclient.ResourceClaimsGetter, usage kubelet.Usage) error {
+	records, err := m.journal.All()
+	if err != nil {
+		return err
+	}
+	for _, held := range usage.Claims {
+		if grant, ours := m.specs.ParseID(held.CDIID); ours && !recorded(records, grant) {
+			grant.Claim = held.Claim
+			err = errors.Join(err, m.adoptConfirmed(ctx, api, grant))
+		}
+	}
+	return err
+}
+
+func (m *Manager) adoptConfirmed(ctx context.Context, api resourceclient.ResourceClaimsGetter, grant cdi.Grant) error {
+	results, err := m.allocation(ctx, api, grant.Claim, grant.UID)
+	results = slices.DeleteFunc(results, func(r resourceapi.DeviceRequestAllocationResult) bool { return r.Device != grant.Device })
+	if err != nil || len(results) == 0 {
+		return err
+	}
+	grant.Admin = !slices.ContainsFunc(results, func(r resourceapi.DeviceRequestAllocationResult) bool {
+		return r.AdminAccess == nil || !*r.AdminAccess
+	})
+	unlock, ok := m.locks.TryLock(claimLock(grant.UID))
+	if !ok {
+		return nil
+	}
+	defer unlock()
+	if m.released.has(grant.UID) {
+		return nil
+	}
+	records, err := m.recall(ctx, grant.UID)
+	if err == nil {
+		_, err = m.adopt(ctx, records, grant)
+	}
+	return err
+}
+
+// allocation returns what the API server says that a claim has of this pool.
+func (m *Manager) allocation(ctx context.Context, api resourceclient.ResourceClaimsGetter, name types.NamespacedName, uid types.UID) ([]resourceapi.DeviceRequestAllocationResult, error) {
+	claim, err := api.ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	// A 404 from a proxy, or for the whole API group, is not about the claim.
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
+		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name.Name {
+		return nil, nil
+	}
+	if err != nil || claim.UID != uid || claim.Status.Allocation == nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(claim.Status.Allocation.Devices.Results, func(r resourceapi.DeviceRequestAllocationResult) bool {
+		return r.Driver != m.Vendor.Driver || r.Pool != m.NodeName
+	}), nil
+}
+
+// releaseMemory outlasts any answer that the kubelet gave before an Unprepare.
+const releaseMemory = time.Minute
+
+// recentlyReleased keeps a stale answer from bringing a claim back.
+type recentlyReleased struct {
+	mu sync.Mutex
+	// The newer set becomes the older after releaseMemory, and then goes.
+	newer, older map[types.UID]bool
+	turned       time.Time
+}
+
+func (r *recentlyReleased) add(uid types.UID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.age()
+	r.newer[uid] = true
+}
+
+func (r *recentlyReleased) has(uid types.UID) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.age()
+	return r.newer[uid] || r.older[uid]
+}
+
+func (r *recentlyReleased) age() {
+	if time.Since(r.turned) > releaseMemory {
+		r.newer, r.older, r.turned = map[types.UID]bool{}, r.newer, time.Now()
+	}
+}

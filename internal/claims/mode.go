@@ -1,0 +1,62 @@
+package claims
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Blockage is a switch of mode that failed.
+type Blockage struct {
+	Mode  device.Mode
+	Cause error
+}
+
+// blockages are by card. They need not last: a failed switch makes them anew.
+type blockages struct{ byCard sync.Map }
+
+func (b *blockages) get(card string) *Blockage {
+	value, _ := b.byCard.Load(card)
+	blockage, _ := value.(*Blockage)
+	return blockage
+}
+
+// ensureMode puts a card that has modes into this one, with no switch pending.
+func (v *visit) ensureMode(ctx context.Context, mode device.Mode) error {
+	settled := func() bool { return v.seen.Mode == device.NoMode || v.seen.Mode == mode && !v.seen.Switching }
+	if !settled() {
+		err := v.m.Backend.SetMode(ctx, v.address, mode)
+		if readErr := v.observe(ctx); readErr != nil {
+			return cmp.Or(err, readErr)
+		}
+		if !settled() {
+			err = cmp.Or(err, unheeded("switched the mode"))
+			v.m.blockages.byCard.Store(v.address.ID, &Blockage{Mode: mode, Cause: err})
+			return err
+		}
+		klog.FromContext(ctx).Info("Switched the mode", "card", v.address.Name, "mode", mode)
+	}
+	if blockage := v.m.blockages.get(v.address.ID); blockage != nil && blockage.Mode == mode {
+		v.m.blockages.byCard.Delete(v.address.ID)
+	}
+	return nil
+}
+
+// tendMode puts an idle card into its pinned mode, or tries a blocked switch
+// again, since nothing else tells when it would work.
+func (v *visit) tendMode(ctx context.Context, card device.Card) {
+	mode := v.seen.Mode
+	if len(v.records) == 0 && len(v.seen.Instances) == 0 {
+		if blockage := v.m.blockages.get(card.ID); blockage != nil {
+			mode = blockage.Mode
+		}
+		mode = cmp.Or(card.PinnedMode, mode)
+	}
+	if err := v.ensureMode(ctx, mode); err != nil {
+		klog.FromContext(ctx).V(2).Info("Cannot switch the mode yet", "card", card.Name, "err", err)
+	}
+}

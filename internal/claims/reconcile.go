@@ -1,0 +1,140 @@
+package claims
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims/cdi"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// State is what reconciling a card could not put right.
+type State struct {
+	// Foreign are the partitions that Kerf did not make.
+	Foreign []device.Instance
+	// Blocked is set while the card cannot be switched to a mode.
+	Blocked *Blockage
+	// Broken has, by name, the prepared devices that cannot be restored.
+	Broken map[string]error
+}
+
+// Reconcile makes a card's hardware and CDI files agree with its records. It
+// is the one cure for a crash, a failed undo, a reset and a reboot.
+func (m *Manager) Reconcile(ctx context.Context, card device.Card) (State, error) {
+	v, err := m.visit(ctx, card.Address)
+	if err != nil {
+		return State{}, err
+	}
+	defer v.leave()
+	state := State{Broken: v.settle(ctx, card, func(journal.Record) bool { return true })}
+	v.tendMode(ctx, card)
+	state.Foreign, state.Blocked = v.foreign(), m.blockages.get(card.ID)
+	return state, nil
+}
+
+// astray reports whether a record and the hardware disagree. Those must be
+// settled before another claim is admitted: one may hold room that it no longer
+// needs, or have a CDI file with numbers that the newcomer is about to be given.
+func (v *visit) astray(record journal.Record) bool {
+	if record.Phase != journal.Prepared {
+		return true
+	}
+	instance, ours := v.own(record)
+	return !record.Partition.Whole() && (!ours || !instance.Complete)
+}
+
+// settle brings the chosen records to the end that their phase calls for,
+// leaving out claims that someone is working on. It returns the prepared
+// devices for which it failed.
+func (v *visit) settle(ctx context.Context, card device.Card, chosen func(journal.Record) bool) map[string]error {
+	broken := map[string]error{}
+	// What must go is first, since it may be in the way of what must stay.
+	for _, prepared := range []bool{false, true} {
+		for _, record := range slices.Clone(v.records) {
+			if (record.Phase == journal.Prepared) != prepared || !chosen(record) {
+				continue
+			}
+			logger := klog.FromContext(ctx).WithValues("recovering", record.Claim.String())
+			err := v.settleOne(klog.NewContext(ctx, logger), card, record)
+			if err != nil {
+				logger.Error(err, "Cannot reconcile a device yet", "device", record.Partition.Device)
+			}
+			if err != nil && prepared {
+				broken[record.Partition.Device] = err
+			}
+		}
+	}
+	return broken
+}
+
+func (v *visit) settleOne(ctx context.Context, card device.Card, listed journal.Record) error {
+	unlock, ok := v.m.locks.TryLock(claimLock(listed.Claim.UID))
+	if !ok {
+		return nil
+	}
+	defer unlock()
+	// Its phase can have changed since the visit began.
+	record, ok, err := v.m.journal.Reload(listed)
+	if err != nil || !ok {
+		return err
+	}
+	v.records[v.index(record)] = record
+	if record.Phase == journal.Prepared {
+		return v.restore(ctx, card, record)
+	}
+	// No one is preparing it any more, or a release was cut short.
+	if err := v.m.withdraw(ctx, &record); err != nil {
+		return err
+	}
+	v.records[v.index(record)] = record
+	return errors.Join(v.remove(ctx, record), v.m.tidy(record.Claim.UID))
+}
+
+// restore keeps a prepared device usable: a container that restarts gets no
+// new Prepare.
+func (v *visit) restore(ctx context.Context, card device.Card, record journal.Record) error {
+	if !record.Admin && v.astray(record) {
+		if err := v.noteLoss(ctx, &record); err != nil {
+			return err
+		}
+	}
+	_, offer, _ := v.m.Catalog.Find(record.Partition.Device)
+	if err := v.ensure(ctx, card, &record, offer.IDs); err != nil {
+		if record.Admin { // its owner has gone
+			return v.m.specs.Delete(record.Claim.UID, record.Partition)
+		}
+		return err
+	}
+	edits, err := v.m.Backend.Edits(ctx, record.Partition)
+	if err != nil {
+		return err
+	}
+	return v.m.specs.Put(record.Claim.UID, record.Claim.String(), handover(record, edits))
+}
+
+// noteLoss withdraws a partition that has gone, so that a container cannot get
+// whatever takes its numbers, nor the claim own whatever takes its place.
+func (v *visit) noteLoss(ctx context.Context, record *journal.Record) error {
+	if err := v.m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
+		return err
+	}
+	if record.Boot == v.boot && !record.AwaitsReplay() {
+		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. Kerf makes it again; containers that had it must restart to use it.", record.Partition.Device)
+		klog.FromContext(ctx).Info(message)
+		v.m.Warn(record.Claim, "PartitionLost", message)
+	}
+	if _, half := v.own(*record); half || v.m.Vendor.Replays {
+		return nil
+	}
+	record.Boot = ""
+	return v.put(*record)
+}
+
+func handover(record journal.Record, edits device.Edits) cdi.Device {
+	return cdi.Device{Partition: record.Partition, FormerIDs: record.FormerIDs, Admin: record.Admin, Edits: edits}
+}

@@ -1,0 +1,60 @@
+package driver
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+)
+
+// healthRefresh is well within the 30 s after which the kubelet forgets.
+const healthRefresh = 10 * time.Second
+
+// WatchHealthStatus implements kubeletplugin.DRAPlugin. The kubelet puts the
+// reports in the status of the pods that have the devices.
+func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
+	refresh := time.NewTicker(healthRefresh)
+	defer refresh.Stop()
+	var sent []kubeletplugin.DeviceHealth
+	for {
+		found, changed := p.board.read()
+		if devices := p.deviceHealth(found); !reflect.DeepEqual(devices, sent) {
+			select {
+			case reports <- kubeletplugin.DeviceHealthReport{Devices: devices}:
+				sent = devices
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		select {
+		case <-changed:
+		case <-refresh.C:
+			sent = nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (d *driver) deviceHealth(found findings) (devices []kubeletplugin.DeviceHealth) {
+	for _, card := range d.catalog.Snapshot().Cards {
+		c, seen := found.conditions[card.ID]
+		for _, offer := range card.Offers {
+			status, message := kubeletplugin.HealthStatusHealthy, ""
+			if !seen || c.err() != nil {
+				status = kubeletplugin.HealthStatusUnknown
+			}
+			if err := c.Broken[offer.Device]; err != nil {
+				status, message = kubeletplugin.HealthStatusUnhealthy, err.Error()
+			}
+			for _, chip := range offer.Chips {
+				if fault, ok := c.faultOf(chip); ok {
+					status, message = kubeletplugin.HealthStatusUnhealthy, fault.Message
+				}
+			}
+			devices = append(devices, kubeletplugin.DeviceHealth{PoolName: d.NodeName, DeviceName: offer.Device, Health: status, Message: message})
+		}
+	}
+	return devices
+}

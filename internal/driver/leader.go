@@ -1,0 +1,167 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/health"
+	"github.com/kerf-dra/kerf/internal/kubelet"
+	"github.com/kerf-dra/kerf/internal/lock"
+)
+
+const (
+	// discoveryRounds is the number of intervals between discoveries while
+	// all is well. Each starts a process.
+	discoveryRounds = 12
+	// roundTimeout bounds one round of any loop.
+	roundTimeout = 45 * time.Second
+	// firstLook is how long the start waits for a slow card, or the API server.
+	firstLook = 3 * time.Second
+)
+
+// leader is the work that only one process on a node may do. Each loop is on
+// its own, and so is each card, so that none waits for another.
+type leader struct {
+	*driver
+	monitor   *health.Monitor
+	collector *claims.Collector
+	retirer   *retirer
+	log       problemLog
+
+	sweeping   lock.Local
+	discovered time.Time
+	wg         sync.WaitGroup
+}
+
+func newLeader(d *driver) *leader {
+	return &leader{
+		driver:    d,
+		monitor:   health.NewMonitor(d.Backend, d.Host),
+		collector: d.claims.Collector(d.Client.ResourceV1()),
+		retirer:   &retirer{driver: d},
+	}
+}
+
+func (l *leader) run(ctx context.Context, ready func()) {
+	defer l.wg.Wait()
+	// Adoption comes before anything is served or swept, or the partitions
+	// of a lost journal would look like someone else's.
+	within(ctx, roundTimeout, l.discover)
+	within(ctx, firstLook, l.audit)
+	ready()
+	// Slices come after a first look, so that a restart does not lift taints.
+	select {
+	case <-l.sweep(ctx):
+	case <-time.After(firstLook):
+	}
+	l.wg.Go(func() { newPublisher(l.driver).run(ctx) })
+
+	for _, loop := range []func(context.Context){l.discover, l.audit, l.retire} {
+		l.wg.Go(func() { l.every(ctx, func() { within(ctx, roundTimeout, loop) }) })
+	}
+	l.every(ctx, func() { l.sweep(ctx) })
+}
+
+func within(ctx context.Context, timeout time.Duration, do func(context.Context)) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	do(ctx)
+}
+
+func (l *leader) every(ctx context.Context, do func()) {
+	_ = wait.PollUntilContextCancel(ctx, l.Interval, false, func(context.Context) (bool, error) { // ends only with ctx
+		do()
+		return false, nil
+	})
+}
+
+// discover looks for cards that have come, gone or changed: at once if the
+// vendor's driver was away, since it may be another now.
+func (l *leader) discover(ctx context.Context) {
+	before := l.catalog.Snapshot()
+	if len(before.Cards) > 0 && time.Since(l.discovered) < discoveryRounds*l.Interval && !l.board.unloadedSince(l.discovered) {
+		return
+	}
+	began := time.Now()
+	err := l.catalog.Refresh(ctx, l.Backend, l.Config)
+	l.log.report(ctx, "Cannot discover the cards", err)
+	after := l.catalog.Snapshot()
+	if err == nil && len(after.Problems) == 0 {
+		l.discovered = began
+	}
+	if after != before {
+		logInventory(klog.FromContext(ctx), after.Inventory)
+		l.board.touch()
+	}
+}
+
+// audit compares the journal with what the kubelet and the API server know.
+func (l *leader) audit(ctx context.Context) {
+	l.log.report(ctx, "Cannot adopt from the CDI files", l.claims.AdoptFiles(ctx))
+	usage, err := kubelet.AskUsage(ctx, l.KubeletDir)
+	if l.log.report(ctx, "Cannot ask the kubelet", err); err != nil {
+		l.collector.Doubt()
+		return
+	}
+	l.board.setPlugins(usage.Plugins)
+	l.log.report(ctx, "Cannot adopt from the kubelet", l.claims.AdoptRunning(ctx, l.Client.ResourceV1(), usage))
+	l.log.report(ctx, "Cannot collect claims", l.collector.Collect(ctx, usage))
+}
+
+func (l *leader) retire(ctx context.Context) {
+	l.log.report(ctx, "Cannot retire devices", l.retirer.round(ctx))
+}
+
+// sweep starts a look at each card that is not being looked at already. The
+// channel closes when all have ended.
+func (l *leader) sweep(ctx context.Context) <-chan struct{} {
+	var looks sync.WaitGroup
+	cards := l.catalog.Snapshot().Cards
+	for i, card := range cards {
+		if unlock, ok := l.sweeping.TryLock(card.ID); ok {
+			looks.Go(func() {
+				defer unlock()
+				// Staggered, so that one worker can serve all the cards.
+				if !l.Vendor.ThreadSafe && l.board.knows(card.ID) {
+					time.Sleep(l.Interval * time.Duration(i) / time.Duration(2*len(cards)))
+				}
+				within(ctx, roundTimeout, func(ctx context.Context) { l.look(ctx, card) })
+			})
+		}
+	}
+	done := make(chan struct{})
+	l.wg.Go(func() {
+		looks.Wait()
+		close(done)
+	})
+	return done
+}
+
+func (l *leader) look(ctx context.Context, card device.Card) {
+	var c condition
+	// One failed call is no reason to taint a card.
+	for range 2 {
+		c = condition{}
+		if c.faults, c.checkErr = l.monitor.Check(ctx, card, l.Config); c.checkErr == nil {
+			c.State, c.reconcileErr = l.claims.Reconcile(ctx, card)
+		}
+		if err := c.err(); err == nil || device.KindOf(err) != device.Transient {
+			break
+		}
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	if errors.Is(c.reconcileErr, journal.ErrNewerAlive) {
+		c.State, c.reconcileErr = l.board.condition(card.ID).State, nil
+	}
+	l.board.setCondition(card.ID, c)
+}

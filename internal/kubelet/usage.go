@@ -1,0 +1,96 @@
+// Package kubelet asks the node's kubelet what it knows.
+package kubelet
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"k8s.io/apimachinery/pkg/types"
+	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
+)
+
+const (
+	timeout = 5 * time.Second
+	// A node with many devices answers with more than gRPC's default allows.
+	maxAnswer = 64 << 20
+)
+
+// Usage is what the kubelet's PodResources API says.
+type Usage struct {
+	// Claims omits force-deleted pods and init containers.
+	Claims []HeldDevice
+	// Plugins are the devices that a device plugin advertises or its pods hold.
+	Plugins []PluginDevice
+}
+
+// HeldDevice is a device of a claim that a container was given.
+type HeldDevice struct {
+	Claim types.NamespacedName
+	CDIID string
+}
+
+// PluginDevice is a device of a device plugin.
+type PluginDevice struct{ Resource, ID string }
+
+// Dial returns a client for a local socket, which connects at its first call.
+func Dial(socket string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///localhost",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		}))
+}
+
+// AskUsage asks the kubelet whose directory is dir.
+func AskUsage(ctx context.Context, dir string) (Usage, error) {
+	var usage Usage
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := Dial(filepath.Join(dir, "pod-resources", "kubelet.sock"))
+	if err != nil {
+		return usage, err
+	}
+	defer conn.Close()
+	client := podresources.NewPodResourcesListerClient(conn)
+	pods, err := client.List(ctx, &podresources.ListPodResourcesRequest{})
+	if err != nil {
+		return usage, fmt.Errorf("ask the kubelet for its pods' devices: %w", err)
+	}
+	allocatable, err := client.GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
+	if err != nil {
+		return usage, fmt.Errorf("ask the kubelet for its device plugins: %w", err)
+	}
+	usage.addPlugins(allocatable.GetDevices())
+	for _, pod := range pods.GetPodResources() {
+		for _, container := range pod.GetContainers() {
+			usage.addPlugins(container.GetDevices())
+			usage.addClaims(container.GetDynamicResources())
+		}
+	}
+	return usage, nil
+}
+
+func (u *Usage) addPlugins(resources []*podresources.ContainerDevices) {
+	for _, resource := range resources {
+		for _, id := range resource.GetDeviceIds() {
+			u.Plugins = append(u.Plugins, PluginDevice{Resource: resource.GetResourceName(), ID: id})
+		}
+	}
+}
+
+func (u *Usage) addClaims(claims []*podresources.DynamicResource) {
+	for _, claim := range claims {
+		name := types.NamespacedName{Namespace: claim.GetClaimNamespace(), Name: claim.GetClaimName()}
+		for _, device := range claim.GetClaimResources() {
+			for _, cdi := range device.GetCdiDevices() {
+				u.Claims = append(u.Claims, HeldDevice{Claim: name, CDIID: cdi.GetName()})
+			}
+		}
+	}
+}
