@@ -25,13 +25,13 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 			return seen, failure("list the vNPUs of "+chipName(c), err)
 		}
 		// Which of the published copies someone else's vNPU stands for
-		// cannot be told, so it takes the whole chip.
+		// cannot be told, so it may take the whole chip.
 		costs := device.Costs{chipName(c): {device.Memory: math.MaxInt64 / (2 * dcmi.IDsPerChip)}}
 		if len(chips) == 2 {
 			costs[chipName(chips[1-i])] = device.Counters{siblingCounter: 1}
 		}
 		for _, v := range vnpus {
-			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Complete: true, Costs: costs})
+			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Complete: true, Costs: costs, AtMost: true})
 		}
 	}
 	return seen, nil

@@ -47,6 +47,9 @@ func (v *visit) occupants(except journal.Record) []occupant {
 		}
 	}
 	for _, instance := range v.foreign() {
+		if instance.AtMost && !except.Partition.Whole() {
+			continue
+		}
 		occupants = append(occupants, occupant{description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance), costs: instance.Costs})
 	}
 	return occupants

@@ -3,6 +3,7 @@ package claims
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -131,7 +132,11 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 		klog.FromContext(ctx).Info("Carved", "device", partition.Device)
 		return nil
 	}
-	return cmp.Or(err, unheeded("made the partition"))
+	err = cmp.Or(err, unheeded("made the partition"))
+	if foreign := v.foreign(); len(foreign) > 0 {
+		return fmt.Errorf("%w; partitions that Kerf did not make may be in the way: %v", err, foreign)
+	}
+	return err
 }
 
 // attach lets an admin claim look at a whole chip, or at another claim's partition.

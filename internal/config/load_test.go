@@ -31,6 +31,14 @@ func TestLaterRulesWin(t *testing.T) {
 	}
 }
 
+func TestMIGModeNeedsNoQuotes(t *testing.T) {
+	for written, want := range map[string]string{"on": "on", "off": "off", `"on"`: "on", "auto": "auto"} {
+		config, err := Parse([]byte(header + "rules: [{migMode: " + written + "}]"))
+		require.NoError(t, err)
+		require.EqualValues(t, want, config.For("", "").MIGMode)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want, err := Parse([]byte(sample))
 	require.NoError(t, err)

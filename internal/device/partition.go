@@ -59,6 +59,9 @@ type Instance struct {
 	Complete bool `json:"complete"`
 	// Costs is what its existence denies to others.
 	Costs Costs `json:"costs"`
+	// AtMost says that Costs is only a bound. Whether another partition
+	// fits beside it is then for the hardware to say.
+	AtMost bool `json:"atMost,omitempty"`
 }
 
 func (i Instance) String() string {

@@ -26,9 +26,11 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 
 // Remove removes the file at path, if there is one.
 func Remove(path string) error {
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+	// On a read-only disk, removing fails even where there is nothing.
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return syncDir(filepath.Dir(path))

@@ -1,6 +1,7 @@
 package nvidia
 
 import (
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,4 +31,22 @@ func TestParameters(t *testing.T) {
 			require.ErrorContains(t, err, c.refusal, c.raw)
 		}
 	}
+}
+
+// Whatever is accepted asks for nothing but the default.
+func FuzzParameters(f *testing.F) {
+	for _, c := range parameterCases {
+		f.Add([]byte(c.raw))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		if checkParameters(raw) != nil {
+			return
+		}
+		var lenient parameters
+		require.NoError(t, json.Unmarshal(raw, &lenient))
+		require.Contains(t, []string{"GpuConfig", "MigDeviceConfig"}, lenient.Kind)
+		require.Contains(t, []string{"", "TimeSlicing"}, lenient.Sharing.Strategy)
+		require.Contains(t, []string{"", "Default"}, lenient.Sharing.TimeSlicing.Interval)
+		require.Nil(t, lenient.Sharing.MPS)
+	})
 }

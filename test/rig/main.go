@@ -15,7 +15,11 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-const workerArgument = "worker"
+const (
+	workerArgument = "worker"
+	// libDirVariable is set for a test that has run itself again.
+	libDirVariable = "KERF_RIG_LIBRARIES"
+)
 
 var (
 	vendors = []device.Vendor{nvidia.Vendor, ascend.Vendor}
@@ -34,6 +38,10 @@ func Main(m *testing.M) {
 func run(m *testing.M) (err error) {
 	if len(os.Args) == 3 && os.Args[1] == workerArgument {
 		return worker.Serve(vendors, os.Args[2])
+	}
+	if libDir = os.Getenv(libDirVariable); libDir != "" {
+		m.Run()
+		return nil
 	}
 	if libDir, err = os.MkdirTemp("", "kerf-rig-"); err != nil {
 		return err

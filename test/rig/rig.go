@@ -44,7 +44,8 @@ type Rig struct {
 	// Warnings has "<claim> <reason>" for each event about a claim.
 	Warnings *sync.Map
 
-	t testing.TB
+	t               testing.TB
+	hardwareTimeout time.Duration
 }
 
 // New returns a rig for hardware of one vendor, written as for sim.New. Each
@@ -54,7 +55,7 @@ func New(t testing.TB, hardware string, rules ...string) *Rig {
 	dir := t.TempDir()
 	node, err := sim.New(dir, hardware, libDir)
 	require.NoError(t, err)
-	r := &Rig{Node: node, Warnings: &sync.Map{}, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
+	r := &Rig{Node: node, hardwareTimeout: time.Minute, Warnings: &sync.Map{}, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
 	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + strings.Join(rules, ",") + "]}"))
 	require.NoError(t, err)
 	// As in a pod, the host's paths are not the driver's.
@@ -82,11 +83,32 @@ func (r *Rig) Twin() *Rig {
 	return &twin
 }
 
+// WithHardwareTimeout restarts the driver with a limit on each hardware call.
+func (r *Rig) WithHardwareTimeout(timeout time.Duration) *Rig {
+	r.Backend.Close()
+	r.hardwareTimeout = timeout
+	r.start()
+	return r
+}
+
+// Reconcile sweeps every card once, and returns what it found on the first.
+func (r *Rig) Reconcile() (first claims.State) {
+	r.t.Helper()
+	for i, card := range r.Inventory.Cards {
+		state, err := r.Claims.Reconcile(r.Ctx, card)
+		require.NoError(r.t, err)
+		if i == 0 {
+			first = state
+		}
+	}
+	return first
+}
+
 func (r *Rig) start() {
 	t := r.t
 	self, err := os.Executable()
 	require.NoError(t, err)
-	r.Backend = worker.NewPool(worker.Options{Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: time.Minute})
+	r.Backend = worker.NewPool(worker.Options{Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: r.hardwareTimeout})
 	t.Cleanup(r.Backend.Close)
 	r.Inventory, err = inventory.Discover(r.Ctx, r.Backend, r.Config)
 	require.NoError(t, err)

@@ -1,0 +1,245 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/test/rig"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+func warned(r *rig.Rig, what string) bool {
+	_, ok := r.Warnings.Load(what)
+	return ok
+}
+
+func reboot(t *testing.T, r *rig.Rig) {
+	require.NoError(t, r.Reboot())
+	require.NoError(t, os.RemoveAll(r.CDIDir))
+}
+
+func records(t *testing.T, dir string) []string {
+	paths, err := filepath.Glob(filepath.Join(dir, "*.json*"))
+	require.NoError(t, err)
+	return paths
+}
+
+func TestResetIsReportedAndMadeGood(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		claim := r.Claim("a", v.first)
+		ids := r.Prepare(claim)
+		before := r.Carved()
+		r.Reconcile()
+		require.Equal(t, before, r.Carved())
+		require.False(t, warned(r, "a PartitionLost"))
+
+		require.NoError(t, r.Reset(v.chip))
+		require.Empty(t, r.Reconcile().Broken)
+		requireServed(t, r, ids)
+		require.True(t, warned(r, "a PartitionLost"))
+
+		require.NoError(t, r.Reset(v.chip))
+		r.Unprepare(claim)
+		r.RequireClean()
+	})
+}
+
+func TestLostPartitionsIDNeverLeadsToAnothers(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "h100-80")
+	ids := r.Prepare(r.Claim("a", small))
+	require.NoError(t, r.Reset("gpu-0"))
+	_, err := r.Carve("gpu-0", "3g.40gb", 4)
+	require.NoError(t, err)
+	require.ErrorContains(t, r.Reconcile().Broken[small], "a partition that Kerf did not make")
+	_, err = r.Container(ids...)
+	require.ErrorContains(t, err, "unresolvable")
+}
+
+func TestVNPUKeepsItsCDIIDWhenItsOwnIsTaken(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "910b3")
+	claim := r.Claim("a", quarter)
+	ids := r.Prepare(claim)
+	require.NoError(t, r.Reset("npu-0"))
+	byHand, err := r.Carve("npu-0", "vir10_3c_32g", -1)
+	require.NoError(t, err)
+	require.Equal(t, 100, byHand.ID)
+
+	require.Empty(t, r.Reconcile().Broken)
+	require.Contains(t, r.Nodes(ids...), "/dev/davinci101")
+	require.NotContains(t, r.Nodes(ids...), "/dev/davinci100")
+	require.Equal(t, r.Nodes(ids...), r.Nodes(r.Prepare(claim)...))
+	r.Unprepare(claim)
+	require.Equal(t, []sim.Partition{byHand}, r.Carved())
+}
+
+func TestReplayedVNPUs(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "910b3")
+	survivor, ended := r.Claim("survivor", quarter), r.Claim("ended", half)
+	ids := r.Prepare(survivor)
+	r.Prepare(ended)
+	reboot(t, r)
+	r.Claims.Grace = 2 * time.Second
+	r.Unprepare(ended)
+	require.NoError(t, r.Replay())
+	replayed := r.Carved()
+	require.Len(t, replayed, 2)
+
+	require.Empty(t, r.Reconcile().Foreign)
+	require.Equal(t, replayed[:1], r.Carved(), "the survivor's is kept, and the other destroyed")
+	require.Equal(t, ids, r.Prepare(survivor))
+	require.False(t, warned(r, "survivor PartitionLost"))
+	r.Unprepare(survivor)
+	time.Sleep(r.Claims.Grace)
+	r.Reconcile()
+	r.RequireClean()
+}
+
+func TestUnreadableJournalIsKeptAndRebuilt(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		for kept, content := range []string{"", `{"version":1,"crc32":1,"record":{}}`, `{"version":2,"record":[]}`} {
+			claim := r.Claim("a", v.first)
+			ids := r.Prepare(claim)
+			carved := r.Carved()
+			require.NoError(t, os.WriteFile(records(t, r.JournalDir())[0], []byte(content), 0o600))
+			require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+			require.Empty(t, r.Reconcile().Foreign)
+			require.Equal(t, ids, r.Prepare(claim))
+			require.Equal(t, carved, r.Carved())
+			require.Len(t, records(t, r.JournalDir()+"-unreadable"), kept+1)
+
+			// Unprepare may come before any adoption.
+			require.NoError(t, os.RemoveAll(r.JournalDir()))
+			r.Unprepare(claim)
+			r.RequireClean()
+		}
+	})
+}
+
+func TestNewerKerfsJournalIsLeftAloneWhileItLives(t *testing.T) {
+	t.Parallel()
+	r := impatient(rig.New(t, "h100-80"))
+	claim := r.Claim("a", small)
+	r.Prepare(claim)
+	newer, err := os.Create(r.JournalDir() + "-formats.lock")
+	require.NoError(t, err)
+	require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: journal.Version + 1, Len: 1}))
+	path := records(t, r.JournalDir())[0]
+	require.NoError(t, os.WriteFile(path, []byte(`{"version":2}`), 0o600))
+
+	require.ErrorIs(t, r.Claims.AdoptFiles(r.Ctx), journal.ErrNewerAlive)
+	require.ErrorIs(t, r.Claims.Unprepare(r.Ctx, claim.UID), journal.ErrNewerAlive)
+	_, err = r.Claims.Reconcile(r.Ctx, r.Inventory.Cards[0])
+	require.ErrorIs(t, err, journal.ErrNewerAlive)
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.JSONEq(t, `{"version":2}`, string(content))
+
+	require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}))
+	require.NoError(t, newer.Close())
+	r.Unprepare(claim)
+	r.RequireClean()
+}
+
+func TestOverlappingPrepareWaitsForTheOldUnprepare(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		old := r.Claim("old", v.rival)
+		r.Prepare(old)
+		require.NoError(t, r.Trace(true))
+		done := make(chan error)
+		go func() {
+			_, err := r.Claims.Prepare(r.Ctx, r.Claim("new", v.first))
+			done <- err
+		}()
+		require.Eventually(t, func() bool {
+			calls, _ := r.Calls()
+			return len(calls) > 10
+		}, time.Minute, 10*time.Millisecond)
+		require.Empty(t, r.Carved())
+		r.Unprepare(old)
+		require.NoError(t, <-done)
+		require.Len(t, r.Carved(), 1)
+	})
+}
+
+func TestClaimThatComesBackGetsItsNewAllocation(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		claim := r.Claim("named", v.first)
+		old := r.Prepare(claim)
+		claim.Status.Allocation.Devices.Results[0].Device = v.elsewhere
+		requireServed(t, r, r.Prepare(claim))
+		require.NotEqual(t, v.chip, r.Carved()[0].Chip)
+		_, err := r.Container(old...)
+		require.Error(t, err)
+	})
+}
+
+func TestAdminAccessNeitherCarvesNorDestroys(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		admin := func(device string) *resourceapi.ResourceClaim {
+			claim := r.Claim("admin", device)
+			claim.Status.Allocation.Devices.Results[0].AdminAccess = new(true)
+			return claim
+		}
+		_, err := r.Claims.Prepare(r.Ctx, admin(v.first))
+		require.ErrorContains(t, err, "admin access never carves")
+		r.RequireClean()
+
+		whole, part, owner := admin(v.rival), admin(v.first), r.Claim("owner", v.first)
+		r.Prepare(whole)
+		ids := r.Prepare(owner)
+		carved := r.Carved()
+		require.Equal(t, r.Nodes(ids...), r.Nodes(r.Prepare(part)...))
+		require.NoError(t, os.RemoveAll(r.JournalDir()))
+		require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+		r.Reconcile()
+		r.Unprepare(whole)
+		r.Unprepare(part)
+		require.Equal(t, carved, r.Carved())
+
+		looking := r.Prepare(part)
+		r.Unprepare(owner)
+		r.Reconcile()
+		require.Empty(t, r.Carved())
+		_, err = r.Container(looking...)
+		require.Error(t, err, "it would lead to the next tenant")
+		r.Unprepare(part)
+		r.RequireClean()
+	})
+}
+
+func TestHandMadePartitionIsNeverDestroyed(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		claim := r.Claim("a", v.first)
+		r.Prepare(claim)
+		byHand, err := r.Carve(v.chip, v.byHand, 0)
+		require.NoError(t, err)
+		state := r.Reconcile()
+		require.Len(t, state.Foreign, 1)
+		require.Empty(t, state.Broken)
+		r.Unprepare(claim)
+		r.Reconcile()
+		require.Equal(t, []sim.Partition{byHand}, r.Carved())
+	})
+}
