@@ -60,33 +60,49 @@ func TestFileInPlaceOfTheDirectoryIsSetAside(t *testing.T) {
 	require.NoError(t, New(dir).Put(sample))
 }
 
-// Whatever a file holds, it is read or kept aside, and its neighbour is unharmed.
-func FuzzRead(f *testing.F) {
-	for _, seed := range []string{formatOne, `{}`, `null`, `{"phase":"prepared"}`, string(sealed(formatOne)), `{"version":2}`} {
-		f.Add([]byte(seed), true)
-		f.Add([]byte(seed), false)
+var contents = []string{formatOne, ``, `{}`, `null`, `{"phase":"prepared"}`, string(sealed(formatOne)), `{"version":2}`}
+
+func TestEachFileIsReadOrKept(t *testing.T) {
+	for _, content := range contents {
+		for _, data := range [][]byte{[]byte(content), sealed(content)} {
+			dir := filepath.Join(t.TempDir(), "journal")
+			j, neighbour := New(dir), sample
+			neighbour.Claim.UID = "a"
+			require.NoError(t, j.Put(neighbour))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, fileName(sample)), data, 0o600))
+
+			records, err := j.All()
+			require.NoError(t, err)
+			require.Equal(t, neighbour, records[0])
+			kept, err := filepath.Glob(dir + "-unreadable/*")
+			require.NoError(t, err)
+			require.Equal(t, 2, len(records)+len(kept))
+		}
+	}
+}
+
+// Whatever is read has a known phase, and can be stored and read again.
+func FuzzDecode(f *testing.F) {
+	for _, content := range contents {
+		f.Add([]byte(content), true)
+		f.Add([]byte(content), false)
 	}
 	f.Fuzz(func(t *testing.T, data []byte, seal bool) {
 		if seal { // or nothing would get past the checksum
 			data = sealed(string(data))
 		}
-		dir := filepath.Join(t.TempDir(), "journal")
-		j, neighbour := New(dir), sample
-		neighbour.Claim.UID = "a"
-		require.NoError(t, j.Put(neighbour))
-		require.NoError(t, os.WriteFile(filepath.Join(dir, fileName(sample)), data, 0o600))
-
-		records, err := j.All()
-		require.NoError(t, err)
-		require.Equal(t, neighbour, records[0])
-		kept, err := filepath.Glob(dir + "-unreadable/*")
-		require.NoError(t, err)
-		require.Equal(t, 2, len(records)+len(kept))
-		for _, record := range records {
-			require.NoError(t, j.Put(record))
-			_, ok, err := j.Reload(record)
-			require.NoError(t, err)
-			require.True(t, ok)
+		record, err := decode(data)
+		if err != nil {
+			return
 		}
+		require.Contains(t, []Phase{Preparing, Prepared, Releasing}, record.Phase)
+		stored, err := encode(record)
+		require.NoError(t, err)
+		again, err := decode(stored)
+		require.NoError(t, err)
+		require.Equal(t, fileName(record), fileName(again))
+		restored, err := encode(again)
+		require.NoError(t, err)
+		require.Equal(t, stored, restored)
 	})
 }
