@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -58,6 +59,29 @@ vNPUs 0, cores 20, CPUs 6, groups ffffffff
 		calls, err := node.Calls()
 		require.NoError(t, err)
 		require.Contains(t, calls, sim.Call{Chip: "npu-2", Name: "dcmi_create_vdevice"})
+	})
+
+	t.Run("absent chips and an unloaded driver", func(t *testing.T) {
+		node := newNode(t, "910b3:2:first=2")
+		require.NoError(t, node.SetUnplugged("npu-2", true))
+		got, err := run(node)
+		require.NoError(t, err, got)
+		require.Contains(t, got, "physical 3, health 0\n")
+
+		require.NoError(t, node.SetLost("npu-3", true))
+		got, err = run(node)
+		require.NoError(t, err, got)
+		require.Contains(t, got, fmt.Sprintf("all %d\n", int(ascend.ErrNoDevice)))
+
+		require.NoError(t, node.UnloadDriver("ascend"))
+		got, err = run(node)
+		require.NoError(t, err, got)
+		require.Contains(t, got, "all -8012\n", "dcmi_init has failed")
+
+		require.NoError(t, node.LoadDriver("ascend", ""))
+		got, err = run(node)
+		require.NoError(t, err, got)
+		require.Contains(t, got, "physical 3, health 0\n")
 	})
 
 	t.Run("overlapping calls end the process", func(t *testing.T) {

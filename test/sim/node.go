@@ -29,6 +29,8 @@ const bootIDPath = "proc/sys/kernel/random/boot_id"
 type Node struct {
 	machine *core.Machine
 	chips   []core.Chip
+	// chipsOf has the same chips by vendor.
+	chipsOf map[string][]core.Chip
 }
 
 // New makes a node in dir with the libraries that BuildLibraries left in
@@ -70,13 +72,14 @@ func Open(dir string) (*Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the simulated node in %s: %w", dir, err)
 	}
-	node := &Node{machine: machine}
+	node := &Node{machine: machine, chipsOf: map[string][]core.Chip{}}
 	for _, v := range vendors {
 		chips, err := v.chips(machine)
 		if err != nil {
 			return nil, fmt.Errorf("open the simulated node in %s: %w", dir, err)
 		}
 		node.chips = append(node.chips, chips...)
+		node.chipsOf[v.name] = chips
 	}
 	return node, nil
 }
@@ -96,7 +99,8 @@ func (n *Node) Env() []string {
 }
 
 // Reboot resets every chip and changes the boot id. Ending the node's
-// processes is up to the caller. Faults, latency and the call log stay.
+// processes is up to the caller. Faults, latency and the call log stay, and so
+// does the absence of whatever was unplugged, unloaded or hidden.
 func (n *Node) Reboot() error {
 	for _, chip := range n.chips {
 		if err := n.Reset(chip.Name()); err != nil {

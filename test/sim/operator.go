@@ -1,7 +1,10 @@
 package sim
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kerf-dra/kerf/test/sim/ascend"
 	"github.com/kerf-dra/kerf/test/sim/core"
@@ -38,7 +41,7 @@ func (n *Node) Partitions() ([]Partition, error) {
 // that without a reset. On an NPU the profile is a template, and a start of -1
 // leaves the function group to the hardware.
 func (n *Node) Carve(chip, profile string, start int) (partition Partition, err error) {
-	err = operate(n, chip, func(c core.Chip) error {
+	err = command(n, chip, func(c core.Chip) error {
 		partition, err = c.Carve(profile, start)
 		return err
 	})
@@ -47,7 +50,7 @@ func (n *Node) Carve(chip, profile string, start int) (partition Partition, err 
 
 // Destroy removes a partition by hand.
 func (n *Node) Destroy(chip string, id int) error {
-	return operate(n, chip, func(c core.Chip) error { return c.Destroy(id) })
+	return command(n, chip, func(c core.Chip) error { return c.Destroy(id) })
 }
 
 // SetBusy starts or ends a process on a partition. A busy partition cannot be
@@ -56,10 +59,19 @@ func (n *Node) SetBusy(chip string, id int, busy bool) error {
 	return operate(n, chip, func(c core.Chip) error { return c.SetBusy(id, busy) })
 }
 
-// Reset does to one chip what a reboot does: its partitions and processes go.
-// An Ampere GPU takes up its pending MIG mode, and a later one switches MIG off.
+// Reset does to one chip what a reboot does: its partitions, processes and
+// alarms go, and it is no longer lost. An Ampere GPU takes up its pending MIG
+// mode, and a later one switches MIG off.
 func (n *Node) Reset(chip string) error {
-	return operate(n, chip, core.Chip.Reset)
+	return operate(n, chip, func(c core.Chip) error {
+		if err := c.Reset(); err != nil {
+			return err
+		}
+		if presence, err := n.machine.Presence(chip); err != nil || presence != core.Lost {
+			return err
+		}
+		return n.machine.SetPresence(chip, core.Present)
+	})
 }
 
 // MIGMode returns a GPU's mode, and the one it has been asked to take up.
@@ -77,7 +89,7 @@ func (n *Node) MIGMode(chip string) (current, pending bool, err error) {
 // SetMIGMode switches a GPU's mode by hand. On Ampere, or while the GPU is
 // held, it succeeds and leaves the mode pending.
 func (n *Node) SetMIGMode(chip string, on bool) error {
-	return operate(n, chip, func(gpu *nvidia.GPU) error {
+	return command(n, chip, func(gpu *nvidia.GPU) error {
 		_, err := gpu.SetMIGMode(on)
 		return err
 	})
@@ -99,23 +111,34 @@ func (n *Node) Templates(chip string) ([]string, error) {
 	return npu.Templates(), nil
 }
 
-// SetHealth sets what dcmi_get_device_health reports for an NPU.
-func (n *Node) SetHealth(chip string, health uint32) error {
-	return operate(n, chip, func(npu *ascend.NPU) error { return npu.SetHealth(health) })
-}
-
 // Replay does what Huawei's boot script does some time after a reboot: it
 // recreates every vNPU that was never destroyed, with its old id, unless it no
-// longer fits.
+// longer fits or its chip is away.
 func (n *Node) Replay() error {
 	for _, chip := range n.chips {
 		if npu, ok := chip.(*ascend.NPU); ok {
-			if err := operate(n, npu.Name(), (*ascend.NPU).Replay); err != nil {
+			err := command(n, npu.Name(), (*ascend.NPU).Replay)
+			if err != nil && !errors.Is(err, core.ErrLost) {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// command is operate for what goes through the vendor's driver, which must be
+// loaded and able to reach the chip.
+func command[C core.Chip](n *Node, name string, do func(C) error) error {
+	return operate(n, name, func(chip C) error {
+		for vendor, chips := range n.chipsOf {
+			if slices.Contains(chips, core.Chip(chip)) {
+				if err := cmp.Or(n.machine.Module(vendor).RequireLoaded(), n.machine.Reach(name)); err != nil {
+					return err
+				}
+			}
+		}
+		return do(chip)
+	})
 }
 
 // operate runs do when it is the operator's turn on the chip.

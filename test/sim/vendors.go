@@ -26,24 +26,35 @@ type vendor struct {
 	installed string
 	// install puts its chips and its driver, library included, on a new node.
 	install func(m *core.Machine, groups []core.Group, library []byte) error
+	// deviceNodes are patterns for its files in dev.
+	deviceNodes []string
+	// unload removes the files of its kernel driver, and load lays them out again.
+	unload func(m *core.Machine) error
+	load   func(m *core.Machine, version string) error
 	// chips opens those that a node has, which may be none.
 	chips func(m *core.Machine) ([]core.Chip, error)
 }
 
 var vendors = []vendor{{
-	name:      "nvidia",
-	library:   nvidia.Library,
-	source:    "github.com/kerf-dra/kerf/test/sim/libnvml",
-	installed: filepath.Join(core.LibraryDir(), nvidia.Library),
-	install:   nvidia.Install,
-	chips:     nvidia.Chips,
+	name:        nvidia.Vendor,
+	library:     nvidia.Library,
+	source:      "github.com/kerf-dra/kerf/test/sim/libnvml",
+	installed:   filepath.Join(core.LibraryDir(), nvidia.Library),
+	install:     nvidia.Install,
+	deviceNodes: nvidia.DeviceNodes,
+	unload:      nvidia.Unload,
+	load:        nvidia.Load,
+	chips:       nvidia.Chips,
 }, {
-	name:      "ascend",
-	library:   ascend.Library,
-	source:    "github.com/kerf-dra/kerf/test/sim/libdcmi",
-	installed: ascend.LibraryPath,
-	install:   ascend.Install,
-	chips:     ascend.Chips,
+	name:        ascend.Vendor,
+	library:     ascend.Library,
+	source:      "github.com/kerf-dra/kerf/test/sim/libdcmi",
+	installed:   ascend.LibraryPath,
+	install:     ascend.Install,
+	deviceNodes: ascend.DeviceNodes,
+	unload:      ascend.Unload,
+	load:        ascend.Load,
+	chips:       ascend.Chips,
 }}
 
 // BuildLibraries compiles the simulated libraries into dir. It needs Go, a C

@@ -43,10 +43,9 @@ func layOut(tree *core.Tree, inv inventory, library []byte) (err error) {
 		}
 	}
 	layOutUserSpace(tree, inv.Host.DriverVersion(), library)
-	layOutKernel(tree)
+	layOutKernel(tree, inv.Boards)
 	var hccn strings.Builder
 	for i, b := range inv.Boards {
-		tree.OwnedCharDevice(fmt.Sprintf("dev/davinci%d", b.Physical), chipMajor, b.Physical, access)
 		if i == 0 || b.PCI != inv.Boards[i-1].PCI {
 			tree.PCI(b.PCI)
 		}
@@ -70,7 +69,7 @@ func layOutUserSpace(tree *core.Tree, version string, library []byte) {
 	tree.File("etc/hccl_rootinfo.json", "{}\n")
 }
 
-func layOutKernel(tree *core.Tree) {
+func layOutKernel(tree *core.Tree, boards []Board) {
 	tree.CharMajor(chipMajor, "devdrv-cdev")
 	tree.CharMajor(vnpuMajor, "vdevdrv-cdev")
 	shared := func(name string, major int) {
@@ -80,6 +79,9 @@ func layOutKernel(tree *core.Tree) {
 	shared("davinci_manager", managerMajor)
 	shared("devmm_svm", svmMajor)
 	shared("hisi_hdc", hdcMajor)
+	for _, b := range boards {
+		tree.OwnedCharDevice(fmt.Sprintf("dev/davinci%d", b.Physical), chipMajor, b.Physical, access)
+	}
 }
 
 func vnpuNode(id uint32) string { return fmt.Sprintf("dev/vdavinci%d", id) }

@@ -88,10 +88,16 @@ func (n *NPU) SetHealth(health uint32) error {
 	})
 }
 
-// Reset ends the chip's vNPUs and processes. What Replay needs stays.
+// InUse implements core.Chip.
+func (n *NPU) InUse() (bool, error) {
+	s, err := n.store.Load()
+	return s.Held || slices.ContainsFunc(s.VNPUs, func(v VNPU) bool { return v.Busy }), err
+}
+
+// Reset ends the chip's vNPUs, processes and alarms. What Replay needs stays.
 func (n *NPU) Reset() error {
 	return n.update(func(s *state) error {
-		s.VNPUs, s.Held = nil, false
+		*s = state{Remembered: s.Remembered}
 		return nil
 	})
 }

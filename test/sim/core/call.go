@@ -69,6 +69,9 @@ func (m *Machine) Do(call Call, access Access, body func() error) error {
 func (m *Machine) run(call Call, access Access, latency Latency, body func() error) error {
 	timed := func() error {
 		time.Sleep(latency.of(call))
+		if err := m.Reach(call.Chip); err != nil {
+			return err
+		}
 		return body()
 	}
 	inTurn := timed

@@ -13,11 +13,15 @@ import (
 // A chip's lock has the chip's name. The kernel frees the locks of a process
 // that dies.
 func (m *Machine) Exclusive(name string, do func() error) error {
-	file, err := os.OpenFile(filepath.Join(m.root, StateDir, name+".lock"), os.O_RDONLY|os.O_CREATE, 0o644)
+	file, err := m.openLock(name)
 	if err != nil {
 		return err
 	}
 	return errors.Join(withFileLock(file, unix.LOCK_EX, do), file.Close())
+}
+
+func (m *Machine) openLock(name string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(m.root, StateDir, name+".lock"), os.O_RDONLY|os.O_CREATE, 0o644)
 }
 
 // withFileLock unlocks explicitly: closing would not do while a child that has

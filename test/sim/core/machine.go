@@ -32,6 +32,10 @@ type control struct {
 	Faults  []armedFault
 	// Clearings counts the times faults were cleared; hung calls watch it.
 	Clearings int
+	// Presence is by chip name.
+	Presence map[string]Presence
+	// Unloaded names the vendors whose kernel driver is not loaded.
+	Unloaded []string
 }
 
 // Latency says how long calls take. Calls that change one chip always take

@@ -1,12 +1,14 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -93,6 +95,31 @@ func (t *Tree) OwnedCharDevice(name string, major, minor int, owner Ownership) {
 
 // Remove removes a file, if it exists.
 func (t *Tree) Remove(name string) { t.create(name, os.RemoveAll) }
+
+// RemoveMatches removes all that matches the patterns.
+func (t *Tree) RemoveMatches(patterns ...string) {
+	for _, pattern := range patterns {
+		names, err := fs.Glob(os.DirFS(t.root), pattern)
+		t.err = cmp.Or(t.err, err)
+		for _, name := range names {
+			t.Remove(name)
+		}
+	}
+}
+
+// RemoveCharMajors undoes CharMajor.
+func (t *Tree) RemoveCharMajors(majors ...int) {
+	t.create("proc/devices", func(path string) error {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		kept := slices.DeleteFunc(slices.Collect(strings.Lines(string(content))), func(line string) bool {
+			return slices.ContainsFunc(majors, func(major int) bool { return strings.HasPrefix(line, fmt.Sprintf("%3d ", major)) })
+		})
+		return os.WriteFile(path, []byte(strings.Join(kept, "")), 0o644)
+	})
+}
 
 // CharMajor lists a driver among the character devices in proc/devices.
 func (t *Tree) CharMajor(major int, driver string) {

@@ -21,6 +21,8 @@ const initCall = "dcmi_init"
 type node struct {
 	machine *core.Machine
 	*ascend.System
+	// client is set by dcmi_init. DCMI has no call that detaches.
+	client *core.Client
 }
 
 var attach = sync.OnceValues(func() (n node, err error) {
@@ -35,12 +37,25 @@ var attach = sync.OnceValues(func() (n node, err error) {
 	return n, err
 })
 
-var initialized, inCall atomic.Bool
+var (
+	// session is the node as dcmi_init found it.
+	session atomic.Pointer[node]
+	inCall  atomic.Bool
+)
 
 //export dcmi_init
 func dcmi_init() C.int {
-	return onNode(initCall, func(node) error {
-		initialized.Store(true)
+	return onNode(initCall, func(n node) (err error) {
+		if n.client != nil {
+			return nil
+		}
+		if n.System, err = n.Probe(n.machine); err != nil {
+			return err
+		}
+		if n.client, err = n.machine.Module(ascend.Vendor).Attach(); err != nil {
+			return err
+		}
+		session.Store(&n)
 		return nil
 	})
 }
@@ -52,7 +67,10 @@ func enter(name string, call func(node) error) C.int {
 		panic("simulated DCMI: " + name + " overlaps another call, but the library is not thread-safe")
 	}
 	defer inCall.Store(false)
-	if name != initCall && !initialized.Load() {
+	if n := session.Load(); n != nil {
+		return returnCode(call(*n))
+	}
+	if name != initCall {
 		return C.int(ascend.ErrNotReady)
 	}
 	n, err := attach()
@@ -99,6 +117,10 @@ func returnCode(err error) C.int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, core.ErrLost):
+		return C.int(ascend.ErrNoDevice)
+	case errors.Is(err, core.ErrUnloaded):
+		return C.int(ascend.ErrInternal)
 	case errors.As(err, &refusal):
 		return C.int(refusal)
 	case !errors.As(err, &injected):

@@ -93,6 +93,26 @@ typedef struct {
 	placement_t placement;
 } compute_info_t;
 
+typedef struct {
+	handle_t device;
+	unsigned long long eventType, data;
+	unsigned int gpuInstanceId, computeInstanceId;
+} event_t;
+
+typedef struct {
+	unsigned int id, scope;
+	long long timestamp, latency;
+	unsigned int valueType;
+	int code;
+	// In NVML these two are a union of numbers.
+	unsigned int value, rest;
+} field_t;
+
+// Go callers keep handles in pointers, which their runtime inspects, so these
+// must be real addresses outside any Go heap.
+handle_t new_handle(void);
+void free_handle(handle_t handle);
+
 // sim_library_path returns the path by which this library was loaded, or NULL.
 const char *sim_library_path(void);
 

@@ -45,7 +45,7 @@ func nvmlDeviceGetUUID(h C.handle_t, out *C.char, size C.uint) C.int {
 func nvmlDeviceGetIndex(h C.handle_t, out *C.uint) C.int {
 	return query("nvmlDeviceGetIndex", h, anyDevice, func(t target) error {
 		if t.kind == gpuKind {
-			return put(out, C.uint(t.gpu.Index))
+			return put(out, C.uint(t.node.IndexOf(t.gpu)))
 		}
 		return put(out, C.uint(t.ci.Slot))
 	})

@@ -1,6 +1,5 @@
 package main
 
-// #include <stdlib.h>
 // #include "abi.h"
 import "C"
 
@@ -43,9 +42,7 @@ func (r ref) handle() C.handle_t {
 	defer handles.Unlock()
 	h, ok := handles.byRef[r]
 	if !ok {
-		// Go callers keep handles in pointers, which their runtime inspects, so
-		// these must be real addresses outside any Go heap.
-		h = C.handle_t(uintptr(C.malloc(1)))
+		h = C.new_handle()
 		handles.byRef[r], handles.refs[h] = h, r
 	}
 	return h
@@ -61,6 +58,7 @@ func instanceHandle(gpu *nvidia.GPU, gi int) C.handle_t {
 
 // target is a ref with the present state of the instances that it names.
 type target struct {
+	node node
 	kind kind
 	gpu  *nvidia.GPU
 	gi   nvidia.Instance
@@ -105,11 +103,12 @@ func onHandle(name string, h C.handle_t, accepted kind, access core.Access, body
 	if !known {
 		return onNode(name, func(node) error { return nvidia.ErrInvalidArgument })
 	}
-	return serve(name, r.gpu, access, func(node) error {
+	return serve(name, r.gpu, access, func(n node) error {
 		t, err := r.resolve(accepted)
 		if err != nil {
 			return err
 		}
+		t.node = n
 		return body(t)
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 
 	"github.com/kerf-dra/kerf/test/sim/core"
 	"github.com/kerf-dra/kerf/test/sim/nvidia"
@@ -42,18 +41,51 @@ func locate() (n node, err error) {
 	return n, err
 }
 
-// sessions counts the calls of nvmlInit that nvmlShutdown has not yet matched.
-var sessions atomic.Int64
+// sessions is the library's attachment to the kernel driver.
+var sessions struct {
+	sync.Mutex
+	// open counts the calls of nvmlInit that nvmlShutdown has not yet matched.
+	open int
+	// The first of them sets these.
+	client *core.Client
+	probed node
+}
+
+func openSession(n node) error {
+	sessions.Lock()
+	defer sessions.Unlock()
+	if sessions.open == 0 {
+		client, err := n.machine.Module(nvidia.Vendor).Attach()
+		if err != nil {
+			return err
+		}
+		if n.System, err = n.Probe(n.machine); err != nil {
+			return errors.Join(err, client.Detach())
+		}
+		sessions.client, sessions.probed = client, n
+	}
+	sessions.open++
+	return nil
+}
+
+func closeSession(node) error {
+	sessions.Lock()
+	defer sessions.Unlock()
+	if sessions.open == 0 {
+		return nvidia.ErrUninitialized
+	}
+	if sessions.open--; sessions.open > 0 {
+		return nil
+	}
+	return sessions.client.Detach()
+}
 
 func initialize(name string) C.int {
 	n, err := attach()
 	if err != nil {
 		return returnCode(err)
 	}
-	return returnCode(n.machine.Do(core.Call{Name: name}, core.Reads, func() error {
-		sessions.Add(1)
-		return nil
-	}))
+	return returnCode(n.machine.Do(core.Call{Name: name}, core.Reads, func() error { return openSession(n) }))
 }
 
 //export nvmlInit_v2
@@ -63,16 +95,7 @@ func nvmlInit_v2() C.int { return initialize("nvmlInit_v2") }
 func nvmlInitWithFlags(_ C.uint) C.int { return initialize("nvmlInitWithFlags") }
 
 //export nvmlShutdown
-func nvmlShutdown() C.int {
-	return onNode("nvmlShutdown", func(node) error {
-		for open := sessions.Load(); open > 0; open = sessions.Load() {
-			if sessions.CompareAndSwap(open, open-1) {
-				return nil
-			}
-		}
-		return nvidia.ErrUninitialized
-	})
-}
+func nvmlShutdown() C.int { return onNode("nvmlShutdown", closeSession) }
 
 //export simUnsupported
 func simUnsupported(name *C.char) C.int {
@@ -81,10 +104,12 @@ func simUnsupported(name *C.char) C.int {
 
 // session returns the node, if the library is initialised.
 func session() (node, error) {
-	if sessions.Load() == 0 {
+	sessions.Lock()
+	defer sessions.Unlock()
+	if sessions.open == 0 {
 		return node{}, nvidia.ErrUninitialized
 	}
-	return attach()
+	return sessions.probed, nil
 }
 
 // serve runs the body of a call about a GPU, or about none if gpu is nil.
@@ -112,6 +137,10 @@ func returnCode(err error) C.int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, core.ErrLost):
+		return C.int(nvidia.ErrGPUIsLost)
+	case errors.Is(err, core.ErrUnloaded):
+		return C.int(nvidia.ErrDriverNotLoaded)
 	case errors.As(err, &refusal):
 		return C.int(refusal)
 	case !errors.As(err, &injected):

@@ -47,8 +47,8 @@ func nvmlDeviceGetCount_v2(out *C.uint) C.int {
 
 //export nvmlDeviceGetHandleByIndex_v2
 func nvmlDeviceGetHandleByIndex_v2(index C.uint, out *C.handle_t) C.int {
-	return lookUp("nvmlDeviceGetHandleByIndex_v2", out, nvidia.ErrInvalidArgument, func(gpu *nvidia.GPU) (ref, error) {
-		return gpuIf(gpu, gpu.Index == int(index)), nil
+	return lookUp("nvmlDeviceGetHandleByIndex_v2", out, nvidia.ErrInvalidArgument, func(n node, gpu *nvidia.GPU) (ref, error) {
+		return gpuIf(gpu, n.IndexOf(gpu) == int(index)), nil
 	})
 }
 
@@ -59,7 +59,7 @@ func nvmlDeviceGetHandleByPciBusId_v2(address *C.char, out *C.handle_t) C.int {
 		return onNode("nvmlDeviceGetHandleByPciBusId_v2", func(node) error { return nvidia.ErrInvalidArgument })
 	}
 	wanted := fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, device, function)
-	return lookUp("nvmlDeviceGetHandleByPciBusId_v2", out, nvidia.ErrNotFound, func(gpu *nvidia.GPU) (ref, error) {
+	return lookUp("nvmlDeviceGetHandleByPciBusId_v2", out, nvidia.ErrNotFound, func(_ node, gpu *nvidia.GPU) (ref, error) {
 		return gpuIf(gpu, gpu.PCI.Address() == wanted), nil
 	})
 }
@@ -67,7 +67,7 @@ func nvmlDeviceGetHandleByPciBusId_v2(address *C.char, out *C.handle_t) C.int {
 //export nvmlDeviceGetHandleByUUID
 func nvmlDeviceGetHandleByUUID(uuid *C.char, out *C.handle_t) C.int {
 	wanted := C.GoString(uuid)
-	return lookUp("nvmlDeviceGetHandleByUUID", out, nvidia.ErrNotFound, func(gpu *nvidia.GPU) (ref, error) {
+	return lookUp("nvmlDeviceGetHandleByUUID", out, nvidia.ErrNotFound, func(_ node, gpu *nvidia.GPU) (ref, error) {
 		devices, err := gpu.MIGDevices()
 		for _, d := range devices {
 			if gpu.MIGUUID(d) == wanted {
@@ -81,13 +81,13 @@ func nvmlDeviceGetHandleByUUID(uuid *C.char, out *C.handle_t) C.int {
 // lookUp serves a call that searches the GPUs for a device; search returns the
 // zero ref for a GPU that lacks it. The call counts as one about the GPU found,
 // so that the faults of that GPU reach it.
-func lookUp(name string, out *C.handle_t, missing nvidia.Error, search func(*nvidia.GPU) (ref, error)) C.int {
+func lookUp(name string, out *C.handle_t, missing nvidia.Error, search func(node, *nvidia.GPU) (ref, error)) C.int {
 	n, err := session()
 	if err != nil {
 		return returnCode(err)
 	}
 	for _, gpu := range n.GPUs {
-		found, err := search(gpu)
+		found, err := search(n, gpu)
 		if err != nil {
 			return returnCode(err)
 		}

@@ -1,7 +1,9 @@
 package nvidia
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -81,7 +83,8 @@ func (g *GPU) pruneCapabilities(instances []Instance) error {
 	live := g.capabilities(instances)
 	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
 		entries, err := os.ReadDir(filepath.Join(top, queue[0]))
-		if err != nil {
+		// There is no directory while the driver is unloaded.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		for _, entry := range entries {

@@ -17,6 +17,7 @@ const (
 	ErrTimeout               Error = 10
 	ErrGPUIsLost             Error = 15
 	ErrResetRequired         Error = 16
+	ErrLibraryMismatch       Error = 18
 	ErrInUse                 Error = 19
 	ErrInsufficientResources Error = 23
 	ErrVersionMismatch       Error = 25
@@ -34,6 +35,7 @@ var errorStrings = map[Error]string{
 	ErrTimeout:               "Timeout",
 	ErrGPUIsLost:             "GPU is lost",
 	ErrResetRequired:         "GPU requires reset",
+	ErrLibraryMismatch:       "Driver/library version mismatch",
 	ErrInUse:                 "In use by another client",
 	ErrInsufficientResources: "Insufficient Resources",
 	ErrVersionMismatch:       "Argument version mismatch",

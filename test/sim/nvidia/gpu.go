@@ -2,6 +2,8 @@ package nvidia
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/kerf-dra/kerf/test/sim/core"
 )
@@ -21,6 +23,13 @@ type state struct {
 	// Held is set while a client keeps the mode from switching.
 	Held      bool
 	Instances []Instance
+
+	// Started is the time of the last reset.
+	Started time.Time
+	// XIDs are the latest since then. Raised counts all there have ever been.
+	XIDs     []uint64
+	Raised   int
+	Recovery Recovery
 }
 
 var (
@@ -74,11 +83,17 @@ func (g *GPU) SetHeld(held bool) error {
 	})
 }
 
+// InUse implements core.Chip.
+func (g *GPU) InUse() (bool, error) {
+	s, err := g.store.Load()
+	return s.Held || slices.ContainsFunc(s.Instances, func(gi Instance) bool { return gi.Busy }), err
+}
+
 // Reset implements core.Chip.
 func (g *GPU) Reset() error {
 	return g.update(func(s *state) error {
 		on := s.PendingMIG && g.Model.switchNeedsReset()
-		*s = state{MIG: on, PendingMIG: on}
+		*s = state{MIG: on, PendingMIG: on, Started: time.Now(), Raised: s.Raised}
 		return nil
 	})
 }

@@ -10,6 +10,8 @@ import (
 // Library is the name by which programs load NVML.
 const Library = "libnvidia-ml.so.1"
 
+const firmwareDir = "lib/firmware/nvidia"
+
 // The first major is fixed; the kernel picks the others when the modules load.
 const (
 	gpuMajor  = 195
@@ -29,15 +31,9 @@ func (b *Board) deviceNode() string { return fmt.Sprintf("dev/nvidia%d", b.Minor
 // layOut adds what an installed and loaded driver shows on a host.
 func layOut(tree *core.Tree, inv inventory, library []byte) error {
 	layOutUserSpace(tree, inv.Driver.Version, library)
-	layOutKernel(tree, inv.Driver)
-	tree.File("proc/driver/nvidia-caps/mig-minors", migMinors(inv.Boards))
+	layOutKernel(tree, inv)
 	for _, b := range inv.Boards {
-		tree.CharDevice(b.deviceNode(), gpuMajor, b.Minor)
 		tree.PCI(b.PCI)
-		tree.Dir(b.migDir())
-		tree.File(path.Join("proc/driver/nvidia/gpus", b.PCI.Address(), "information"),
-			fmt.Sprintf("Model: \t\t %s\nGPU UUID: \t %s\nBus Location: \t %s\nDevice Minor: \t %d\n",
-				b.Model.Product, b.UUID, b.PCI.Address(), b.Minor))
 	}
 	return tree.Err()
 }
@@ -50,10 +46,11 @@ func layOutUserSpace(tree *core.Tree, version string, library []byte) {
 	install("libnvidia-ml.so", library)
 	install("libcuda.so", []byte(placeholder))
 	tree.Executable("usr/bin/nvidia-smi", []byte(nvidiaSMI))
-	tree.File(path.Join("lib/firmware/nvidia", version, "gsp_ga10x.bin"), placeholder)
+	tree.File(path.Join(firmwareDir, version, "gsp_ga10x.bin"), placeholder)
 }
 
-func layOutKernel(tree *core.Tree, driver Driver) {
+func layOutKernel(tree *core.Tree, inv inventory) {
+	driver := inv.Driver
 	if driver.before(550) {
 		tree.CharMajor(gpuMajor, "nvidia-frontend")
 	} else {
@@ -76,4 +73,13 @@ func layOutKernel(tree *core.Tree, driver Driver) {
 	tree.File(capabilitiesDir+"/mig/monitor", capabilityFile(2, 0o444))
 	tree.File("proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX Open Kernel Module  "+driver.Version+"  Release Build\n")
 	tree.File("sys/module/nvidia/version", driver.Version+"\n")
+
+	tree.File("proc/driver/nvidia-caps/mig-minors", migMinors(inv.Boards))
+	for _, b := range inv.Boards {
+		tree.CharDevice(b.deviceNode(), gpuMajor, b.Minor)
+		tree.Dir(b.migDir())
+		tree.File(path.Join("proc/driver/nvidia/gpus", b.PCI.Address(), "information"),
+			fmt.Sprintf("Model: \t\t %s\nGPU UUID: \t %s\nBus Location: \t %s\nDevice Minor: \t %d\n",
+				b.Model.Product, b.UUID, b.PCI.Address(), b.Minor))
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/kerf-dra/kerf/test/sim/core"
 )
@@ -23,9 +24,11 @@ type System struct {
 	Driver Driver
 	// GPUs are in the order of their device minors.
 	GPUs []*GPU
+
+	inventory *core.Store[inventory]
 }
 
-// inventory is what never changes on a node.
+// inventory is what is installed on a node.
 type inventory struct {
 	Driver Driver
 	Boards []Board
@@ -57,7 +60,7 @@ func Install(m *core.Machine, groups []core.Group, library []byte) error {
 		}
 		for range group.Count {
 			board := Board{Model: model, Minor: len(boards)}
-			if err := core.CreateStore(m.Root(), board.Name(), state{MIG: migOn, PendingMIG: migOn}); err != nil {
+			if err := core.CreateStore(m.Root(), board.Name(), state{MIG: migOn, PendingMIG: migOn, Started: time.Now().Add(-initialUptime)}); err != nil {
 				return err
 			}
 			boards = append(boards, board)
@@ -124,7 +127,7 @@ func Open(m *core.Machine) (*System, error) {
 	if err != nil {
 		return nil, err
 	}
-	system := &System{Driver: inv.Driver}
+	system := &System{Driver: inv.Driver, inventory: store}
 	for _, board := range inv.Boards {
 		gpu := &GPU{Board: board, driver: inv.Driver, machine: m}
 		if gpu.store, err = core.OpenStore[state](m.Root(), board.Name()); err != nil {

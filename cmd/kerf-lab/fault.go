@@ -1,0 +1,208 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+var (
+	recoveries = map[string]sim.Recovery{
+		"none": sim.RecoveryNone, "reset": sim.RecoveryReset, "reboot": sim.RecoveryReboot,
+		"drain-p2p": sim.RecoveryDrainP2P, "drain-and-reset": sim.RecoveryDrainAndReset,
+	}
+	healthGrades = map[string]uint32{"ok": 0, "minor": 1, "major": 2, "critical": 3}
+	hideable     = map[string]func(*sim.Node, string) error{
+		"library": (*sim.Node).HideLibrary, "device-nodes": (*sim.Node).HideDeviceNodes,
+	}
+)
+
+// faults makes the subcommands that act on the hardware of the lab in dir.
+type faults struct{ dir *string }
+
+func newFaultCommand(dir *string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fault",
+		Short: "Break the simulated hardware, or work on it behind Kerf's back",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	f := faults{dir}
+	cmd.AddCommand(
+		f.xid(), f.recovery(), f.health(), f.call(), f.carve(), f.destroy(), f.load(), f.hide(),
+		f.toggle("lost CHIP", "Make a chip fall off the bus", (*sim.Node).SetLost),
+		f.toggle("unplug CHIP", "Take a chip out of the node", (*sim.Node).SetUnplugged),
+		f.toggle("hold CHIP", "Attach a client that blocks a GPU's mode switch, or the slicing of an NPU", (*sim.Node).SetHeld),
+		f.command("reset CHIP", "Reset a chip: its partitions and alarms go", cobra.ExactArgs(1),
+			func(node *sim.Node, args []string) error { return node.Reset(args[0]) }),
+		f.command("unload nvidia|ascend", "Unload a vendor's driver, unless it has a client", cobra.ExactArgs(1), unloadDriver),
+		f.command("clear", "End the faults of call, lost, unplug, hold and hide", cobra.NoArgs, clearFaults),
+	)
+	return cmd
+}
+
+func (f faults) command(use, short string, args cobra.PositionalArgs, act func(*sim.Node, []string) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(_ *cobra.Command, args []string) error {
+		l, err := lab.Open(*f.dir)
+		if err != nil {
+			return err
+		}
+		if l.Node() == nil {
+			return errors.New("this lab has no hardware")
+		}
+		return act(l.Node(), args)
+	}}
+}
+
+func (f faults) toggle(use, short string, set func(*sim.Node, string, bool) error) *cobra.Command {
+	var undo bool
+	cmd := f.command(use, short, cobra.ExactArgs(1), func(node *sim.Node, args []string) error { return set(node, args[0], !undo) })
+	cmd.Flags().BoolVar(&undo, "undo", false, "end the fault")
+	return cmd
+}
+
+func (f faults) xid() *cobra.Command {
+	var verdict string
+	cmd := f.command("xid GPU XID", "Raise an XID", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
+		xid, err := number("XID", args[1])
+		if err != nil {
+			return err
+		}
+		recovery, err := choose(recoveries, verdict)
+		if err != nil {
+			return err
+		}
+		return node.RaiseXID(args[0], uint64(xid), recovery)
+	})
+	cmd.Flags().StringVar(&verdict, "recovery", "none", "what NVML then asks for: "+choices(recoveries))
+	cmd.Example = "  kerf-lab fault xid gpu-0 79 --recovery reset"
+	return cmd
+}
+
+func (f faults) recovery() *cobra.Command {
+	return f.command("recovery GPU "+choices(recoveries), "Set NVML's verdict on a GPU", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
+		recovery, err := choose(recoveries, args[1])
+		if err != nil {
+			return err
+		}
+		return node.SetRecovery(args[0], recovery)
+	})
+}
+
+func (f faults) health() *cobra.Command {
+	return f.command("health NPU "+choices(healthGrades), "Set the health that an NPU reports", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
+		grade, err := choose(healthGrades, args[1])
+		if err != nil {
+			return err
+		}
+		return node.SetHealth(args[0], grade)
+	})
+}
+
+func (f faults) call() *cobra.Command {
+	var fault sim.Fault
+	cmd := f.command("call fail|fail-after|ignore|hang|hang-after [FUNCTION]", "Make calls into the vendors' libraries misbehave", cobra.RangeArgs(1, 2),
+		func(node *sim.Node, args []string) error {
+			fault.Effect, fault.Call = sim.Effect(args[0]), optional(args, 1)
+			return node.Inject(fault)
+		})
+	cmd.Example = "  kerf-lab fault call fail nvmlGpuInstanceCreateComputeInstance --times 1\n  kerf-lab fault call hang --chip npu-0"
+	flags := cmd.Flags()
+	flags.StringVar(&fault.Chip, "chip", "", "only calls about this chip")
+	flags.IntVar(&fault.Skip, "skip", 0, "matching calls to let through first")
+	flags.IntVar(&fault.Times, "times", 0, "how often it happens (default: until cleared)")
+	flags.IntVar(&fault.Code, "code", 0, "the return code of a failure (default: the vendor's unknown error)")
+	return cmd
+}
+
+func (f faults) carve() *cobra.Command {
+	var start int
+	var cmd *cobra.Command
+	cmd = f.command("carve CHIP PROFILE", "Make a partition by hand, and print its id", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
+		partition, err := node.Carve(args[0], args[1], start)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), partition.ID)
+		return err
+	})
+	cmd.Flags().IntVar(&start, "start", 0, "the first memory slice, or the group on a 310P")
+	cmd.Example = "  kerf-lab fault carve gpu-0 3g.40gb --start 4"
+	return cmd
+}
+
+func (f faults) destroy() *cobra.Command {
+	return f.command("destroy CHIP ID", "Destroy a partition by hand; `kerf-lab partitions` has the ids", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
+		id, err := number("id", args[1])
+		if err != nil {
+			return err
+		}
+		return node.Destroy(args[0], id)
+	})
+}
+
+func (f faults) load() *cobra.Command {
+	return f.command("load nvidia|ascend [VERSION]", "Load a vendor's driver again, or another version of NVIDIA's", cobra.RangeArgs(1, 2),
+		func(node *sim.Node, args []string) error { return node.LoadDriver(args[0], optional(args, 1)) })
+}
+
+func (f faults) hide() *cobra.Command {
+	return f.command("hide nvidia|ascend "+choices(hideable), "Take a vendor's files off the host until `clear`", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
+		hide, err := choose(hideable, args[1])
+		if err != nil {
+			return err
+		}
+		return hide(node, args[0])
+	})
+}
+
+func unloadDriver(node *sim.Node, args []string) error {
+	err := node.UnloadDriver(args[0])
+	if errors.Is(err, sim.ErrAttached) {
+		return fmt.Errorf("%w; end its clients first, Kerf with `kerf pause`", err)
+	}
+	return err
+}
+
+func clearFaults(node *sim.Node, _ []string) error {
+	errs := []error{node.ClearFaults(), node.Reveal()}
+	for _, chip := range node.Chips() {
+		errs = append(errs, node.SetLost(chip, false), node.SetHeld(chip, false))
+	}
+	return errors.Join(errs...)
+}
+
+func optional(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
+}
+
+func number(what, arg string) (int, error) {
+	n, err := strconv.Atoi(arg)
+	if err != nil || n < 0 {
+		return 0, fmt.Errorf("the %s %q is not a number from 0 up", what, arg)
+	}
+	return n, nil
+}
+
+func choose[T any](options map[string]T, name string) (T, error) {
+	option, ok := options[name]
+	if !ok {
+		return option, fmt.Errorf("%q is not one of %s", name, choices(options))
+	}
+	return option, nil
+}
+
+func choices[T any](options map[string]T) string {
+	return strings.Join(slices.Sorted(maps.Keys(options)), "|")
+}
