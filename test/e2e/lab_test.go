@@ -165,6 +165,51 @@ func TestKilledLabIsClearedAway(t *testing.T) {
 	require.NoDirExists(t, cli.dir)
 }
 
+func TestLabKillsKerfAndReboots(t *testing.T) {
+	t.Parallel()
+	cli := newLabCLI(t)
+	cli.run("driver", "kill").requireFailure(t, "no lab is up")
+	cli.run("up", "--hardware", "910b3").requireSuccess(t)
+	cli.run("driver", "start").requireFailure(t, "already running")
+	cli.run("driver", "kill").requireSuccess(t)
+	cli.run("driver", "kill").requireFailure(t, "not running")
+	cli.run("driver", "start").requireSuccess(t)
+
+	l, err := lab.Open(cli.dir)
+	require.NoError(t, err)
+	c := &cluster{l, t}
+	_, err = l.Node().Carve("npu-0", "vir05_1c_16g", -1)
+	require.NoError(t, err)
+	stale := l.Path(lab.CDIDir + "/stale.txt")
+	require.NoError(t, os.WriteFile(stale, nil, 0o644))
+
+	cli.run("reboot").requireSuccess(t)
+	require.NoFileExists(t, stale)
+	require.Len(t, c.partitions(), 1, "the host replays its vNPU")
+	require.NotEmpty(t, c.slices())
+	c.waitForWarning("Node", lab.NodeName, "Rebooted")
+
+	cli.run("reboot", "--no-replay", "--no-driver").requireSuccess(t)
+	require.Empty(t, c.partitions())
+	require.Empty(t, c.slices())
+	cli.run("driver", "kill").requireFailure(t, "not running")
+}
+
+func TestUpWaitsUntilEveryChipIsChecked(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{Hardware: "h100-80", NoDriver: true})
+	// Discovery does not make this call, and the first check does.
+	require.NoError(t, c.Node().Inject(sim.Fault{Call: "nvmlDeviceRegisterEvents", Effect: sim.Hang}))
+	started := make(chan error, 1)
+	go func() { started <- c.Start(t.Context(), lab.Driver) }()
+	c.eventually(func(t *assert.CollectT) { require.Equal(t, []string{"gpu-0 unchecked"}, c.chipsWithTaints(t)) })
+	require.Never(t, func() bool { return len(started) > 0 }, time.Second, 100*time.Millisecond)
+
+	require.NoError(t, c.Node().ClearFaults())
+	require.NoError(t, <-started)
+	require.Empty(t, c.chipsWithTaints(t))
+}
+
 func TestLabThatCannotStartSaysWhy(t *testing.T) {
 	t.Parallel()
 	cli := newLabCLI(t)

@@ -11,10 +11,6 @@ import (
 	"github.com/kerf-dra/kerf/test/lab"
 )
 
-// healthUnimplemented is logged as an error by the kubelet plugin helper when
-// the kubelet asks for device health, which Kerf does not report.
-const healthUnimplemented = "device health reporting is not supported by this driver"
-
 func TestOnlyTheNodesVendorsAreServed(t *testing.T) {
 	t.Parallel()
 	for hardware, want := range map[string][]string{
@@ -42,15 +38,11 @@ func TestOnlyTheNodesVendorsAreServed(t *testing.T) {
 			c.eventually(func(t *assert.CollectT) {
 				log, err := c.Log(lab.Driver)
 				require.NoError(t, err)
-				require.Equal(t, 2-len(want), strings.Count(log, "Not serving a vendor"), log)
+				require.Equal(t, 2-len(want), strings.Count(log, "library is not installed"), log)
 			})
 			log, err := c.Log(lab.Driver)
 			require.NoError(t, err)
-			for line := range strings.Lines(log) {
-				if !strings.Contains(line, healthUnimplemented) {
-					require.NotRegexp(t, `^[EF]\d{4} `, line)
-				}
-			}
+			require.NotRegexp(t, `(?m)^[EF]\d{4} `, log)
 
 			var published []string
 			for _, slice := range c.slices() {

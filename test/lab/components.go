@@ -23,6 +23,10 @@ const (
 	Driver            Component = "kerf"
 )
 
+// SecondDriver is another Kerf on the same node, as during a rolling update.
+// Only Start starts it.
+const SecondDriver Component = "kerf-2"
+
 // What the lab uses from Options.BinDir.
 const (
 	driverBinary      = "kerf"
@@ -64,7 +68,7 @@ func (l *Lab) spec(c Component) (spec, error) {
 		return spec{s.controllerArgs(schedulerProgram), env, l.schedulerReady}, nil
 	case Kubelet:
 		return spec{s.kubeletArgs(), env, l.kubeletReady}, nil
-	case Driver:
+	case Driver, SecondDriver:
 		ready, err := l.driverReadiness()
 		return spec{s.driverArgs(), l.driverEnv(env), ready}, err
 	default:

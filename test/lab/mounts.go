@@ -26,6 +26,8 @@ var kubeletSysctls = []struct{ path, value string }{
 	{"/proc/sys/kernel/panic_on_oops", "1"},
 	{"/proc/sys/kernel/keys/root_maxkeys", "1000000"},
 	{"/proc/sys/kernel/keys/root_maxbytes", "25000000"},
+	// Filled in by shareBootID.
+	{bootIDPath, ""},
 }
 
 func (s *state) setUpMounts() error {
@@ -101,7 +103,7 @@ func cover(dir string, keep []string) (err error) {
 
 func maskSysctls() error {
 	for _, sysctl := range kubeletSysctls {
-		file := filepath.Join(runDir, filepath.Base(sysctl.path))
+		file := maskOf(sysctl.path)
 		if err := os.WriteFile(file, []byte(sysctl.value+"\n"), 0o644); err != nil {
 			return err
 		}
@@ -111,6 +113,9 @@ func maskSysctls() error {
 	}
 	return nil
 }
+
+// maskOf returns the file that is bound over a sysctl.
+func maskOf(sysctl string) string { return filepath.Join(runDir, filepath.Base(sysctl)) }
 
 func mountTmpfs(dir string) error { return mount("tmpfs", dir, "tmpfs", 0, "mode=755") }
 

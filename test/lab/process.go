@@ -26,22 +26,43 @@ type process struct {
 // findProcess identifies the live process with the given id.
 func findProcess(pid int) (process, error) {
 	p := process{PID: pid}
-	stat, err := os.ReadFile(p.procPath("stat"))
+	fields, err := p.stat()
 	if err != nil {
 		return process{}, err
 	}
-	// The fields are counted from the end of the name, which may hold spaces.
-	const stateField, startTimeField = 0, 19
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= startTimeField || fields[stateField] == "Z" {
+	if fields[stateField] == "Z" {
 		return process{}, fmt.Errorf("process %d: %w", pid, os.ErrProcessDone)
 	}
-	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	bootID, err := os.ReadFile(bootIDPath)
 	if err != nil {
 		return process{}, err
 	}
 	p.StartTime, p.BootID = fields[startTimeField], strings.TrimSpace(string(bootID))
 	return p, nil
+}
+
+// Fields of a process's stat, counted from the end of its name, which may hold spaces.
+const stateField, parentField, startTimeField = 0, 1, 19
+
+func (p process) stat() ([]string, error) {
+	stat, err := os.ReadFile(p.procPath("stat"))
+	if err != nil {
+		return nil, err
+	}
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startTimeField {
+		return nil, fmt.Errorf("process %d: %w", p.PID, os.ErrProcessDone)
+	}
+	return fields, nil
+}
+
+// parentOf returns 0 for a process whose parent is outside the PID namespace.
+func parentOf(pid int) (int, error) {
+	fields, err := process{PID: pid}.stat()
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(fields[parentField])
 }
 
 func (p process) procPath(elem string) string {

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 const (
@@ -18,8 +21,9 @@ const (
 	kubeletAddress   = nodeIP + ":10250"
 )
 
-// pluginRegistered is what the kubelet logs for a DRA driver. The API does not show it.
-var pluginRegistered = regexp.MustCompile(`"Registered DRA plugin".* driverName="([^"]+)"`)
+// pluginRegistered is what the kubelet logs for Kerf, and not for a rival
+// under its name. The API does not show it.
+var pluginRegistered = regexp.MustCompile(`"Registered DRA plugin".* driverName="([^"]+)" endpoint="[^"]*/dra-kerf-`)
 
 func (l *Lab) etcdReady(ctx context.Context) error { return l.listening(ctx, etcdAddress) }
 
@@ -67,6 +71,10 @@ func (l *Lab) kubeletReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Until then, the status is from before a reboot.
+	if boot, err := l.bootID(); err != nil || node.Status.NodeInfo.BootID != boot {
+		return cmp.Or(err, errors.New("the node has not reported its boot"))
+	}
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == corev1.TaintNodeNotReady {
 			return fmt.Errorf("the node has the taint %s", taint.Key)
@@ -109,7 +117,7 @@ func (l *Lab) driverReadiness() (func(context.Context) error, error) {
 				return fmt.Errorf("the kubelet has not registered %s", driver)
 			}
 		}
-		return poolsComplete(list.Items)
+		return cmp.Or(poolsComplete(list.Items), allChecked(list.Items))
 	}, nil
 }
 
@@ -122,6 +130,19 @@ func driversOf(chips []string) []string {
 		drivers[i] = byKind[kind]
 	}
 	return slices.Compact(drivers)
+}
+
+// allChecked fails while Kerf withholds a device that it has not looked at yet.
+func allChecked(published []resourceapi.ResourceSlice) error {
+	unchecked := func(t resourceapi.DeviceTaint) bool { return t.Key == v1alpha1.TaintWithheld && t.Value == "unchecked" }
+	for i := range published {
+		for _, device := range published[i].Spec.Devices {
+			if slices.ContainsFunc(device.Taints, unchecked) {
+				return fmt.Errorf("it has not checked %s", device.Name)
+			}
+		}
+	}
+	return nil
 }
 
 func poolsComplete(published []resourceapi.ResourceSlice) error {

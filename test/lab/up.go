@@ -141,6 +141,9 @@ func (l *Lab) boot(ctx context.Context) error {
 	if l.state.ControlPlaneOnly {
 		return l.createBareNode(ctx)
 	}
+	if err := l.shareBootID(); err != nil {
+		return err
+	}
 	if err := l.publishImages(); err != nil {
 		return err
 	}
