@@ -31,8 +31,9 @@ type findings struct {
 type board struct {
 	mu       sync.Mutex
 	findings findings
-	unloaded time.Time
-	changed  chan struct{}
+	// absent is when a card, or the vendor's driver, was last found to be away.
+	absent  time.Time
+	changed chan struct{}
 }
 
 func newBoard() *board {
@@ -64,8 +65,8 @@ func (b *board) setPlugins(plugins []kubelet.PluginDevice) {
 func (b *board) setCondition(card string, c condition) {
 	b.update(func() {
 		b.findings.conditions[card] = c
-		if device.KindOf(c.err()) == device.Unloaded {
-			b.unloaded = time.Now()
+		if kind := device.KindOf(c.err()); kind == device.Unloaded || kind == device.Lost {
+			b.absent = time.Now()
 		}
 	})
 }
@@ -81,8 +82,8 @@ func (b *board) knows(card string) bool {
 	return ok
 }
 
-func (b *board) unloadedSince(t time.Time) bool {
+func (b *board) absenceSince(t time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.unloaded.After(t)
+	return b.absent.After(t)
 }

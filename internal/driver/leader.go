@@ -84,10 +84,11 @@ func (l *leader) every(ctx context.Context, do func()) {
 }
 
 // discover looks for cards that have come, gone or changed: at once if the
-// vendor's driver was away, since it may be another now.
+// vendor's driver was away, since it may be another now, or if a card was, since
+// a worker that started meanwhile would never find it.
 func (l *leader) discover(ctx context.Context) {
 	before := l.catalog.Snapshot()
-	if len(before.Cards) > 0 && time.Since(l.discovered) < discoveryRounds*l.Interval && !l.board.unloadedSince(l.discovered) {
+	if len(before.Cards) > 0 && time.Since(l.discovered) < discoveryRounds*l.Interval && !l.board.absenceSince(l.discovered) {
 		return
 	}
 	began := time.Now()

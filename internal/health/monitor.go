@@ -55,7 +55,8 @@ func NewMonitor(backend device.Backend, host device.Host) *Monitor {
 	return &Monitor{backend: backend, host: host}
 }
 
-// Check returns the faults of a card's chips, the most telling first.
+// Check returns the faults of a card's chips, the most telling first. Alarms
+// come with an error too: a card that cannot be asked has not been cured.
 func (m *Monitor) Check(ctx context.Context, card device.Card, config v1alpha1.Config) ([]device.Fault, error) {
 	boot, err := m.host.BootID()
 	if err != nil {
@@ -63,7 +64,7 @@ func (m *Monitor) Check(ctx context.Context, card device.Card, config v1alpha1.C
 	}
 	now, err := m.backend.Check(ctx, card.Address, config)
 	if err != nil {
-		return nil, err
+		now = device.Health{}
 	}
 	var faults []device.Fault
 	for _, chip := range card.Chips {
@@ -80,12 +81,17 @@ func (m *Monitor) Check(ctx context.Context, card device.Card, config v1alpha1.C
 			continue
 		}
 		a.Confirmed = a.Confirmed || now.Verdict == device.NeedsReset
+		// Or a card that failed young could pass its old reading, unseen, soon
+		// after a reset. Going by doubles keeps the writes rare.
+		if now.Odometer/2 > a.Odometer {
+			a.Odometer = now.Odometer
+		}
 		if _, unsaved := m.unsaved.Load(chip.Name); a != stored || unsaved {
 			m.save(ctx, a)
 		}
 		faults = append(faults, a.Fault)
 	}
-	return append(faults, now.Faults...), nil
+	return append(faults, now.Faults...), err
 }
 
 func alarmPath(host device.Host, chip string) string {
