@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kerf-dra/kerf/test/harness"
 	"github.com/kerf-dra/kerf/test/lab"
 	"github.com/kerf-dra/kerf/test/sim"
 )
@@ -24,7 +25,11 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 	c.startInitContainers(initializing...)
 	keepers := c.startResidents(append([]string{"idle-mig", "idle-vnpu"}, unclaimed...)...)
 	require.Len(t, keepers.partitions, 6)
-	for _, claim := range unclaimed {
+	for i, driver := range []string{lab.GPUDriver, lab.NPUDriver} {
+		claim := unclaimed[i]
+		// Or the scheduler would give the device to the next pod, which Kerf refuses.
+		_, err := harness.Allocate(t.Context(), c.Client(), driver, c.allocated(claim)[0].Name)
+		require.NoError(t, err)
 		c.kubectl("patch", "resourceclaim", claim, "--type=merge", "--patch", `{"metadata": {"finalizers": null}}`)
 	}
 	c.deleteClaims(unclaimed...)

@@ -108,7 +108,6 @@ func TestRecoveryFromReboots(t *testing.T) {
 		})
 		c.requireNothingLeft()
 		c.awaitChipsWithTaints()
-		require.Empty(c.t, c.warningsOfReason(c.t, "PartitionLost"))
 	}
 
 	c.run("the host replays before Kerf starts", func(t *testing.T, c *cluster) {
@@ -120,6 +119,7 @@ func TestRecoveryFromReboots(t *testing.T) {
 		r = c.reviveResidents(r)
 		require.Len(t, r.partitions, 2)
 		require.Subset(t, r.partitions, replayed)
+		require.Empty(t, c.warningsOfReason(t, "PartitionLost"))
 		release(c, r)
 	})
 
@@ -137,21 +137,20 @@ func TestRecoveryFromReboots(t *testing.T) {
 		r := c.startResidents("mig", "vnpu")
 		require.NoError(t, c.Reboot(t.Context(), lab.RebootOptions{NoReplay: true, NoDriver: true}))
 		gi, vnpu := r.partitions[0], r.partitions[1]
-		others := []sim.Partition{c.usurpID(gi, "1g.10gb", (gi.Start+1)%7), c.usurpID(vnpu, "vir10_3c_32g", -1)}
+		// A GPU instance's id goes with its place, so this one is also in the way.
+		otherGI, otherVNPU := c.usurpID(gi, "1g.10gb+me", gi.Start), c.usurpID(vnpu, "vir10_3c_32g", -1)
 		c.startComponent(lab.Driver)
-		r = c.reviveResidents(r)
-		require.Len(t, r.partitions, 4)
-		for _, pod := range r.pods {
-			for _, other := range others {
-				require.NotContains(t, c.probe(pod).DevicePaths(), other.DeviceNodes[0], pod)
-			}
-		}
+		c.awaitChipsWithTaints(gi.Chip+" occupied", vnpu.Chip+" occupied")
+		require.Subset(t, c.partitions(), []sim.Partition{otherGI, otherVNPU})
+		require.NotContains(t, c.cdiFiles(t), otherGI.DeviceNodes[len(otherGI.DeviceNodes)-1])
 
+		require.NoError(t, c.Node().Destroy(otherGI.Chip, otherGI.ID))
+		r = c.reviveResidents(r)
+		require.Len(t, r.partitions, 3)
+		require.NotContains(t, c.probe("vnpu").DevicePaths(), otherVNPU.DeviceNodes[0])
 		c.deletePods(r.pods...)
-		require.Equal(t, others, c.partitions())
-		for _, other := range others {
-			require.NoError(t, c.Node().Destroy(other.Chip, other.ID))
-		}
+		require.Equal(t, []sim.Partition{otherVNPU}, c.partitions())
+		require.NoError(t, c.Node().Destroy(otherVNPU.Chip, otherVNPU.ID))
 		c.deleteClaims(r.pods...)
 		release(c, residents{})
 	})

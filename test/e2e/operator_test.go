@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/test/lab"
+)
+
+// kerf runs a subcommand where Kerf runs.
+func (c *cluster) kerf(args ...string) string {
+	c.t.Helper()
+	var output bytes.Buffer
+	cmd := command(c.t, bin("kerf"), args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = c.Node().Env(), &output, &output
+	err := c.RunCommand(cmd)
+	require.NoError(c.t, err, output.String())
+	return output.String()
+}
+
+// fault runs `kerf-lab fault` on this lab.
+func (c *cluster) fault(args ...string) result {
+	c.t.Helper()
+	return labCLI{c.t, filepath.Dir(c.LogDir())}.run(append([]string{"fault"}, args...)...)
+}
+
+// configWithRules returns the path of a new configuration file.
+func configWithRules(t *testing.T, rules string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(path, []byte("apiVersion: kerf.dev/v1alpha1\nkind: Config\nrules:\n"+rules), 0o644))
+	return path
+}
+
+// awaitDriverLog waits until Kerf has logged something that matches.
+func (c *cluster) awaitDriverLog(pattern string) {
+	c.t.Helper()
+	c.eventually(func(t *assert.CollectT) {
+		log, err := c.Log(lab.Driver)
+		require.NoError(t, err)
+		require.Regexp(t, pattern, log)
+	})
+}
