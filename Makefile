@@ -1,6 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build programs demo test test-unit test-e2e lint clean
+.PHONY: build programs demo test test-unit test-integration test-e2e soak fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build:
@@ -18,10 +18,16 @@ demo:
 
 # One after the other, even under -j, with the tests that may be left out last.
 test: test-unit
+	@$(MAKE) --no-print-directory test-integration
 	@$(MAKE) --no-print-directory test-e2e
 
 test-unit:
-	go test -race $$(go list ./... | grep -v /test/e2e)
+	go test -race $$(go list ./... | grep -Ev '/test/(e2e|integration|layouts|soak)')
+
+# The searches are single-threaded, and ten times slower under the race detector.
+test-integration:
+	go test -race ./test/integration
+	go test ./test/layouts ./test/soak
 
 # With CI=true the tests themselves fail when they lack root.
 test-e2e:
@@ -32,6 +38,14 @@ else
 	@$(MAKE) --no-print-directory programs
 	go test -count=1 -timeout=30m ./test/e2e/...
 endif
+
+soak:
+	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
+
+FUZZTIME ?= 1m
+fuzz:
+	go test -run - -fuzz FuzzDecode -fuzztime $(FUZZTIME) ./internal/claims/journal
+	go test -run - -fuzz FuzzParameters -fuzztime $(FUZZTIME) ./internal/nvidia
 
 lint:
 	go vet ./...

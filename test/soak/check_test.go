@@ -1,0 +1,225 @@
+package soak
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+type invariant string
+
+const (
+	noOverlap invariant = "no overlap"
+	untouched invariant = "live partitions are untouched"
+	rightCDI  invariant = "CDI ids lead to the claim's own partitions"
+	noLeak    invariant = "nothing leaks"
+	progress  invariant = "what can succeed does"
+)
+
+func (i invariant) violation() string { return "violated <" + string(i) + ">" }
+
+// view is the node as the simulator and the container runtime see it.
+type view struct {
+	partitions []sim.Partition
+	// nodes has the device nodes of each CDI id.
+	nodes map[string][]string
+}
+
+// look also notes which partitions the pods that had lost theirs would get now.
+func (w *world) look() view {
+	v := view{partitions: w.Carved(), nodes: map[string][]string{}}
+	files, err := filepath.Glob(filepath.Join(w.CDIDir, "[^.]*"))
+	require.NoError(w.t, err)
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		require.NoError(w.t, err)
+		var spec cdispec.Spec
+		require.NoError(w.t, json.Unmarshal(data, &spec), file)
+		for _, d := range spec.Devices {
+			id := spec.Kind + "=" + d.Name
+			for _, node := range d.ContainerEdits.DeviceNodes {
+				v.nodes[id] = append(v.nodes[id], node.Path)
+			}
+		}
+	}
+	for c, h := range w.holdings {
+		if c.phase != running || h.serial != 0 {
+			continue
+		}
+		for _, p := range v.partitions {
+			if h.shaped(p) && v.gives(h.ids[len(h.ids)-1], p) && w.holder(p) == nil && !w.isByHand(p) {
+				h.serial = p.Serial
+			}
+		}
+	}
+	return v
+}
+
+// gives reports whether an id gives a container the whole partition and nothing else.
+func (v view) gives(id string, p sim.Partition) bool {
+	return p.ComputeUnits > 0 && slices.Equal(slices.Sorted(slices.Values(v.nodes[id])), slices.Sorted(slices.Values(p.DeviceNodes)))
+}
+
+// opens reports whether an id gives any access to a partition. All the
+// partitions of a GPU share its node.
+func (v view) opens(id string, p sim.Partition) bool {
+	return slices.ContainsFunc(p.DeviceNodes, func(node string) bool {
+		return node != chipNode(p.Chip) && slices.Contains(v.nodes[id], node)
+	})
+}
+
+func chipNode(chip string) string {
+	return strings.NewReplacer("gpu-", "/dev/nvidia", "npu-", "/dev/davinci").Replace(chip)
+}
+
+func (w *world) holder(p sim.Partition) *claim {
+	for c, h := range w.holdings {
+		if h.serial == p.Serial {
+			return c
+		}
+	}
+	return nil
+}
+
+// check holds after every step, however that ended.
+func (w *world) check() {
+	v := w.look()
+	existing := bySerial(v.partitions)
+	for serial, p := range w.byHand {
+		if existing[serial].ComputeUnits != p.ComputeUnits {
+			w.violated(untouched, "%+v was made by hand, and is now %+v", p, existing[serial])
+		}
+	}
+	for c, h := range w.holdings {
+		switch {
+		case c.phase != running:
+		case h.offer.Whole():
+			w.checkWhole(v, c, h)
+		case h.serial != 0 && existing[h.serial].ComputeUnits == 0:
+			w.violated(untouched, "%s of %s, serial %d, is now %+v", h.offer.Device, c.Name, h.serial, existing[h.serial])
+		}
+	}
+	for id := range v.nodes {
+		w.checkID(v, id)
+	}
+}
+
+func (w *world) checkWhole(v view, c *claim, h *holding) {
+	for _, p := range v.partitions {
+		if _, replayed := w.replayed[p.Serial]; !replayed && slices.Contains(h.offer.Chips, p.Chip) {
+			w.violated(noOverlap, "%s has %s whole, and on it is %+v", c.Name, h.offer.Device, p)
+		}
+	}
+	if w.Vendor.Name == "nvidia" {
+		current, next, err := w.MIGMode(h.offer.Chips[0])
+		require.NoError(w.t, err)
+		if current || next {
+			w.violated(untouched, "%s has %s whole, and MIG is on or pending", c.Name, h.offer.Device)
+		}
+	}
+}
+
+func (w *world) checkID(v view, id string) {
+	i := slices.IndexFunc(w.claims, func(c *claim) bool { return strings.Contains(id, string(c.UID)) })
+	if i < 0 {
+		w.violated(noLeak, "CDI id %s has outlived its claim", id)
+	}
+	c := w.claims[i]
+	for _, p := range v.partitions {
+		// Kerf cannot know of the operator's doings before its next look.
+		if !v.opens(id, p) || w.isByHand(p) {
+			continue
+		}
+		holder := w.holder(p)
+		if holder != c && (holder != nil || !slices.ContainsFunc(c.holdings, func(h *holding) bool { return h.shaped(p) })) {
+			w.violated(rightCDI, "%s of %s %s leads to %+v, which is not its own", id, c.phase, c.Name, p)
+		}
+	}
+}
+
+// checkUsable requires that every id that a container has gives it its device.
+func (w *world) checkUsable(v view, c *claim, h *holding) {
+	p := bySerial(v.partitions)[h.serial]
+	if h.offer.Whole() {
+		p = sim.Partition{ComputeUnits: 1}
+		for _, chip := range h.offer.Chips {
+			p.DeviceNodes = append(p.DeviceNodes, chipNode(chip))
+		}
+	}
+	for _, id := range h.ids {
+		if !v.gives(id, p) {
+			w.violated(rightCDI, "%s of %s gives %v, and its partition is %+v", id, c.Name, v.nodes[id], p)
+		}
+	}
+}
+
+// checkPrepared holds after a Prepare that succeeded.
+func (w *world) checkPrepared(c *claim, devices []kubeletplugin.Device) {
+	require.Len(w.t, devices, len(c.holdings))
+	others := w.devicesOf(func(other *claim) bool { return other != c && other.phase == running })
+	for i, h := range c.holdings {
+		require.Equal(w.t, h.offer.Device, devices[i].DeviceName)
+		require.Len(w.t, devices[i].CDIDeviceIDs, 1)
+		id := devices[i].CDIDeviceIDs[0]
+		h.ids = append(slices.DeleteFunc(h.ids, func(old string) bool { return old == id }), id)
+		if c.phase == pending && !w.scheduler.Fits(others, h.offer.Device) {
+			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h.offer.Device, others)
+		}
+		others = append(others, h.offer.Device)
+	}
+	c.phase = running
+	v := w.look()
+	for _, h := range c.holdings {
+		w.checkUsable(v, c, h)
+	}
+}
+
+// checkReleased holds after an Unprepare that succeeded.
+func (w *world) checkReleased(c *claim) {
+	existing := bySerial(w.Carved())
+	for _, h := range c.holdings {
+		if p, exists := existing[h.serial]; exists {
+			w.violated(noLeak, "%s is released, and its %+v is still there", c.Name, p)
+		}
+	}
+}
+
+// checkSwept holds after a sweep that nothing disturbed.
+func (w *world) checkSwept(card device.Card, state claims.State) {
+	v := w.look()
+	byHand := w.byHandOn(card)
+	// A Prepare that was killed at its very end leaves devices that no pod has yet.
+	var unclaimed []*holding
+	for c, h := range w.holdings {
+		switch {
+		case h.card.ID != card.ID:
+		case c.phase != running:
+			unclaimed = append(unclaimed, h)
+		case byHand == 0 || state.Broken[h.offer.Device] == nil:
+			w.checkUsable(v, c, h)
+		}
+	}
+	for _, p := range v.partitions {
+		if !card.Has(p.Chip) || w.isByHand(p) || w.holder(p) != nil {
+			continue
+		}
+		i := slices.IndexFunc(unclaimed, func(h *holding) bool { return h.shaped(p) })
+		if i < 0 || p.ComputeUnits == 0 {
+			w.violated(noLeak, "after a sweep, no one has %+v", p)
+		}
+		unclaimed = slices.Delete(unclaimed, i, i+1)
+	}
+	if len(state.Foreign) != byHand {
+		w.violated(noLeak, "%d partitions on %s were made by hand, and Kerf disowns %v", byHand, card.Name, state.Foreign)
+	}
+}

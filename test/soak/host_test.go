@@ -1,0 +1,213 @@
+package soak
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+// These operations are what the host and its operator do behind Kerf's back.
+
+func (w *world) restart() bool {
+	if w.steady {
+		return false
+	}
+	w.note("restart")
+	w.kerf.kill()
+	w.start(w.kerf.Pool)
+	return true
+}
+
+func (w *world) reboot() bool {
+	if w.steady {
+		return false
+	}
+	w.note("reboot")
+	w.kerf.kill()
+	w.kerf.killWorkers()
+	w.atReboot, w.byHandAtReboot = w.Carved(), maps.Clone(w.byHand)
+	require.NoError(w.t, w.Reboot())
+	require.NoError(w.t, os.RemoveAll(w.CDIDir))
+	w.forgetVanished()
+	if w.Vendor.Replays {
+		w.boot = awaitingReplay
+	}
+	w.start(nil)
+	return true
+}
+
+// replay is the boot script that makes vNPUs again, any number of steps after the reboot.
+func (w *world) replay() bool {
+	if w.boot != awaitingReplay {
+		return false
+	}
+	w.boot = inGrace
+	before := bySerial(w.Carved())
+	require.NoError(w.t, w.Replay())
+	for _, p := range w.Carved() {
+		if _, old := before[p.Serial]; old {
+			continue
+		}
+		w.note("replay %+v", p)
+		i := slices.IndexFunc(w.atReboot, func(q sim.Partition) bool { return q.Chip == p.Chip && q.ID == p.ID && q.Profile == p.Profile })
+		if i < 0 {
+			// The script also remembers what a reset took long ago, and no
+			// one can make it forget what does not exist.
+			require.NoError(w.t, w.Destroy(p.Chip, p.ID))
+			continue
+		}
+		w.replayed[p.Serial] = p
+		if _, byHand := w.byHandAtReboot[w.atReboot[i].Serial]; byHand && !w.passesForKerfs(p) {
+			w.byHand[p.Serial] = p
+		}
+	}
+	return true
+}
+
+// endGrace stands in for the clock: the driver has swept many times, and no longer expects a replay.
+func (w *world) endGrace() bool {
+	if w.boot != inGrace {
+		return false
+	}
+	w.note("the grace period ends")
+	w.sweepAll()
+	for _, record := range w.records() {
+		record.ReplayUntil = time.Time{}
+		require.NoError(w.t, w.journal.Put(record))
+	}
+	w.boot = booted
+	w.sweepAll()
+	return true
+}
+
+func (w *world) reset() bool {
+	chip := pick(w, w.Chips())
+	w.note("reset %s", chip)
+	require.NoError(w.t, w.Reset(chip))
+	w.forgetVanished()
+	return true
+}
+
+// vandalize destroys a partition of Kerf's from outside.
+func (w *world) vandalize() bool {
+	kerfs := slices.DeleteFunc(w.Carved(), w.isByHand)
+	if len(kerfs) > 0 {
+		w.destroy(pick(w, kerfs))
+	}
+	return len(kerfs) > 0
+}
+
+func (w *world) carveByHand() bool {
+	card := pick(w, w.Inventory.Cards)
+	offer := pick(w, card.Offers)
+	for _, h := range w.holdings {
+		if h.card.ID == card.ID && h.offer.Whole() {
+			return false // the hardware would refuse under a pod that computes
+		}
+	}
+	start := offer.Placement
+	if len(offer.IDs) > 0 {
+		start = -1
+	}
+	p, err := w.Carve(offer.Chips[0], offer.Profile, start)
+	if err != nil { // there is no room
+		return false
+	}
+	if w.passesForKerfs(p) {
+		require.NoError(w.t, w.Destroy(p.Chip, p.ID))
+		return false
+	}
+	w.note("carve by hand %+v", p)
+	w.byHand[p.Serial] = p
+	return true
+}
+
+// passesForKerfs reports whether a partition has the shape, and the place or id,
+// of one in the journal. Partitions have no owner field, so it then is Kerf's.
+func (w *world) passesForKerfs(p sim.Partition) bool {
+	return slices.ContainsFunc(w.records(), func(r journal.Record) bool {
+		ours := r.Partition
+		return slices.Contains(ours.Chips, p.Chip) && ours.Profile == p.Profile &&
+			(ours.ID == p.ID || ours.ID == 0 && ours.Placement == p.Start)
+	})
+}
+
+func (w *world) destroyByHand() bool {
+	if len(w.byHand) == 0 {
+		return false
+	}
+	w.destroy(w.byHand[pick(w, slices.Sorted(maps.Keys(w.byHand)))])
+	return true
+}
+
+func (w *world) destroy(p sim.Partition) {
+	w.note("destroy %+v", p)
+	require.NoError(w.t, w.Destroy(p.Chip, p.ID))
+	w.forgetVanished()
+}
+
+// loseJournal deletes or damages the journal, at a moment when each record has
+// a witness. What is half made, or awaits a replay, only the journal knows.
+func (w *world) loseJournal() bool {
+	if w.boot != booted || len(w.byHand) > 0 || len(w.claims) == 0 {
+		return false
+	}
+	w.sweepAll()
+	w.note("lose the journal")
+	files, err := filepath.Glob(filepath.Join(w.JournalDir(), "*.json"))
+	require.NoError(w.t, err)
+	if len(files) > 0 && w.chance(30) {
+		require.NoError(w.t, os.Truncate(pick(w, files), w.random.Int64N(100)))
+	} else {
+		require.NoError(w.t, os.RemoveAll(w.JournalDir()))
+	}
+	kubeletKnowsAll := !slices.ContainsFunc(w.claims, func(c *claim) bool { return c.phase != running || c.forceDeleted })
+	if kubeletKnowsAll && w.chance(50) {
+		w.note("and the CDI files")
+		require.NoError(w.t, os.RemoveAll(w.CDIDir))
+	}
+	if !w.restart() {
+		w.kerf.audit()
+	}
+	return true
+}
+
+func (w *world) records() []journal.Record {
+	records, err := w.journal.All()
+	require.NoError(w.t, err)
+	return records
+}
+
+// forgetVanished tells the model of what the test itself has destroyed.
+func (w *world) forgetVanished() {
+	left := bySerial(w.Carved())
+	vanished := func(serial uint64, _ sim.Partition) bool {
+		_, exists := left[serial]
+		return !exists
+	}
+	maps.DeleteFunc(w.byHand, vanished)
+	maps.DeleteFunc(w.replayed, vanished)
+	for _, h := range w.holdings {
+		h.serial = left[h.serial].Serial
+	}
+}
+
+func (w *world) isByHand(p sim.Partition) bool {
+	_, ok := w.byHand[p.Serial]
+	return ok
+}
+
+func bySerial(partitions []sim.Partition) map[uint64]sim.Partition {
+	index := map[uint64]sim.Partition{}
+	for _, p := range partitions {
+		index[p.Serial] = p
+	}
+	return index
+}

@@ -1,0 +1,199 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+
+	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// operation is one kind of step. It reports whether it was possible; only then does it count.
+type operation struct {
+	name   string
+	weight int
+	do     func(*world) bool
+}
+
+var repertoire = []operation{
+	{"claim", 220, (*world).newClaim},
+	{"prepare again", 130, (*world).prepareAgain},
+	{"release", 230, (*world).release},
+	{"force-delete", 35, (*world).forceDelete},
+	{"sweep", 130, (*world).sweepOne},
+	{"restart", 10, (*world).restart},
+	{"reboot", 8, (*world).reboot},
+	{"replay", 100, (*world).replay},
+	{"end grace", 100, (*world).endGrace},
+	{"reset", 25, (*world).reset},
+	{"destroy a claim's", 15, (*world).vandalize},
+	{"carve by hand", 35, (*world).carveByHand},
+	{"destroy by hand", 70, (*world).destroyByHand},
+	{"lose the journal", 15, (*world).loseJournal},
+}
+
+func (w *world) chooseOperation() operation {
+	total := 0
+	for _, op := range repertoire {
+		total += op.weight
+	}
+	roll := w.random.IntN(total)
+	return repertoire[slices.IndexFunc(repertoire, func(op operation) bool {
+		roll -= op.weight
+		return roll < 0
+	})]
+}
+
+const maxClaims = 6
+
+// newClaim allocates up to three devices that the upstream allocator grants, and prepares them.
+func (w *world) newClaim() bool {
+	if len(w.claims) == maxClaims {
+		return false
+	}
+	allocated := w.devicesOf(func(c *claim) bool { return !c.forceDeleted })
+	c := &claim{phase: pending}
+	var names []string
+	for range 1 + w.random.IntN(3) {
+		card := pick(w, w.Inventory.Cards)
+		offer := pick(w, card.Offers)
+		if whole := slices.IndexFunc(card.Offers, func(o device.Offer) bool { return o.Whole() }); whole >= 0 && w.chance(10) {
+			offer = card.Offers[whole]
+		}
+		if w.scheduler.Fits(slices.Concat(allocated, names), offer.Device) {
+			c.holdings, names = append(c.holdings, &holding{card: card, offer: offer}), append(names, offer.Device)
+		}
+	}
+	if len(names) == 0 {
+		return false
+	}
+	c.ResourceClaim = w.Claim(fmt.Sprint("claim-", w.step), names...)
+	w.claims = append(w.claims, c)
+	w.prepare(c)
+	return true
+}
+
+// prepareAgain is the kubelet's retry, or its call for a second pod or after its own restart.
+func (w *world) prepareAgain() bool {
+	c := w.pickClaim(func(c *claim) bool { return c.phase != ending && !c.forceDeleted })
+	if c != nil {
+		w.prepare(c)
+	}
+	return c != nil
+}
+
+func (w *world) prepare(c *claim) {
+	w.note("prepare %s %s: %v", c.phase, c.Name, w.devicesOf(func(other *claim) bool { return other == c }))
+	m := w.chooseMishap()
+	m.impatient = m.impatient || w.mayBeBlocked(c)
+	var devices []kubeletplugin.Device
+	o := w.call(m, func(ctx context.Context) (err error) {
+		devices, err = w.kerf.manager.Prepare(ctx, c.ResourceClaim)
+		return err
+	})
+	switch {
+	case o.err == nil:
+		w.checkPrepared(c, devices)
+	case !o.cut:
+		w.violated(progress, "nothing was in the way of %s, but Prepare failed: %v", c.Name, o.err)
+	default:
+		w.counts["(failed Prepare)"]++
+	}
+}
+
+// mayBeBlocked reports whether something that the scheduler cannot see is in a claim's way.
+func (w *world) mayBeBlocked(c *claim) bool {
+	for _, h := range c.holdings {
+		// Records that await their replay hold on to their ids.
+		if w.byHandOn(h.card) > 0 || w.boot != booted {
+			return true
+		}
+		for other, held := range w.holdings {
+			if other.forceDeleted && held.card.ID == h.card.ID {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (w *world) release() bool {
+	c := w.pickClaim(func(*claim) bool { return true })
+	if c != nil {
+		w.unprepare(c, w.chooseMishap())
+	}
+	return c != nil
+}
+
+func (w *world) unprepare(c *claim, m mishap) {
+	w.note("unprepare %s %s", c.phase, c.Name)
+	c.phase = ending
+	o := w.call(m, func(ctx context.Context) error { return w.kerf.manager.Unprepare(ctx, c.UID) })
+	if o.err != nil {
+		if !o.cut {
+			w.violated(progress, "Unprepare of %s failed: %v", c.Name, o.err)
+		}
+		return
+	}
+	w.claims = slices.DeleteFunc(w.claims, func(other *claim) bool { return other == c })
+	// If the library failed to start, the partitions are left to the next sweep.
+	if !o.faulted {
+		w.checkReleased(c)
+	}
+}
+
+// forceDelete lets the scheduler give away the devices of a pod that still runs.
+func (w *world) forceDelete() bool {
+	c := w.pickClaim(func(c *claim) bool { return !c.forceDeleted })
+	if c != nil {
+		w.note("force-delete %s", c.Name)
+		c.forceDeleted = true
+	}
+	return c != nil
+}
+
+func (w *world) sweepOne() bool {
+	w.sweep(pick(w, w.Inventory.Cards), w.chooseMishap())
+	return true
+}
+
+func (w *world) sweepAll() {
+	for _, card := range w.Inventory.Cards {
+		w.sweep(card, mishap{})
+	}
+}
+
+func (w *world) sweep(card device.Card, m mishap) {
+	w.note("sweep %s", card.Name)
+	var state claims.State
+	o := w.call(m, func(ctx context.Context) (err error) {
+		state, err = w.kerf.manager.Reconcile(ctx, card)
+		return err
+	})
+	if o.faulted || o.cut {
+		return
+	}
+	if o.err != nil {
+		w.violated(progress, "the sweep of %s failed: %v", card.Name, o.err)
+	}
+	w.checkSwept(card, state)
+}
+
+// drain ends every claim, after which nothing may be left.
+func (w *world) drain() {
+	for len(w.claims) > 0 {
+		w.unprepare(w.claims[0], mishap{})
+		w.check()
+	}
+	w.replay()
+	w.endGrace()
+	w.sweepAll()
+	w.check()
+	for len(w.byHand) > 0 {
+		w.destroyByHand()
+	}
+	w.RequireClean()
+}
