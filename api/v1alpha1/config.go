@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 )
 
 const (
@@ -38,10 +39,19 @@ type Match struct {
 	Models []string `json:"models,omitempty"`
 	// Chips are patterns for names such as gpu-0 and npu-3.
 	Chips []string `json:"chips,omitempty"`
+	// NodeLabels must all be on the node, with these values.
+	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 }
 
 // Settings say how a chip is served.
 type Settings struct {
+	// Ignore leaves a chip alone: it is not published, watched or switched.
+	Ignore *bool `json:"ignore,omitempty"`
+	// Mode says whether Kerf carves.
+	Mode Mode `json:"mode,omitempty"`
+	// Profiles are patterns for the partitions that are offered. Unset
+	// allows all, and empty none. The whole chip is offered either way.
+	Profiles []string `json:"profiles,omitzero"`
 	// MIGMode pins a GPU's mode.
 	MIGMode MIGMode `json:"migMode,omitempty"`
 	// IgnoredXIDs do not taint a GPU, as those of applications never do.
@@ -53,6 +63,16 @@ type Settings struct {
 	// MixTemplates, if false, keeps an Ascend chip to one template at a time.
 	MixTemplates *bool `json:"mixTemplates,omitempty"`
 }
+
+// Mode says whether Kerf carves a chip.
+type Mode string
+
+const (
+	// Dynamic offers every partition and carves on demand. It is the default.
+	Dynamic Mode = "dynamic"
+	// Static offers what exists, without counters, and changes nothing.
+	Static Mode = "static"
+)
 
 // MIGMode says whether Kerf may switch a GPU's MIG mode.
 type MIGMode string
@@ -101,13 +121,34 @@ type Engines struct {
 	JPEGE  int64 `json:"jpege,omitempty"`
 }
 
-// For returns the settings of one chip.
+// UsesLabels reports whether any rule depends on the node's labels.
+func (c Config) UsesLabels() bool {
+	return slices.ContainsFunc(c.Rules, func(rule Rule) bool { return len(rule.Match.NodeLabels) > 0 })
+}
+
+// OnNode returns the configuration of a node with these labels, in which no
+// rule depends on labels any more.
+func (c Config) OnNode(labels map[string]string) Config {
+	onNode := Config{TypeMeta: c.TypeMeta}
+	for _, rule := range c.Rules {
+		if k8slabels.SelectorFromValidatedSet(rule.Match.NodeLabels).Matches(k8slabels.Set(labels)) {
+			rule.Match.NodeLabels = nil
+			onNode.Rules = append(onNode.Rules, rule)
+		}
+	}
+	return onNode
+}
+
+// For returns the settings of one chip. Call it on the result of OnNode.
 func (c Config) For(model, chip string) Settings {
 	var s Settings
 	for _, rule := range c.Rules {
 		if !matches(rule.Match.Models, model) || !matches(rule.Match.Chips, chip) {
 			continue
 		}
+		override(&s.Ignore, rule.Ignore)
+		override(&s.Mode, rule.Mode)
+		overrideList(&s.Profiles, rule.Profiles)
 		override(&s.MIGMode, rule.MIGMode)
 		overrideList(&s.IgnoredXIDs, rule.IgnoredXIDs)
 		override(&s.UnhealthyEffect, rule.UnhealthyEffect)
@@ -131,7 +172,12 @@ func overrideList[T any](setting *[]T, value []T) {
 }
 
 func matches(patterns []string, name string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+	return len(patterns) == 0 || MatchesAny(patterns, name)
+}
+
+// MatchesAny reports whether a name matches one of the patterns.
+func MatchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		matched, err := path.Match(pattern, name)
 		return matched && err == nil
 	})

@@ -20,6 +20,7 @@ var Vendor = device.Vendor{
 	Name:    "ascend",
 	Driver:  "npu.huawei.com",
 	Replays: true,
+	Writes:  []string{"/etc/vnpu.cfg", "/run/vnpu_cfg_lock"},
 	Library: library,
 	Env:     loaderPath,
 	Open:    open,

@@ -31,7 +31,7 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 			costs[chipName(chips[1-i])] = device.Counters{siblingCounter: 1}
 		}
 		for _, v := range vnpus {
-			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Complete: true, Costs: costs, AtMost: true})
+			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Compute: v.AICores, Complete: true, Costs: costs, AtMost: true})
 		}
 	}
 	return seen, nil

@@ -12,9 +12,11 @@ import (
 // chip is what a chip reports of itself. None of it changes with its vNPUs.
 type chip struct {
 	dcmi.Chip
-	name, model, uuid string
-	family            family
-	aiCores, memory   int64
+	name, uuid string
+	// reported is what it calls itself, and model its productName.
+	reported, model string
+	family          family
+	aiCores, memory int64
 	// attributes are those that it has in common with its vNPUs.
 	attributes device.Attributes
 }
@@ -28,6 +30,7 @@ func (b *backend) read(card device.Address, handle dcmi.Chip) (chip, error) {
 	if err != nil {
 		return c, failure("read the model of "+c.name, err)
 	}
+	c.reported = reported
 	c.family, c.aiCores, c.model = familyOf(reported), cores, "Ascend"+strings.TrimPrefix(reported, "Ascend")
 	// Their own names mislead: a 910C is Ascend910, and some 910As are 910B.
 	if c.family == family910A || c.family == family910C {

@@ -116,7 +116,7 @@ func (p *plan) vnpus(settings v1alpha1.Settings) (offers []device.Offer, notes [
 		separate(p.totals, byTemplate)
 	}
 	if len(p.totals) > resourceapi.ResourceSliceMaxCountersPerCounterSet {
-		return nil, nil, device.Refused.Errorf("keeping the templates of %s apart takes more counters than the API allows; configure fewer templates or let them mix", p.name)
+		return nil, nil, device.Misconfigured.Errorf("keeping the templates of %s apart takes more counters than the API allows; configure fewer templates or let them mix", p.name)
 	}
 	for i, t := range p.table.Templates {
 		for n, s := range byTemplate[i] {

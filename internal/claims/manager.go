@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -93,6 +94,12 @@ func (m *Manager) lockClaim(ctx context.Context, uid types.UID) (unlock func(), 
 
 // Announce keeps older versions of Kerf off the journal until withdraw is called.
 func (m *Manager) Announce() (withdraw func(), err error) { return m.journal.Announce() }
+
+// Prepared returns the records of the devices that containers may have.
+func (m *Manager) Prepared() ([]journal.Record, error) {
+	records, err := m.journal.All()
+	return slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase != journal.Prepared }), err
+}
 
 // Held returns the names of the devices that have a record.
 func (m *Manager) Held() (sets.Set[string], error) {

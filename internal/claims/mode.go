@@ -29,6 +29,9 @@ func (b *blockages) get(card string) *Blockage {
 func (v *visit) ensureMode(ctx context.Context, mode device.Mode) error {
 	settled := func() bool { return v.seen.Mode == device.NoMode || v.seen.Mode == mode && !v.seen.Switching }
 	if !settled() {
+		if err := v.noteFoundMode(); err != nil {
+			return err
+		}
 		err := v.m.Backend.SetMode(ctx, v.address, mode)
 		if readErr := v.observe(ctx); readErr != nil {
 			return cmp.Or(err, readErr)

@@ -17,6 +17,8 @@ import (
 type State struct {
 	// Foreign are the partitions that Kerf did not make.
 	Foreign []device.Instance
+	// Missing are the devices of a static card that no longer exist.
+	Missing []string
 	// Blocked is set while the card cannot be switched to a mode.
 	Blocked *Blockage
 	// Broken has, by name, the prepared devices that cannot be restored.
@@ -32,9 +34,26 @@ func (m *Manager) Reconcile(ctx context.Context, card device.Card) (State, error
 	}
 	defer v.leave()
 	state := State{Broken: v.settle(ctx, card, func(journal.Record) bool { return true })}
+	if card.Static {
+		state.Missing = v.missing(card)
+		return state, nil
+	}
 	v.tendMode(ctx, card)
 	state.Foreign, state.Blocked = v.foreign(), m.blockages.get(card.ID)
 	return state, nil
+}
+
+func (v *visit) missing(card device.Card) (names []string) {
+	for _, offer := range card.Offers {
+		partition := device.Partition{Cut: offer.Cut}
+		if len(offer.IDs) == 1 {
+			partition.ID = offer.IDs[0]
+		}
+		if !v.seen.Has(partition) {
+			names = append(names, offer.Device)
+		}
+	}
+	return names
 }
 
 // astray reports whether a record and the hardware disagree. Those must be
@@ -43,6 +62,9 @@ func (m *Manager) Reconcile(ctx context.Context, card device.Card) (State, error
 func (v *visit) astray(record journal.Record) bool {
 	if record.Phase != journal.Prepared {
 		return true
+	}
+	if record.Partition.Static {
+		return !v.seen.Has(record.Partition)
 	}
 	instance, ours := v.own(record)
 	return !record.Partition.Whole() && (!ours || !instance.Complete)
@@ -123,7 +145,7 @@ func (v *visit) noteLoss(ctx context.Context, record *journal.Record) error {
 	if err := v.m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
 		return err
 	}
-	if record.Boot == v.boot && !record.AwaitsReplay() {
+	if !record.Partition.Static && record.Boot == v.boot && !record.AwaitsReplay() {
 		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. Kerf makes it again; containers that had it must restart to use it.", record.Partition.Device)
 		klog.FromContext(ctx).Info(message)
 		v.m.Warn(record.Claim, "PartitionLost", message)

@@ -57,7 +57,7 @@ func (v *visit) observe(ctx context.Context) error {
 
 // mayOwn reports whether an instance in the record's place would be its own.
 func (m *Manager) mayOwn(record journal.Record, boot string) bool {
-	return !record.Admin && !record.Partition.Whole() && (record.Boot == boot || m.Vendor.Replays)
+	return !record.Admin && !record.Partition.Static && !record.Partition.Whole() && (record.Boot == boot || m.Vendor.Replays)
 }
 
 // own returns the instance that Kerf made for a record.
@@ -104,6 +104,8 @@ func (v *visit) date(record *journal.Record) {
 func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Record, ids []int) error {
 	instance, ours := v.own(*record)
 	switch {
+	case record.Partition.Static:
+		return v.borrow(card, record, ids)
 	case record.Admin:
 		return v.attach(record)
 	case ours && instance.Complete:
@@ -118,6 +120,9 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 	}
 	v.date(record)
 	partition := record.Partition
+	if !partition.Whole() {
+		record.Made = time.Now()
+	}
 	if err := v.put(*record); err != nil {
 		return err
 	}
@@ -137,6 +142,22 @@ func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Re
 		return fmt.Errorf("%w; partitions that Kerf did not make may be in the way: %v", err, foreign)
 	}
 	return err
+}
+
+// borrow gives a claim something that someone else has made.
+func (v *visit) borrow(card device.Card, record *journal.Record, ids []int) error {
+	if len(ids) == 1 {
+		record.Partition.ID = ids[0]
+	}
+	if !v.seen.Has(record.Partition) {
+		return device.Transient.Errorf("it no longer exists, and in static mode Kerf does not carve; restore the chip's layout, or delete the pod so that it is allocated anew")
+	}
+	if !record.Admin {
+		if err := v.admit(card, *record); err != nil {
+			return err
+		}
+	}
+	return v.put(*record)
 }
 
 // attach lets an admin claim look at a whole chip, or at another claim's partition.

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/config"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
 	"github.com/kerf-dra/kerf/internal/slices"
@@ -34,6 +36,7 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 	}
 	node := addNodeFlags(cmd.Flags(), vendors)
 	format := cmd.Flags().StringP("output", "o", "table", "table, json or yaml")
+	labels := cmd.Flags().StringToString("node-labels", nil, "the node's labels, as key=value, for the rules that match on them")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		show, ok := formats[*format]
 		if !ok {
@@ -42,20 +45,27 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 		if err := node.complete(); err != nil {
 			return err
 		}
-		found := inspect(cmd.Context(), node, vendors)
+		loaded, err := config.Load(node.configPath)
+		if err != nil {
+			return err
+		}
+		if loaded.UsesLabels() && len(*labels) == 0 {
+			cmd.PrintErrln("Rules that match on node labels are left out; give the node's with --node-labels.")
+		}
+		found := inspect(cmd.Context(), node, loaded.OnNode(*labels))
 		return errors.Join(show(cmd.OutOrStdout(), found), found.problems)
 	}
 	return cmd
 }
 
-func inspect(ctx context.Context, node *nodeFlags, vendors []device.Vendor) inspection {
+func inspect(ctx context.Context, node *nodeFlags, config v1alpha1.Config) inspection {
 	result := inspection{slices: []*resourceapi.ResourceSlice{}}
-	for _, vendor := range vendors {
+	for _, vendor := range node.vendors {
 		if vendor.Library(node.host(vendor)) == "" {
 			continue
 		}
 		backend := node.backend(vendor)
-		found, err := inventory.Discover(ctx, backend, node.config)
+		found, err := inventory.Discover(ctx, backend, config)
 		backend.Close()
 		result.problems = errors.Join(result.problems, err)
 		for _, problem := range found.Problems {

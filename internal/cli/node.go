@@ -2,16 +2,16 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kerf-dra/kerf/api/v1alpha1"
-	"github.com/kerf-dra/kerf/internal/config"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/worker"
 )
@@ -20,7 +20,8 @@ import (
 type nodeFlags struct {
 	name            string
 	configPath      string
-	config          v1alpha1.Config
+	vendors         []device.Vendor
+	vendorNames     []string
 	kubeletDir      string
 	roots           device.Host
 	driverRoots     map[string]*string // by vendor
@@ -28,7 +29,7 @@ type nodeFlags struct {
 }
 
 func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
-	n := &nodeFlags{driverRoots: map[string]*string{}}
+	n := &nodeFlags{vendors: slices.Clone(vendors), driverRoots: map[string]*string{}}
 	flags.StringVar(&n.configPath, "config", "", "configuration file")
 	flags.StringVar(&n.name, "node-name", "", "name of this node in the cluster (default: the host name)")
 	flags.StringVar(&n.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's directory, at the same path here and on the host")
@@ -36,14 +37,16 @@ func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
 	flags.StringVar(&n.roots.Proc, "proc-root", "/proc", "where procfs is mounted")
 	flags.StringVar(&n.roots.Sys, "sys-root", "/sys", "where sysfs is mounted")
 	for _, vendor := range vendors {
+		n.vendorNames = append(n.vendorNames, vendor.Name)
 		n.driverRoots[vendor.Name] = flags.String(vendor.Name+"-driver-root", "/", "path on the host under which the "+vendor.Name+" driver is installed")
 	}
+	flags.StringSliceVar(&n.vendorNames, "vendors", n.vendorNames, "the vendors to serve")
 	flags.DurationVar(&n.hardwareTimeout, "hardware-timeout", 20*time.Second, "how long a call to the hardware may take before it counts as hung")
 	return n
 }
 
 // complete fills in defaults and checks the values.
-func (n *nodeFlags) complete() (err error) {
+func (n *nodeFlags) complete() error {
 	if n.name == "" {
 		hostname, err := os.Hostname()
 		if err != nil {
@@ -66,9 +69,17 @@ func (n *nodeFlags) complete() (err error) {
 	if n.hardwareTimeout <= 0 {
 		return fmt.Errorf("--hardware-timeout is %s; give a duration above zero", n.hardwareTimeout)
 	}
-	n.config, err = config.Load(n.configPath)
-	return err
+	for _, name := range n.vendorNames {
+		if n.driverRoots[name] == nil {
+			return fmt.Errorf("--vendors names %q; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(n.driverRoots)), ", "))
+		}
+	}
+	n.vendors = slices.DeleteFunc(n.vendors, func(v device.Vendor) bool { return !slices.Contains(n.vendorNames, v.Name) })
+	return nil
 }
+
+// stateDir holds what belongs to no one vendor.
+func (n *nodeFlags) stateDir() string { return filepath.Join(n.kubeletDir, "plugins", "kerf.dev") }
 
 func (n *nodeFlags) host(vendor device.Vendor) device.Host {
 	host := n.roots

@@ -13,14 +13,16 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/version"
 	"github.com/kerf-dra/kerf/internal/worker"
 )
 
 // New returns the kerf command, serving these vendors.
 func New(vendors ...device.Vendor) *cobra.Command {
 	root := &cobra.Command{
-		Use:   "kerf",
-		Short: "Carve accelerator partitions on demand for Kubernetes DRA",
+		Use:     "kerf",
+		Version: version.String(),
+		Short:   "Carve accelerator partitions on demand for Kubernetes DRA",
 		Long: "Kerf publishes every way in which a node's accelerators can be cut, and makes the cut that the scheduler picks.\n\n" +
 			"Each flag can also be set in the environment: --node-name as KERF_NODE_NAME.",
 		SilenceUsage:      true,
@@ -31,7 +33,9 @@ func New(vendors ...device.Vendor) *cobra.Command {
 	klog.InitFlags(logging)
 	root.PersistentFlags().AddGoFlag(logging.Lookup("v"))
 
-	root.AddCommand(runCommand(vendors), inspectCommand(vendors), pauseCommand(vendors), resumeCommand(vendors), clearCommand(vendors), &cobra.Command{
+	root.AddCommand(runCommand(vendors), inspectCommand(vendors), pauseCommand(vendors), resumeCommand(vendors), clearCommand(vendors))
+	root.AddCommand(doctorCommand(vendors), selftestCommand(vendors), cleanupCommand(vendors))
+	root.AddCommand(&cobra.Command{
 		Use:    "worker ASSIGNMENT",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
@@ -44,7 +48,7 @@ func New(vendors ...device.Vendor) *cobra.Command {
 func readEnvironment(flags *pflag.FlagSet) (errs error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "KERF_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !f.Changed {
+		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "version" && f.Name != "help" {
 			if err := flags.Set(f.Name, value); err != nil {
 				errs = errors.Join(errs, fmt.Errorf("%s: %w", name, err))
 			}

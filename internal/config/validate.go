@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -20,6 +21,11 @@ func validate(config v1alpha1.Config) (errs field.ErrorList) {
 		at := field.NewPath("rules").Index(i)
 		errs = append(errs, validatePatterns(at.Child("match", "models"), rule.Match.Models)...)
 		errs = append(errs, validatePatterns(at.Child("match", "chips"), rule.Match.Chips)...)
+		errs = append(errs, metavalidation.ValidateLabels(rule.Match.NodeLabels, at.Child("match", "nodeLabels"))...)
+		if len(rule.Profiles) > 0 {
+			errs = append(errs, validatePatterns(at.Child("profiles"), rule.Profiles)...)
+		}
+		errs = append(errs, validateChoice(at.Child("mode"), rule.Mode, v1alpha1.Dynamic, v1alpha1.Static)...)
 		errs = append(errs, validateChoice(at.Child("migMode"), rule.MIGMode, v1alpha1.MIGAuto, v1alpha1.MIGOn, v1alpha1.MIGOff)...)
 		errs = append(errs, validateChoice(at.Child("unhealthyEffect"), rule.UnhealthyEffect,
 			resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNoExecute, resourceapi.DeviceTaintEffectNone)...)

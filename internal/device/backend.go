@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"regexp"
 
@@ -31,6 +32,18 @@ type Backend interface {
 	Destroy(ctx context.Context, p Partition) error
 	// Edits returns what a container needs to use the partition.
 	Edits(ctx context.Context, p Partition) (Edits, error)
+	// Identify returns what the hardware calls the partition. It may be slow.
+	Identify(ctx context.Context, p Partition) (v1alpha1.Identity, error)
+	// Survey returns what a self-test needs to know of a card.
+	Survey(ctx context.Context, card Address) (Survey, error)
+}
+
+// Survey is a card as a self-test finds it.
+type Survey struct {
+	// Model is a model file from which the simulator makes a card like it.
+	Model json.RawMessage `json:"model"`
+	// Processes is how many compute on it.
+	Processes int `json:"processes"`
 }
 
 // Listing is the cards of one vendor.
@@ -62,6 +75,11 @@ type Vendor struct {
 	// Hooks are the programs, shipped beside kerf, that the vendor's edits
 	// run from Host.PluginDir.
 	Hooks []string
+	// Writes are the paths that its library must be able to write.
+	Writes []string
+	// ModeNodes matches the device nodes whose holders can block a switch
+	// of mode. It is nil for cards without modes.
+	ModeNodes *regexp.Regexp
 	// ThreadSafe lets calls for different cards share a process.
 	ThreadSafe bool
 	// Replays says that the host may make partitions again after a reboot,

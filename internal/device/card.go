@@ -28,6 +28,9 @@ type Card struct {
 	Address
 	Chips  []Chip  `json:"chips"`
 	Offers []Offer `json:"offers"`
+	// Ignored cards are left alone. Static ones offer only what exists.
+	Ignored bool `json:"ignored,omitempty"`
+	Static  bool `json:"static,omitempty"`
 	// PinnedMode, if set, is the mode that the card is to be in even when idle.
 	PinnedMode Mode `json:"pinnedMode,omitempty"`
 	// Notes tell an operator why the card offers less than they may expect.
@@ -104,4 +107,30 @@ func (c Card) Budget() Costs {
 		budget.Add(Costs{chip.Name: chip.Counters})
 	}
 	return budget
+}
+
+// Disjoint picks offers that cannot overlap: each chip whole or, where its mode
+// does not allow that, as its largest partition.
+func (c Card) Disjoint() []Offer {
+	candidates := slices.Clone(c.Offers)
+	slices.SortStableFunc(candidates, func(a, b Offer) int {
+		switch {
+		case a.Whole() && b.Whole():
+			return len(a.Chips) - len(b.Chips)
+		case a.Whole():
+			return -1
+		case b.Whole():
+			return 1
+		}
+		return b.Size.Compare(a.Size)
+	})
+	var picked []Offer
+	left := c.Budget()
+	for _, offer := range candidates {
+		if left.Covers(offer.Costs) {
+			left.Sub(offer.Costs)
+			picked = append(picked, offer)
+		}
+	}
+	return picked
 }

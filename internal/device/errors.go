@@ -14,6 +14,8 @@ const (
 	Transient Kind = ""
 	// Refused will not pass until someone changes something.
 	Refused Kind = "refused"
+	// Misconfigured means that the configuration does not suit the card.
+	Misconfigured Kind = "misconfigured"
 	// Hung means that the hardware did not answer in time.
 	Hung Kind = "hung"
 	// Lost means that the card cannot be reached.

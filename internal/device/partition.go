@@ -17,6 +17,8 @@ type Cut struct {
 	// Aliases are other names under which the hardware may know the profile.
 	Aliases   []string `json:"aliases,omitempty"`
 	Placement int      `json:"placement,omitempty"`
+	// Static says that it is someone else's to make and destroy.
+	Static bool `json:"static,omitempty"`
 }
 
 // Whole reports whether the chips are used uncut.
@@ -57,6 +59,8 @@ type Instance struct {
 	ID int `json:"id,omitempty"`
 	// Complete is false for one that is half made or half destroyed.
 	Complete bool `json:"complete"`
+	// Compute is what a workload gets, in the unit of Size.Compute.
+	Compute int64 `json:"compute"`
 	// Costs is what its existence denies to others.
 	Costs Costs `json:"costs"`
 	// AtMost says that Costs is only a bound. Whether another partition
@@ -94,4 +98,13 @@ func (o Observation) Find(p Partition) (Instance, bool) {
 		}
 	}
 	return Instance{}, false
+}
+
+// Has reports whether the partition, or the whole chips, can be used as they are.
+func (o Observation) Has(p Partition) bool {
+	if !p.Whole() {
+		instance, ok := o.Find(p)
+		return ok && instance.Complete
+	}
+	return o.Mode != PartitionedMode && !slices.ContainsFunc(o.Instances, func(i Instance) bool { return slices.Contains(p.Chips, i.Chip) })
 }

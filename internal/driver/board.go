@@ -24,7 +24,7 @@ func (c condition) err() error { return cmp.Or(c.checkErr, c.reconcileErr) }
 type findings struct {
 	// conditions is by card id, and lacks cards that were not looked at yet.
 	conditions map[string]condition
-	plugins    []kubelet.PluginDevice
+	usage      kubelet.Usage
 }
 
 // board passes findings to those who publish them.
@@ -44,7 +44,7 @@ func newBoard() *board {
 func (b *board) read() (findings, <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return findings{maps.Clone(b.findings.conditions), b.findings.plugins}, b.changed
+	return findings{maps.Clone(b.findings.conditions), b.findings.usage}, b.changed
 }
 
 func (b *board) update(change func()) {
@@ -58,8 +58,8 @@ func (b *board) update(change func()) {
 // touch wakes the readers, for a change in the catalog.
 func (b *board) touch() { b.update(func() {}) }
 
-func (b *board) setPlugins(plugins []kubelet.PluginDevice) {
-	b.update(func() { b.findings.plugins = plugins })
+func (b *board) setUsage(usage kubelet.Usage) {
+	b.update(func() { b.findings.usage = usage })
 }
 
 func (b *board) setCondition(card string, c condition) {

@@ -9,7 +9,8 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,6 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
 	"github.com/kerf-dra/kerf/internal/kubelet"
-	"github.com/kerf-dra/kerf/internal/lock"
 )
 
 // Options configure a driver.
@@ -33,9 +33,10 @@ type Options struct {
 	Vendor  device.Vendor
 	Host    device.Host
 	Backend claims.Backend
-	Config  v1alpha1.Config
-	Client  kubernetes.Interface
-	Events  record.EventRecorder
+	// Config returns the configuration in force, as config.Source does.
+	Config func() *v1alpha1.Config
+	Client kubernetes.Interface
+	Events record.EventRecorder
 
 	NodeName   string
 	KubeletDir string
@@ -50,22 +51,21 @@ type Options struct {
 	Grace time.Duration
 }
 
-// driver is what serving the kubelet and leading the node have in common.
-type driver struct {
+// Driver serves one vendor's hardware.
+type Driver struct {
 	Options
-	catalog *inventory.Catalog
-	claims  *claims.Manager
-	board   *board
+	probes
+	leading  atomic.Bool
+	calls    callMetrics
+	reporter *reporter
+	catalog  *inventory.Catalog
+	claims   *claims.Manager
+	board    *board
 }
 
-// Run serves the vendor's hardware, from when the node has any, until ctx
-// ends. The slices and the partitions stay, so a restart does not disturb pods.
-func Run(ctx context.Context, options Options) error {
-	logger := klog.FromContext(ctx).WithValues("driver", options.Vendor.Driver)
-	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, logger))
-	defer fail(nil)
-
-	d := &driver{Options: options, catalog: inventory.OpenCatalog(options.Host.PluginDir), board: newBoard()}
+// New returns a driver that has touched nothing yet.
+func New(options Options) *Driver {
+	d := &Driver{Options: options, catalog: inventory.OpenCatalog(options.Host.PluginDir), board: newBoard(), calls: newCallMetrics()}
 	d.claims = claims.New(claims.Options{
 		Vendor:   d.Vendor,
 		Host:     d.Host,
@@ -77,6 +77,17 @@ func Run(ctx context.Context, options Options) error {
 		Grace:    d.Grace,
 		Warn:     d.warnClaim,
 	})
+	d.reporter = newReporter(d)
+	return d
+}
+
+// Run serves the vendor's hardware, from when the node has any, until ctx
+// ends. The slices and the partitions stay, so a restart does not disturb pods.
+func (d *Driver) Run(ctx context.Context) error {
+	logger := klog.FromContext(ctx).WithValues("driver", d.Vendor.Driver)
+	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, logger))
+	defer fail(nil)
+
 	if !d.awaitVendor(ctx) {
 		return nil
 	}
@@ -91,18 +102,17 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer withdraw()
-	if err := installHooks(options); err != nil {
+	if err := installHooks(d.Options); err != nil {
 		return err
 	}
 
-	ready, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
-		d.leadWhenAble(ctx, func() { close(ready) })
-	}()
+	var wg sync.WaitGroup
+	ready := make(chan struct{})
+	wg.Go(func() { d.leadWhenAble(ctx, func() { close(ready) }) })
+	wg.Go(func() { d.reporter.run(ctx) })
 	<-ready
 	fail(d.serve(ctx, fail))
-	<-done
+	wg.Wait()
 	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
 		return cause
 	}
@@ -111,11 +121,13 @@ func Run(ctx context.Context, options Options) error {
 
 // awaitVendor waits until the vendor's library is installed. A node that once
 // had cards does not wait: its pods must be able to end during an upgrade.
-func (d *driver) awaitVendor(ctx context.Context) bool {
+func (d *Driver) awaitVendor(ctx context.Context) bool {
 	present := func(context.Context) (bool, error) {
 		return d.Vendor.Library(d.Host) != "" || len(d.catalog.Snapshot().Cards) > 0, nil
 	}
 	if ok, _ := present(ctx); !ok {
+		d.idle.Store(true)
+		defer d.idle.Store(false)
 		klog.FromContext(ctx).Info("The vendor's library is not installed; it is served if it appears", "driverRoot", d.Host.DriverRoot)
 	}
 	return wait.PollUntilContextCancel(ctx, d.Interval, true, present) == nil
@@ -125,9 +137,9 @@ func (d *driver) awaitVendor(ctx context.Context) bool {
 // During a rolling update two processes serve the kubelet, but two slice
 // controllers would undo each other's writes. It calls ready once this process
 // knows enough to serve.
-func (d *driver) leadWhenAble(ctx context.Context, ready func()) {
-	locks := lock.NewShared(filepath.Join(d.Host.PluginDir, "leader.lock"))
-	unlock, ok := locks.TryLock("leader")
+func (d *Driver) leadWhenAble(ctx context.Context, ready func()) {
+	locks := leaderLocks(d.Host)
+	unlock, ok := locks.TryLock(leaderName)
 	if !ok {
 		klog.FromContext(ctx).Info("Serving the kubelet only, until this process can take over the node")
 		ready()
@@ -136,7 +148,7 @@ func (d *driver) leadWhenAble(ctx context.Context, ready func()) {
 	for !ok && ctx.Err() == nil {
 		waiting, cancel := context.WithTimeout(ctx, d.Interval)
 		var err error
-		if unlock, err = locks.Lock(waiting, "leader"); err != nil {
+		if unlock, err = locks.Lock(waiting, leaderName); err != nil {
 			<-waiting.Done()
 		}
 		cancel()
@@ -149,9 +161,13 @@ func (d *driver) leadWhenAble(ctx context.Context, ready func()) {
 	}
 }
 
-func (d *driver) warnClaim(claim journal.Claim, reason, message string) {
-	d.Events.Event(&corev1.ObjectReference{
+func (d *Driver) warnClaim(claim journal.Claim, reason, message string) {
+	d.Events.Event(claimReference(claim), corev1.EventTypeWarning, reason, message)
+}
+
+func claimReference(claim journal.Claim) *corev1.ObjectReference {
+	return &corev1.ObjectReference{
 		APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaim",
 		Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
-	}, corev1.EventTypeWarning, reason, message)
+	}
 }

@@ -37,7 +37,7 @@ func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletpl
 	}
 }
 
-func (d *driver) deviceHealth(found findings) (devices []kubeletplugin.DeviceHealth) {
+func (d *Driver) deviceHealth(found findings) (devices []kubeletplugin.DeviceHealth) {
 	for _, card := range d.catalog.Snapshot().Cards {
 		c, seen := found.conditions[card.ID]
 		for _, offer := range card.Offers {

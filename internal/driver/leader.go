@@ -3,12 +3,15 @@ package driver
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/claims"
 	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/device"
@@ -30,7 +33,7 @@ const (
 // leader is the work that only one process on a node may do. Each loop is on
 // its own, and so is each card, so that none waits for another.
 type leader struct {
-	*driver
+	*Driver
 	monitor   *health.Monitor
 	collector *claims.Collector
 	retirer   *retirer
@@ -38,15 +41,16 @@ type leader struct {
 
 	sweeping   lock.Local
 	discovered time.Time
+	configured *v1alpha1.Config
 	wg         sync.WaitGroup
 }
 
-func newLeader(d *driver) *leader {
+func newLeader(d *Driver) *leader {
 	return &leader{
-		driver:    d,
+		Driver:    d,
 		monitor:   health.NewMonitor(d.Backend, d.Host),
 		collector: d.claims.Collector(d.Client.ResourceV1()),
-		retirer:   &retirer{driver: d},
+		retirer:   &retirer{Driver: d},
 	}
 }
 
@@ -62,7 +66,8 @@ func (l *leader) run(ctx context.Context, ready func()) {
 	case <-l.sweep(ctx):
 	case <-time.After(firstLook):
 	}
-	l.wg.Go(func() { newPublisher(l.driver).run(ctx) })
+	l.leading.Store(true)
+	l.wg.Go(func() { newPublisher(l.Driver).run(ctx) })
 
 	for _, loop := range []func(context.Context){l.discover, l.audit, l.retire} {
 		l.wg.Go(func() { l.every(ctx, func() { within(ctx, roundTimeout, loop) }) })
@@ -84,22 +89,29 @@ func (l *leader) every(ctx context.Context, do func()) {
 }
 
 // discover looks for cards that have come, gone or changed: at once if the
-// vendor's driver was away, since it may be another now, or if a card was, since
-// a worker that started meanwhile would never find it.
+// configuration has changed; if the vendor's driver was away, since it may be
+// another now; or if a card was, since a worker that started meanwhile would
+// never find it.
 func (l *leader) discover(ctx context.Context) {
 	before := l.catalog.Snapshot()
-	if len(before.Cards) > 0 && time.Since(l.discovered) < discoveryRounds*l.Interval && !l.board.absenceSince(l.discovered) {
+	config := l.Config()
+	if len(before.Cards) > 0 && config == l.configured && time.Since(l.discovered) < discoveryRounds*l.Interval && !l.board.absenceSince(l.discovered) {
 		return
 	}
 	began := time.Now()
-	err := l.catalog.Refresh(ctx, l.Backend, l.Config)
+	err := l.catalog.Refresh(ctx, l.Backend, *config)
 	l.log.report(ctx, "Cannot discover the cards", err)
 	after := l.catalog.Snapshot()
-	if err == nil && len(after.Problems) == 0 {
-		l.discovered = began
+	if err == nil && len(after.Problems) == after.Misconfigured {
+		l.discovered, l.configured = began, config
 	}
 	if after != before {
 		logInventory(klog.FromContext(ctx), after.Inventory)
+		for _, problem := range after.Problems {
+			if !slices.Contains(before.Problems, problem) {
+				l.Events.Event(NodeReference(l.NodeName), corev1.EventTypeWarning, "CardProblem", problem)
+			}
+		}
 		l.board.touch()
 	}
 }
@@ -112,7 +124,7 @@ func (l *leader) audit(ctx context.Context) {
 		l.collector.Doubt()
 		return
 	}
-	l.board.setPlugins(usage.Plugins)
+	l.board.setUsage(usage)
 	l.log.report(ctx, "Cannot adopt from the kubelet", l.claims.AdoptRunning(ctx, l.Client.ResourceV1(), usage))
 	l.log.report(ctx, "Cannot collect claims", l.collector.Collect(ctx, usage))
 }
@@ -151,7 +163,7 @@ func (l *leader) look(ctx context.Context, card device.Card) {
 	// One failed call is no reason to taint a card.
 	for range 2 {
 		c = condition{}
-		if c.faults, c.checkErr = l.monitor.Check(ctx, card, l.Config); c.checkErr == nil {
+		if c.faults, c.checkErr = l.monitor.Check(ctx, card, *l.Config()); c.checkErr == nil {
 			c.State, c.reconcileErr = l.claims.Reconcile(ctx, card)
 		}
 		if err := c.err(); err == nil || device.KindOf(err) != device.Transient {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,7 +15,7 @@ import (
 
 // plugin answers the kubelet.
 type plugin struct {
-	*driver
+	*Driver
 	fail context.CancelCauseFunc
 }
 
@@ -22,8 +23,10 @@ type plugin struct {
 func (p *plugin) PrepareResourceClaims(ctx context.Context, batch []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	return perClaim(batch, func(claim *resourceapi.ResourceClaim) (types.UID, kubeletplugin.PrepareResult) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KObj(claim))
+		began := time.Now()
 		devices, err := p.claims.Prepare(klog.NewContext(ctx, logger), claim)
-		logOutcome(logger, "Prepare", err)
+		p.finish(logger, prepareCall, began, err)
+		p.reporter.prepared(claim, err)
 		return claim.UID, kubeletplugin.PrepareResult{Devices: devices, Err: err}
 	}), nil
 }
@@ -32,8 +35,9 @@ func (p *plugin) PrepareResourceClaims(ctx context.Context, batch []*resourceapi
 func (p *plugin) UnprepareResourceClaims(ctx context.Context, batch []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	return perClaim(batch, func(claim kubeletplugin.NamespacedObject) (types.UID, error) {
 		logger := klog.FromContext(ctx).WithValues("claim", klog.KRef(claim.Namespace, claim.Name))
+		began := time.Now()
 		err := p.claims.Unprepare(klog.NewContext(ctx, logger), claim.UID)
-		logOutcome(logger, "Unprepare", err)
+		p.finish(logger, unprepareCall, began, err)
 		return claim.UID, err
 	}), nil
 }
@@ -64,7 +68,8 @@ func perClaim[Claim, Result any](batch []Claim, serve func(Claim) (types.UID, Re
 	return results
 }
 
-func logOutcome(logger klog.Logger, call string, err error) {
+func (p *plugin) finish(logger klog.Logger, call string, began time.Time, err error) {
+	p.calls.observe(call, began, err)
 	if err != nil {
 		logger.Error(err, "Call failed", "call", call)
 		return

@@ -16,7 +16,6 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 	"k8s.io/klog/v2"
 
-	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
@@ -33,7 +32,7 @@ const (
 
 // publisher keeps the node's pool in the API server.
 type publisher struct {
-	*driver
+	*Driver
 	wholeOnly atomic.Bool
 	// shown is what the controller was last given.
 	shown view
@@ -48,7 +47,7 @@ type view struct {
 	wholeOnly bool
 }
 
-func newPublisher(d *driver) *publisher { return &publisher{driver: d} }
+func newPublisher(d *Driver) *publisher { return &publisher{Driver: d} }
 
 // look updates the view. It reports whether that changed, and returns a channel
 // that closes when it may have again.
@@ -67,7 +66,7 @@ func (p *publisher) look(ctx context.Context) (changed bool, stale <-chan struct
 func (p *publisher) announce(ctx context.Context, bans []ban) {
 	event := func(kind, reason, message string) {
 		klog.FromContext(ctx).Info(message)
-		p.Events.Event(nodeReference(p.NodeName), kind, reason, message)
+		p.Events.Event(NodeReference(p.NodeName), kind, reason, message)
 	}
 	standing := map[string]bool{}
 	for _, b := range bans {
@@ -93,14 +92,15 @@ func (p *publisher) announce(ctx context.Context, bans []ban) {
 }
 
 func (p *publisher) resources() *resourceslice.DriverResources {
-	if len(p.shown.catalog.Cards) == 0 {
-		return &resourceslice.DriverResources{}
-	}
 	build := kerfslices.Partitionable
 	if p.shown.wholeOnly {
 		build = kerfslices.Whole
 	}
-	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.NodeName: {Slices: build(p.shown.catalog.Cards, p.shown.taints)}}}
+	pool := build(p.shown.catalog.Cards, p.shown.taints)
+	if len(pool) == 0 {
+		return &resourceslice.DriverResources{}
+	}
+	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.NodeName: {Slices: pool}}}
 }
 
 // run publishes until ctx ends.
@@ -147,12 +147,9 @@ func (p *publisher) start(ctx context.Context) (*resourceslice.Controller, error
 // probe finds out, without storing anything, whether the API server keeps
 // counters. One that does not would store the partitions as if none overlapped.
 func (p *publisher) probe(ctx context.Context) error {
-	chip := device.Chip{Name: "probe", Counters: device.Counters{device.Memory: 1}}
-	pool := kerfslices.Partitionable([]device.Card{{Chips: []device.Chip{chip}}}, nil)
-	slice := kerfslices.Objects(p.Vendor.Driver, p.NodeName, pool)[0]
-	slice.ObjectMeta = metav1.ObjectMeta{GenerateName: "kerf-probe-"}
+	slice := kerfslices.Probe(p.Vendor.Driver, p.NodeName)
 	stored, err := p.Client.ResourceV1().ResourceSlices().Create(ctx, slice, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	if err == nil && len(stored.Spec.SharedCounters) == 0 {
+	if err == nil && len(stored.Spec.Devices[0].ConsumesCounters) == 0 {
 		p.serveWholeOnly(ctx)
 	}
 	return err
@@ -172,11 +169,11 @@ func (p *publisher) serveWholeOnly(ctx context.Context) {
 	}
 	p.board.touch()
 	klog.FromContext(ctx).Info(countersDropped)
-	p.Events.Event(nodeReference(p.NodeName), corev1.EventTypeWarning, "PartitionableDevicesDisabled", countersDropped)
+	p.Events.Event(NodeReference(p.NodeName), corev1.EventTypeWarning, "PartitionableDevicesDisabled", countersDropped)
 }
 
-// nodeReference has the name as its UID, as the kubelet's own events do, so
+// NodeReference is for events. It has the name as its UID, as the kubelet's own events do, so
 // that `kubectl describe node` shows the event.
-func nodeReference(name string) *corev1.ObjectReference {
+func NodeReference(name string) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(name)}
 }

@@ -29,7 +29,7 @@ const (
 // the API server has the taints it waits, then lists the claims, and commits
 // the change of each card whose retiring devices none names.
 type retirer struct {
-	*driver
+	*Driver
 	// tainted is the state whose taints were seen stored.
 	tainted *inventory.Snapshot
 	due     time.Time
@@ -53,6 +53,10 @@ func (r *retirer) round(ctx context.Context) error {
 	// While the journal has a device there is no need to ask.
 	held, err := r.claims.Held()
 	if err != nil || len(free(catalog, held)) == 0 {
+		return err
+	}
+	// What the cards are to become may have changed with the last release.
+	if err := r.catalog.Refresh(ctx, r.Backend, *r.Config()); err != nil || r.catalog.Snapshot() != catalog {
 		return err
 	}
 	r.due = time.Now().Add(relistRounds * r.Interval)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/kerf-dra/kerf/internal/durable"
 	"github.com/kerf-dra/kerf/internal/kubelet"
@@ -27,14 +28,14 @@ const handover = 100 * time.Millisecond
 
 // serve answers the kubelet until ctx ends, and then finishes the calls under
 // way: cutting one off is safe, but costs its pod a minute.
-func (d *driver) serve(ctx context.Context, fail context.CancelCauseFunc) error {
+func (d *Driver) serve(ctx context.Context, fail context.CancelCauseFunc) error {
 	registry := kubelet.RegistryDir(d.KubeletDir)
 	removeSockets(registry, kubelet.InstancePrefix, dead)
 	removeSockets(d.Host.PluginDir, kubelet.InstancePrefix, dead)
 
 	var calls sync.RWMutex
 	instance := kubelet.InstancePrefix + strings.ToLower(rand.Text()[:6])
-	helper, err := kubeletplugin.Start(context.WithoutCancel(ctx), &plugin{driver: d, fail: fail},
+	helper, err := kubeletplugin.Start(context.WithoutCancel(ctx), &plugin{Driver: d, fail: fail},
 		kubeletplugin.DriverName(d.Vendor.Driver),
 		kubeletplugin.KubeClient(d.Client),
 		kubeletplugin.NodeName(d.NodeName),
@@ -44,6 +45,9 @@ func (d *driver) serve(ctx context.Context, fail context.CancelCauseFunc) error 
 		// Its one lock would make every card wait for the slowest.
 		kubeletplugin.Serialize(false),
 		kubeletplugin.GRPCInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			if status, ok := request.(*registration.RegistrationStatus); ok {
+				d.registered.Store(status.GetPluginRegistered())
+			}
 			calls.RLock()
 			defer calls.RUnlock()
 			return handle(ctx, request)
@@ -54,7 +58,9 @@ func (d *driver) serve(ctx context.Context, fail context.CancelCauseFunc) error 
 	}
 	defer helper.Stop()
 
+	d.sockets.Store(new(append(findSockets(registry, instance), findSockets(d.Host.PluginDir, instance)...)))
 	<-ctx.Done()
+	d.sockets.Store(nil)
 	removeSockets(registry, instance, func(string) bool { return true })
 	time.Sleep(handover)
 	calls.Lock()
@@ -66,12 +72,21 @@ func (d *driver) serve(ctx context.Context, fail context.CancelCauseFunc) error 
 // removeSockets tidies as far as it can: a socket that stays does no harm
 // beyond the kubelet's log.
 func removeSockets(dir, part string, unwanted func(path string) bool) {
-	names, _ := durable.Names(dir)
-	for _, name := range names {
-		if path := filepath.Join(dir, name); strings.Contains(name, part) && filepath.Ext(name) == ".sock" && unwanted(path) {
+	for _, path := range findSockets(dir, part) {
+		if unwanted(path) {
 			_ = os.Remove(path)
 		}
 	}
+}
+
+func findSockets(dir, part string) (paths []string) {
+	names, _ := durable.Names(dir)
+	for _, name := range names {
+		if strings.Contains(name, part) && filepath.Ext(name) == ".sock" {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
 }
 
 // dead reports whether a socket's process was killed. It looks twice, since a

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
-	"github.com/kerf-dra/kerf/internal/kubelet"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
 
@@ -27,8 +25,8 @@ type ban struct {
 func (b ban) unhealthy() bool { return b.taint.Key == v1alpha1.TaintUnhealthy }
 
 // bans returns all that is to be withheld on the node, the gravest first.
-func (d *driver) bans(catalog *inventory.Snapshot, f findings) (bans []ban) {
-	plugins := pluginChips(d.Vendor, catalog.Cards, f.plugins)
+func (d *Driver) bans(catalog *inventory.Snapshot, f findings) (bans []ban) {
+	plugins := f.usage.PluginChips(d.Vendor, catalog.Cards)
 	for _, card := range catalog.Cards {
 		add := func(key, value string, effect resourceapi.DeviceTaintEffect, subject, message string, concerned func(device.Offer) bool) {
 			b := ban{taint: resourceapi.DeviceTaint{Key: key, Value: value, Effect: effect}, subject: subject, message: message}
@@ -50,7 +48,7 @@ func (d *driver) bans(catalog *inventory.Snapshot, f findings) (bans []ban) {
 		for _, chip := range card.Chips {
 			onChip := func(offer device.Offer) bool { return slices.Contains(offer.Chips, chip.Name) }
 			if fault, ok := c.faultOf(chip.Name); ok {
-				effect := cmp.Or(d.Config.For(chip.Model, chip.Name).UnhealthyEffect, resourceapi.DeviceTaintEffectNoSchedule)
+				effect := cmp.Or(d.Config().For(chip.Model, chip.Name).UnhealthyEffect, resourceapi.DeviceTaintEffectNoSchedule)
 				add(v1alpha1.TaintUnhealthy, fault.Code, effect, chip.Name, fault.Message, onChip)
 			}
 			if resource, ok := plugins[chip.Name]; ok {
@@ -74,6 +72,8 @@ func (d *driver) bans(catalog *inventory.Snapshot, f findings) (bans []ban) {
 			withhold("occupied", card.Name, fmt.Sprintf("it has partitions that Kerf did not make, %v; they return when those are destroyed", c.Foreign),
 				func(offer device.Offer) bool { return !left.Covers(offer.Costs) })
 		}
+		withhold("missing", card.Name, "they no longer exist, and in static mode Kerf does not carve",
+			func(offer device.Offer) bool { return slices.Contains(c.Missing, offer.Device) })
 		withhold(retiring, card.Name, "the configuration or the hardware has changed; they go once no claim has them",
 			func(offer device.Offer) bool { return slices.Contains(catalog.Retiring[card.ID], offer.Device) })
 	}
@@ -112,29 +112,4 @@ func taints(bans []ban) kerfslices.Taints {
 		}
 	}
 	return byDevice
-}
-
-// pluginChips returns, by chip, the resource as which a device plugin serves it.
-func pluginChips(vendor device.Vendor, cards []device.Card, devices []kubelet.PluginDevice) map[string]string {
-	var chips []device.Chip
-	for _, card := range cards {
-		chips = append(chips, card.Chips...)
-	}
-	resources := map[string]string{}
-	for _, d := range devices {
-		concerned := slices.DeleteFunc(slices.Clone(chips), func(chip device.Chip) bool { return chip.UUID == "" || !strings.Contains(d.ID, chip.UUID) })
-		if len(concerned) == 0 && vendor.PluginResources.MatchString(d.Resource) {
-			if vendor.PluginChip != nil && vendor.PluginChip(d.ID) != "" {
-				concerned = []device.Chip{{Name: vendor.PluginChip(d.ID)}}
-			} else {
-				concerned = chips // an id that cannot be placed may be any
-			}
-		}
-		for _, chip := range concerned {
-			if known, ok := resources[chip.Name]; !ok || d.Resource < known {
-				resources[chip.Name] = d.Resource
-			}
-		}
-	}
-	return resources
 }

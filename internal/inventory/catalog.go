@@ -90,7 +90,8 @@ func (c *Catalog) Refresh(ctx context.Context, backend device.Backend, config v1
 			wanted = append(wanted, old)
 		}
 	}
-	c.store(ctx, advance(published, wanted, nil), found.Problems)
+	wanted = slices.DeleteFunc(wanted, func(card device.Card) bool { return card.Ignored })
+	c.store(ctx, advance(published, wanted, nil), found)
 	return nil
 }
 
@@ -100,12 +101,12 @@ func (c *Catalog) Commit(ctx context.Context, checked *Snapshot, cardIDs []strin
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	if c.Snapshot() == checked {
-		c.store(ctx, advance(checked.Cards, checked.wanted, cardIDs), checked.Problems)
+		c.store(ctx, advance(checked.Cards, checked.wanted, cardIDs), checked.Inventory)
 	}
 }
 
-func (c *Catalog) store(ctx context.Context, next *Snapshot, problems []string) {
-	next.Problems = problems
+func (c *Catalog) store(ctx context.Context, next *Snapshot, found Inventory) {
+	next.Problems, next.Misconfigured = found.Problems, found.Misconfigured
 	current := c.Snapshot()
 	if c.unsaved || !reflect.DeepEqual(current.Cards, next.Cards) {
 		data, err := json.Marshal(catalogFile{Version: catalogVersion, Cards: next.Cards})
@@ -178,7 +179,7 @@ func displaced(old, successor device.Card) (names []string) {
 	sameBudget := sameCosts(old.Budget(), successor.Budget())
 	for _, offer := range old.Offers {
 		if !sameBudget || !slices.ContainsFunc(successor.Offers, func(o device.Offer) bool {
-			return o.Device == offer.Device && sameCosts(o.Costs, offer.Costs)
+			return o.Device == offer.Device && o.Static == offer.Static && sameCosts(o.Costs, offer.Costs)
 		}) {
 			names = append(names, offer.Device)
 		}

@@ -15,6 +15,8 @@ type Inventory struct {
 	Cards []device.Card
 	// Problems describes each card that is there but cannot be served.
 	Problems []string
+	// Misconfigured is how many of the problems lie with the configuration.
+	Misconfigured int
 }
 
 // Discover asks the hardware. A broken card does not hide the others.
@@ -31,12 +33,15 @@ func describe(ctx context.Context, backend device.Backend, listing device.Listin
 	errs := make([]error, len(listing.Cards))
 	var wg sync.WaitGroup
 	for i, address := range listing.Cards {
-		wg.Go(func() { cards[i], errs[i] = backend.Describe(ctx, address, config) })
+		wg.Go(func() { cards[i], errs[i] = shape(ctx, backend, address, config) })
 	}
 	wg.Wait()
 
 	found := Inventory{Problems: listing.Broken}
 	for i, address := range listing.Cards {
+		if device.KindOf(errs[i]) == device.Misconfigured {
+			found.Misconfigured++
+		}
 		if errs[i] != nil {
 			found.Problems = append(found.Problems, fmt.Sprintf("%s: %v", address.Name, errs[i]))
 			continue

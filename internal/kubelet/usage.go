@@ -32,6 +32,7 @@ type Usage struct {
 type HeldDevice struct {
 	Claim types.NamespacedName
 	CDIID string
+	Pod   string
 }
 
 // PluginDevice is a device of a device plugin.
@@ -70,7 +71,7 @@ func AskUsage(ctx context.Context, dir string) (Usage, error) {
 	for _, pod := range pods.GetPodResources() {
 		for _, container := range pod.GetContainers() {
 			usage.addPlugins(container.GetDevices())
-			usage.addClaims(container.GetDynamicResources())
+			usage.addClaims(pod.GetName(), container.GetDynamicResources())
 		}
 	}
 	return usage, nil
@@ -84,12 +85,12 @@ func (u *Usage) addPlugins(resources []*podresources.ContainerDevices) {
 	}
 }
 
-func (u *Usage) addClaims(claims []*podresources.DynamicResource) {
+func (u *Usage) addClaims(pod string, claims []*podresources.DynamicResource) {
 	for _, claim := range claims {
 		name := types.NamespacedName{Namespace: claim.GetClaimNamespace(), Name: claim.GetClaimName()}
 		for _, device := range claim.GetClaimResources() {
 			for _, cdi := range device.GetCdiDevices() {
-				u.Claims = append(u.Claims, HeldDevice{Claim: name, CDIID: cdi.GetName()})
+				u.Claims = append(u.Claims, HeldDevice{Claim: name, CDIID: cdi.GetName(), Pod: pod})
 			}
 		}
 	}

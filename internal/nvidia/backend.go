@@ -27,6 +27,7 @@ var Vendor = device.Vendor{
 	Library:    library,
 	Open:       open,
 
+	ModeNodes:       regexp.MustCompile(`/dev/nvidia\d+$`),
 	PluginResources: regexp.MustCompile(`^nvidia\.com/(gpu|mig-)`),
 	CheckParameters: checkParameters,
 }

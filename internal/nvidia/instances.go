@@ -35,11 +35,16 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 			if err != nil {
 				return seen, err
 			}
+			var multiprocessors int64
+			for _, ci := range compute {
+				multiprocessors += ci.multiprocessors
+			}
 			seen.Instances = append(seen.Instances, device.Instance{
 				Chip:      card.Name,
 				Profile:   p.name,
 				Placement: int(gi.info.Placement.Start),
 				Complete:  len(compute) > 0,
+				Compute:   multiprocessors,
 				Costs:     device.Costs{card.Name: p.cost(gi.info.Placement, g.counters)},
 			})
 		}
@@ -104,18 +109,25 @@ func (gi *gpuInstance) computeProfiles() ([]nvml.ComputeInstanceProfileInfo, err
 	return profiles, nil
 }
 
-func (gi *gpuInstance) computeInstances() ([]nvml.ComputeInstance, error) {
+type computeInstance struct {
+	nvml.ComputeInstance
+	multiprocessors int64
+}
+
+func (gi *gpuInstance) computeInstances() ([]computeInstance, error) {
 	profiles, err := gi.computeProfiles()
 	if err != nil {
 		return nil, err
 	}
-	var instances []nvml.ComputeInstance
+	var instances []computeInstance
 	for _, p := range profiles {
 		found, ret := gi.GetComputeInstances(&p)
 		if ret != nvml.SUCCESS {
 			return nil, failure("list the compute instances", ret)
 		}
-		instances = append(instances, found...)
+		for _, ci := range found {
+			instances = append(instances, computeInstance{ci, int64(p.MultiprocessorCount)})
+		}
 	}
 	return instances, nil
 }

@@ -17,7 +17,8 @@ const maxProfileIndex = 256
 // profile is a GPU instance profile.
 type profile struct {
 	nvml.GpuInstanceProfileInfo
-	name string
+	index int
+	name  string
 	// placements are sorted by start.
 	placements []nvml.GpuInstancePlacement
 }
@@ -48,7 +49,7 @@ func readProfiles(handle nvml.Device) ([]profile, error) {
 		if ret != nvml.SUCCESS {
 			return nil, failure("read a MIG profile's name", ret)
 		}
-		p := profile{GpuInstanceProfileInfo: info, name: strings.TrimPrefix(text(named.Name[:]), "MIG ")}
+		p := profile{GpuInstanceProfileInfo: info, index: index, name: strings.TrimPrefix(text(named.Name[:]), "MIG ")}
 		if p.placements, ret = handle.GetGpuInstancePossiblePlacements(&info); ret != nvml.SUCCESS {
 			return nil, failure("read the placements of "+p.name, ret)
 		}

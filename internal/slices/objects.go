@@ -6,6 +6,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/kerf-dra/kerf/internal/device"
 )
 
 // Objects returns a pool as the API server would hold it. The names sort as
@@ -26,4 +28,17 @@ func Objects(driver, node string, pool []resourceslice.Slice) []*resourceapi.Res
 		}
 	}
 	return objects
+}
+
+// Probe returns a slice for a dry run, whose one device has counters and a
+// taint. An API server with those features off stores it without them.
+func Probe(driver, node string) *resourceapi.ResourceSlice {
+	probe := resourceapi.Device{
+		Name:             "probe",
+		ConsumesCounters: consumption(device.Costs{"probe": {device.Memory: 1}}),
+		Taints:           []resourceapi.DeviceTaint{{Key: "probe", Effect: resourceapi.DeviceTaintEffectNone}},
+	}
+	slice := Objects(driver, node, appendDevices(nil, []resourceapi.Device{probe}))[0]
+	slice.ObjectMeta = metav1.ObjectMeta{GenerateName: "kerf-probe-"}
+	return slice
 }

@@ -23,6 +23,9 @@ type Taints map[string][]resourceapi.DeviceTaint
 func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 	var sets []resourceapi.CounterSet
 	for _, card := range cards {
+		if card.Static || card.Ignored {
+			continue
+		}
 		for _, chip := range card.Chips {
 			sets = append(sets, resourceapi.CounterSet{Name: counterSet(chip.Name), Counters: counters(chip.Counters)})
 		}
@@ -47,37 +50,11 @@ func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 func Whole(cards []device.Card, taints Taints) []resourceslice.Slice {
 	var devices []resourceapi.Device
 	for _, card := range cards {
-		for _, offer := range disjoint(card) {
+		for _, offer := range card.Disjoint() {
 			devices = append(devices, plainDevice(offer, taints))
 		}
 	}
 	return appendDevices(nil, devices)
-}
-
-// disjoint picks each chip whole or, where its mode does not allow that, as
-// its largest partition.
-func disjoint(card device.Card) []device.Offer {
-	candidates := slices.Clone(card.Offers)
-	slices.SortStableFunc(candidates, func(a, b device.Offer) int {
-		switch {
-		case a.Whole() && b.Whole():
-			return len(a.Chips) - len(b.Chips)
-		case a.Whole():
-			return -1
-		case b.Whole():
-			return 1
-		}
-		return b.Size.Compare(a.Size)
-	})
-	var picked []device.Offer
-	left := card.Budget()
-	for _, offer := range candidates {
-		if left.Covers(offer.Costs) {
-			left.Sub(offer.Costs)
-			picked = append(picked, offer)
-		}
-	}
-	return picked
 }
 
 func appendDevices(pool []resourceslice.Slice, devices []resourceapi.Device) []resourceslice.Slice {

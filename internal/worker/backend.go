@@ -69,3 +69,15 @@ func (p *Pool) Edits(ctx context.Context, partition device.Partition) (device.Ed
 	reply, err := p.call(ctx, Request{Method: "Edits", Card: partition.Card, Partition: partition})
 	return reply.Edits, err
 }
+
+// Identify implements device.Backend.
+func (p *Pool) Identify(ctx context.Context, partition device.Partition) (v1alpha1.Identity, error) {
+	reply, err := p.call(ctx, Request{Method: "Identify", Card: partition.Card, Partition: partition})
+	return reply.Identity, err
+}
+
+// Survey implements device.Backend.
+func (p *Pool) Survey(ctx context.Context, card device.Address) (device.Survey, error) {
+	reply, err := p.call(ctx, Request{Method: "Survey", Card: card})
+	return reply.Survey, err
+}

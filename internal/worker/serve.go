@@ -45,6 +45,8 @@ type Reply struct {
 	Card        device.Card        `json:"card,omitzero"`
 	Observation device.Observation `json:"observation,omitzero"`
 	Health      device.Health      `json:"health,omitzero"`
+	Identity    v1alpha1.Identity  `json:"identity,omitzero"`
+	Survey      device.Survey      `json:"survey,omitzero"`
 	Edits       device.Edits       `json:"edits,omitzero"`
 	Err         *device.Error      `json:"err,omitempty"`
 	// Spent says that the process is of no further use.
@@ -147,6 +149,10 @@ func dispatch(backend device.Backend, request Request, reply *Reply) (err error)
 		err = backend.Destroy(ctx, request.Partition)
 	case "Edits":
 		reply.Edits, err = backend.Edits(ctx, request.Partition)
+	case "Identify":
+		reply.Identity, err = backend.Identify(ctx, request.Partition)
+	case "Survey":
+		reply.Survey, err = backend.Survey(ctx, request.Card)
 	default:
 		err = fmt.Errorf("unknown method %q", request.Method)
 	}

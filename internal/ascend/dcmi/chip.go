@@ -54,11 +54,7 @@ func (c Chip) Model() (name string, aiCores int64, err error) {
 	if errors.Is(err, NotSupported) {
 		return name, 0, nil
 	}
-	// An unset float is NaN, which no comparison admits.
-	if cores := totals.computing.aiCores; cores > 0 {
-		aiCores = int64(cores)
-	}
-	return name, aiCores, err
+	return name, totals.computing.cores(), err
 }
 
 // HBM returns the MiB of high-bandwidth memory, which the 910 family has.
@@ -127,3 +123,12 @@ func (g Grade) String() string {
 
 // Health returns the chip's grade.
 func (c Chip) Health() (Grade, error) { return query[Grade](c, "dcmi_get_device_health") }
+
+// Processes returns how many processes compute on the chip.
+func (c Chip) Processes() (int, error) {
+	// The call takes no capacity, so the array is far larger than any chip needs.
+	var processes [4096]processInfo
+	var count int32
+	err := c.lib.call("dcmi_get_device_resource_info", c.card, c.index, uintptr(unsafe.Pointer(&processes)), uintptr(unsafe.Pointer(&count)))
+	return int(count), err
+}

@@ -54,11 +54,13 @@ type totalResource struct {
 }
 
 type vdevQuery struct {
-	_    structs.HostLayout
-	id   uint32
-	_    [4]byte
-	name [16]byte
-	_    [30]uint64
+	_         structs.HostLayout
+	id        uint32
+	_         [4]byte
+	name      [16]byte
+	_         [88]byte
+	computing computingResource
+	_         [56]byte
 }
 
 type createRequest struct {
@@ -67,6 +69,16 @@ type createRequest struct {
 	template  [32]byte
 	_         [64]byte
 }
+
+// cores reads an unset float, which is NaN and admits no comparison, as 0.
+func (r computingResource) cores() int64 {
+	if r.aiCores > 0 {
+		return int64(r.aiCores)
+	}
+	return 0
+}
+
+type processInfo [2]uint64
 
 type createResult [13]uint32
 
@@ -99,6 +111,8 @@ var (
 	_ = exactly[unsafe.Offsetof(totalResource{}.computing)-208]
 	_ = exactly[unsafe.Sizeof(vdevQuery{})-264]
 	_ = exactly[unsafe.Offsetof(vdevQuery{}.name)-8]
+	_ = exactly[unsafe.Offsetof(vdevQuery{}.computing)-112]
+	_ = exactly[unsafe.Sizeof(processInfo{})-16]
 	_ = exactly[unsafe.Sizeof(createRequest{})-104]
 	_ = exactly[unsafe.Offsetof(createRequest{}.group)-4]
 	_ = exactly[unsafe.Offsetof(createRequest{}.template)-8]

@@ -25,6 +25,7 @@ const (
 type VNPU struct {
 	ID       int
 	Template string
+	AICores  int64
 }
 
 // FirstID returns the lowest id that a vNPU of the chip can have.
@@ -52,7 +53,7 @@ func (c Chip) VNPUs() ([]VNPU, error) {
 		if err := info(c, mainVNPU, subOneVNPU, &one); err != nil {
 			return nil, err
 		}
-		vnpus = append(vnpus, VNPU{ID: int(id), Template: text(one.name[:])})
+		vnpus = append(vnpus, VNPU{ID: int(id), Template: text(one.name[:]), AICores: one.computing.cores()})
 	}
 	return vnpus, nil
 }

@@ -16,20 +16,21 @@ import (
 // formatOne is a record with every field of format 1. Nodes hold such files, so
 // it must never be edited: a new format gets a fixture of its own.
 const formatOne = `{"claim":{"uid":"u","namespace":"ns","name":"n"},"phase":"prepared",` +
-	`"partition":{"device":"npu-3-vnpu-a-0","chips":["npu-3"],"profile":"a","aliases":["b"],"placement":2,"card":{"id":"card-4","name":"card-4"},"id":149},` +
-	`"costs":{"npu-3":{"memory":5}},"admin":true,"boot":"b","replayUntil":"2026-01-02T03:04:05Z","formerIDs":[148]}`
+	`"partition":{"device":"npu-3-vnpu-a-0","chips":["npu-3"],"profile":"a","aliases":["b"],"placement":2,"static":true,"card":{"id":"card-4","name":"card-4"},"id":149},` +
+	`"costs":{"npu-3":{"memory":5}},"admin":true,"boot":"b","made":"2026-01-02T03:00:00Z","replayUntil":"2026-01-02T03:04:05Z","formerIDs":[148]}`
 
 var sample = Record{
 	Claim: Claim{UID: "u", Namespace: "ns", Name: "n"},
 	Phase: Prepared,
 	Partition: device.Partition{
-		Cut:  device.Cut{Device: "npu-3-vnpu-a-0", Chips: []string{"npu-3"}, Profile: "a", Aliases: []string{"b"}, Placement: 2},
+		Cut:  device.Cut{Device: "npu-3-vnpu-a-0", Chips: []string{"npu-3"}, Profile: "a", Aliases: []string{"b"}, Placement: 2, Static: true},
 		Card: device.Address{ID: "card-4", Name: "card-4"},
 		ID:   149,
 	},
 	Costs:       device.Costs{"npu-3": {"memory": 5}},
 	Admin:       true,
 	Boot:        "b",
+	Made:        time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC),
 	ReplayUntil: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
 	FormerIDs:   []int{148},
 }

@@ -52,6 +52,8 @@ type Record struct {
 	// Boot is the boot in which Kerf found the partition's place empty and
 	// set out to fill it. What is there in another boot is someone else's.
 	Boot string `json:"boot,omitempty"`
+	// Made is when Kerf last set out to make the partition.
+	Made time.Time `json:"made,omitzero"`
 	// ReplayUntil is how long after a reboot the host may still make the
 	// partition again. The record stays until then, even if released.
 	ReplayUntil time.Time `json:"replayUntil,omitzero"`

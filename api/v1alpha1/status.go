@@ -1,0 +1,30 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// IdentityKind is the kind of Identity.
+const IdentityKind = "Identity"
+
+// Identity is what the hardware calls a prepared device. It is the data of the
+// device's entry in its claim's status, and changes if the device is remade.
+type Identity struct {
+	metav1.TypeMeta `json:",inline"`
+	// UUID is that of a whole chip or of a MIG device.
+	UUID string `json:"uuid,omitempty"`
+	// ParentUUID is that of a partition's chip.
+	ParentUUID        string `json:"parentUUID,omitempty"`
+	GPUInstanceID     *int   `json:"gpuInstanceID,omitempty"`
+	ComputeInstanceID *int   `json:"computeInstanceID,omitempty"`
+	VNPUID            *int   `json:"vnpuID,omitempty"`
+}
+
+// ConditionReady is the condition of each device in a claim's status.
+const ConditionReady = "Ready"
+
+// The reasons of ConditionReady.
+const (
+	ReasonPrepared      = "Prepared"
+	ReasonPrepareFailed = "PrepareFailed"
+	// ReasonLost is for a prepared device that has gone and cannot be remade.
+	ReasonLost = "Lost"
+)

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/driver"
+	"github.com/kerf-dra/kerf/internal/inventory"
+	"github.com/kerf-dra/kerf/internal/kubelet"
+	"github.com/kerf-dra/kerf/internal/worker"
+)
+
+func cleanupCommand(vendors []device.Vendor) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cleanup",
+		Short: "Remove what Kerf left on this node, and restore the MIG modes that it found",
+		Long:  "Remove what Kerf left on this node, and restore the MIG modes that it found.\nIt refuses while claims are prepared or Kerf runs.",
+		Args:  cobra.NoArgs,
+	}
+	c := addClusterFlags(cmd.Flags(), vendors)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := c.complete(); err != nil {
+			return err
+		}
+		if err := c.cleanup(cmd.Context()); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "Nothing of Kerf's is left on this node.")
+		return err
+	}
+	return cmd
+}
+
+func (c *clusterFlags) cleanup(ctx context.Context) error {
+	// All is checked before anything is touched.
+	var managers []*claims.Manager
+	var refusals error
+	for _, vendor := range c.vendors {
+		host := c.host(vendor)
+		if used, err := driver.HasState(host); err != nil {
+			return fmt.Errorf("%w; run as root", err)
+		} else if !used {
+			continue
+		}
+		// The plugin directory and the CDI files would be the rival's too.
+		if err := kubelet.CheckNoRival(ctx, c.kubeletDir, vendor.Driver); err != nil {
+			return err
+		}
+		backend := c.backend(vendor)
+		defer backend.Close()
+		manager := c.manager(vendor, backend, inventory.OpenCatalog(host.PluginDir))
+		managers = append(managers, manager)
+		refusals = errors.Join(refusals, manager.CheckIdle(ctx))
+		if unlock, stopped := driver.Exclude(host); stopped {
+			defer unlock()
+		} else {
+			refusals = errors.Join(refusals, fmt.Errorf("a Kerf still serves %s here; stop it first", vendor.Driver))
+		}
+	}
+	if refusals != nil {
+		return refusals
+	}
+	for _, manager := range managers {
+		if err := worker.Resume(manager.Host); err != nil {
+			return err
+		}
+		if err := manager.Undo(ctx); err != nil {
+			return err
+		}
+		if err := driver.RemoveState(manager.Host, c.kubeletDir); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(c.stateDir())
+}

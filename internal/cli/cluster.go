@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/claims"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/config"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// maxPatience leaves time within the kubelet's 45 s to undo a failed Prepare.
+const maxPatience = 30 * time.Second
+
+// clusterFlags are those of the commands that deal with claims.
+type clusterFlags struct {
+	*nodeFlags
+	kubeconfig string
+	qps        float32
+	burst      int
+	cdiDir     string
+	hookDir    string
+	patience   time.Duration
+}
+
+func addClusterFlags(flags *pflag.FlagSet, vendors []device.Vendor) *clusterFlags {
+	c := &clusterFlags{nodeFlags: addNodeFlags(flags, vendors)}
+	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file (default: the pod's service account)")
+	flags.Float32Var(&c.qps, "kube-api-qps", 100, "requests per second to the API server")
+	flags.IntVar(&c.burst, "kube-api-burst", 200, "requests to the API server in one burst; each Prepare makes three")
+	flags.StringVar(&c.cdiDir, "cdi-dir", "/var/run/cdi", "directory in which the container runtime looks for CDI files")
+	flags.StringVar(&c.hookDir, "hook-dir", "", "directory that has the CDI hook programs (default: that of kerf)")
+	flags.DurationVar(&c.patience, "prepare-timeout", maxPatience, "how long Prepare and Unprepare keep trying")
+	return c
+}
+
+func (c *clusterFlags) complete() error {
+	if c.patience <= 0 || c.patience > maxPatience {
+		return fmt.Errorf("--prepare-timeout is %s; give a duration above zero and up to %s, since the kubelet waits no longer", c.patience, maxPatience)
+	}
+	if c.hookDir == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return fmt.Errorf("%w; set --hook-dir", err)
+		}
+		c.hookDir = filepath.Dir(self)
+	}
+	return c.nodeFlags.complete()
+}
+
+func (c *clusterFlags) client() (kubernetes.Interface, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: c.kubeconfig}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("there is no cluster to connect to; run kerf in a pod or set --kubeconfig")
+	} else if err != nil {
+		return nil, fmt.Errorf("read --kubeconfig: %w", err)
+	}
+	config.QPS, config.Burst = c.qps, c.burst
+	return kubernetes.NewForConfig(config)
+}
+
+// config returns the rules that apply to this node now.
+func (c *clusterFlags) config(ctx context.Context) (v1alpha1.Config, error) {
+	loaded, err := config.Load(c.configPath)
+	if err != nil || !loaded.UsesLabels() {
+		return loaded, err
+	}
+	client, err := c.client()
+	if err != nil {
+		return v1alpha1.Config{}, fmt.Errorf("the configuration matches on node labels, and %w", err)
+	}
+	node, err := client.CoreV1().Nodes().Get(ctx, c.name, metav1.GetOptions{})
+	if err != nil {
+		return v1alpha1.Config{}, fmt.Errorf("read the node's labels: %w; check --node-name", err)
+	}
+	return loaded.OnNode(node.Labels), nil
+}
+
+// manager returns a manager for a command that has no events to send.
+func (c *clusterFlags) manager(vendor device.Vendor, backend claims.Backend, catalog claims.Catalog) *claims.Manager {
+	return claims.New(claims.Options{
+		Vendor: vendor, Host: c.host(vendor), NodeName: c.name, CDIDir: c.cdiDir, Backend: backend, Catalog: catalog, Patience: c.patience,
+		Warn: func(journal.Claim, string, string) {},
+	})
+}

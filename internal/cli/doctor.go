@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/doctor"
+)
+
+const doctorTimeout = 2 * time.Minute
+
+func doctorCommand(vendors []device.Vendor) *cobra.Command {
+	cmd := &cobra.Command{Use: "doctor", Short: "Check, read-only, what Kerf needs of this node and its cluster", Args: cobra.NoArgs}
+	c := addClusterFlags(cmd.Flags(), vendors)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := c.complete(); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), doctorTimeout)
+		defer cancel()
+		patient := doctor.Patient{NodeName: c.name, HostRoot: c.roots.Root, KubeletDir: c.kubeletDir, CDIDir: c.cdiDir, HookDir: c.hookDir}
+		patient.Client, patient.ClientErr = c.client()
+		for _, vendor := range c.vendors {
+			backend := c.backend(vendor)
+			defer backend.Close()
+			patient.Vendors = append(patient.Vendors, doctor.Vendor{Vendor: vendor, Host: c.host(vendor), Backend: backend})
+		}
+		first := doctor.Finding{Verdict: doctor.OK, Check: "configuration"}
+		if config, err := c.config(ctx); err != nil {
+			first.Verdict, first.Detail = doctor.Fail, err.Error()
+		} else {
+			patient.Config, first.Detail = config, fmt.Sprintf("rules for this node: %d", len(config.Rules))
+		}
+
+		table, failures := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0), 0
+		for _, finding := range append([]doctor.Finding{first}, doctor.Examine(ctx, patient)...) {
+			fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Verdict, finding.Check, strings.ReplaceAll(finding.Detail, "\n", "\n\t\t"))
+			if finding.Verdict == doctor.Fail {
+				failures++
+			}
+		}
+		if err := table.Flush(); err != nil || failures == 0 {
+			return err
+		}
+		return fmt.Errorf("%d of the checks failed", failures)
+	}
+	return cmd
+}

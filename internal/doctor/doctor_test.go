@@ -1,0 +1,48 @@
+package doctor
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/internal/durable"
+	"github.com/kerf-dra/kerf/internal/nvidia"
+)
+
+func TestRuntime(t *testing.T) {
+	for _, c := range []struct {
+		runtime, file, settings string
+		verdict                 Verdict
+		detail                  string
+	}{
+		{"containerd://2.1.0", "etc/containerd/config.toml", "# enable_cdi = false", OK, "reads /var/run/cdi"},
+		{"containerd://2.1.0", "etc/containerd/conf.d/a.toml", "  enable_cdi = false\r\n", Fail, "set enable_cdi = true"},
+		{"containerd://1.7.27", "etc/containerd/config.toml", "", Fail, "set enable_cdi = true"},
+		{"containerd://1.7.27", "etc/containerd/config.toml", "enable_cdi=true\ncdi_spec_dirs = [\n'/run/cdi/',\n]", OK, ""},
+		{"cri-o://1.36.0", "etc/crio/crio.conf.d/10", `cdi_spec_dirs = ["/etc/cdi"]`, Fail, "add it to cdi_spec_dirs"},
+		{"docker://28.0.0", "unused", "", Warn, "not checked"},
+	} {
+		e := examination{Patient: Patient{HostRoot: t.TempDir(), CDIDir: "/var/run/cdi"}}
+		require.NoError(t, durable.WriteFile(filepath.Join(e.HostRoot, c.file), []byte(c.settings), 0o644))
+		e.runtime(c.runtime)
+		require.Equal(t, c.verdict, e.findings[0].Verdict, c)
+		require.Contains(t, e.findings[0].Detail, c.detail)
+	}
+}
+
+func TestHoldersLeaveOutKerf(t *testing.T) {
+	proc := t.TempDir()
+	for pid, p := range map[string]struct{ name, command, open string }{
+		"10": {"dcgm-exporter\n", "dcgm-exporter\x00", "/dev/nvidia3"},
+		"11": {"exe\n", "/proc/self/exe\x00worker\x00{}", "/dev/nvidia3"},
+		"12": {"bash\n", "bash\x00", "/dev/nvidiactl"},
+	} {
+		require.NoError(t, os.MkdirAll(filepath.Join(proc, pid, "fd"), 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(proc, pid, "comm"), []byte(p.name), 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(proc, pid, "cmdline"), []byte(p.command), 0o644))
+		require.NoError(t, os.Symlink(p.open, filepath.Join(proc, pid, "fd", "3")))
+	}
+	require.Equal(t, []string{`"dcgm-exporter" (pid 10)`}, holders(proc, nvidia.Vendor))
+}

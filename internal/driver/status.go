@@ -1,0 +1,232 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
+)
+
+const (
+	statusWriters = 4
+	// statusLag lets a burst of Prepares have the hardware first.
+	statusLag = 200 * time.Millisecond
+	// maxMessage keeps a claim with many devices within the size of an object.
+	maxMessage = 1024
+)
+
+// deviceStatus is what a claim's status should say of one device.
+type deviceStatus struct {
+	record   journal.Record
+	identity *v1alpha1.Identity
+	// problem is empty for a device that is ready.
+	reason, problem string
+}
+
+// claimStatus is by device name. The entry under "" stands for all.
+type claimStatus map[string]deviceStatus
+
+// reporter writes the status of claims, off the path of Prepare. The leader
+// reports what the journal holds, and each process its own failures.
+type reporter struct {
+	*Driver
+	wake chan struct{}
+	log  problemLog
+
+	mu      sync.Mutex
+	failed  map[journal.Claim]string
+	written map[journal.Claim]claimStatus
+}
+
+func newReporter(d *Driver) *reporter {
+	return &reporter{Driver: d, wake: make(chan struct{}, 1), failed: map[journal.Claim]string{}, written: map[journal.Claim]claimStatus{}}
+}
+
+// prepared takes note of the outcome of a Prepare.
+func (r *reporter) prepared(claim *resourceapi.ResourceClaim, err error) {
+	key := journal.Claim{UID: claim.UID, Namespace: claim.Namespace, Name: claim.Name}
+	r.mu.Lock()
+	// A claim that was allocated anew has lost its status.
+	delete(r.written, key)
+	delete(r.failed, key)
+	if err != nil {
+		r.failed[key] = err.Error()
+		r.Events.Event(claimReference(key), corev1.EventTypeWarning, v1alpha1.ReasonPrepareFailed, err.Error())
+	}
+	r.mu.Unlock()
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *reporter) reported() map[journal.Claim]claimStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.written)
+}
+
+func (r *reporter) run(ctx context.Context) {
+	for {
+		select {
+		case <-r.wake:
+			time.Sleep(statusLag)
+		case <-time.After(r.Interval):
+		case <-ctx.Done():
+			return
+		}
+		within(ctx, roundTimeout, func(ctx context.Context) { r.log.report(ctx, "Cannot report the status of claims", r.round(ctx)) })
+	}
+}
+
+func (r *reporter) round(ctx context.Context) error {
+	wanted, err := r.wanted()
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	for claim, problem := range r.failed {
+		wanted[claim] = claimStatus{"": {reason: v1alpha1.ReasonPrepareFailed, problem: problem}}
+	}
+	maps.DeleteFunc(r.written, func(claim journal.Claim, _ claimStatus) bool { return wanted[claim] == nil })
+	written := maps.Clone(r.written)
+	r.mu.Unlock()
+
+	var group errgroup.Group
+	group.SetLimit(statusWriters)
+	for claim, status := range wanted {
+		group.Go(func() error {
+			identifyErr := r.identify(ctx, status, written[claim])
+			if reflect.DeepEqual(status, written[claim]) {
+				return identifyErr
+			}
+			if err := r.write(ctx, claim, status); err != nil {
+				return err
+			}
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if r.written[claim] = status; r.failed[claim] == status[""].problem {
+				delete(r.failed, claim)
+			}
+			return identifyErr
+		})
+	}
+	return group.Wait()
+}
+
+func (r *reporter) wanted() (map[journal.Claim]claimStatus, error) {
+	wanted := map[journal.Claim]claimStatus{}
+	if !r.leading.Load() {
+		return wanted, nil
+	}
+	records, err := r.claims.Prepared()
+	found, _ := r.board.read()
+	for _, record := range records {
+		status := deviceStatus{record: record, reason: v1alpha1.ReasonPrepared}
+		if err := found.conditions[record.Partition.Card.ID].Broken[record.Partition.Device]; err != nil {
+			status.reason, status.problem = v1alpha1.ReasonLost, err.Error()
+		}
+		if wanted[record.Claim] == nil {
+			wanted[record.Claim] = claimStatus{}
+		}
+		wanted[record.Claim][record.Partition.Device] = status
+	}
+	return wanted, err
+}
+
+// identify asks the hardware about each ready device that is new or was remade.
+func (r *reporter) identify(ctx context.Context, status, previous claimStatus) (failure error) {
+	for name, s := range status {
+		if before := previous[name]; s.problem == "" && reflect.DeepEqual(before.record, s.record) {
+			s.identity = before.identity
+		}
+		if s.problem == "" && s.identity == nil && r.board.condition(s.record.Partition.Card.ID).err() == nil {
+			identity, err := r.Backend.Identify(ctx, s.record.Partition)
+			if failure = cmp.Or(failure, err); err == nil {
+				identity.APIVersion, identity.Kind = v1alpha1.APIVersion, v1alpha1.IdentityKind
+				s.identity = &identity
+			}
+		}
+		status[name] = s
+	}
+	return failure
+}
+
+// write updates this pool's entries and leaves all others as they are.
+func (r *reporter) write(ctx context.Context, key journal.Claim, status claimStatus) error {
+	if key.Name == "" {
+		return nil
+	}
+	client := r.Client.ResourceV1().ResourceClaims(key.Namespace)
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		claim, err := client.Get(ctx, key.Name, metav1.GetOptions{})
+		if err != nil || claim.UID != key.UID || claim.Status.Allocation == nil {
+			return err
+		}
+		before := claim.Status.DeepCopy()
+		for _, result := range claim.Status.Allocation.Devices.Results {
+			s, ok := status[result.Device]
+			if !ok {
+				s, ok = status[""]
+			}
+			if ok && result.Driver == r.Vendor.Driver && result.Pool == r.NodeName {
+				if err := s.apply(entry(&claim.Status, result)); err != nil {
+					return err
+				}
+			}
+		}
+		if !equality.Semantic.DeepEqual(before, &claim.Status) {
+			_, err = client.UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+		}
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func entry(status *resourceapi.ResourceClaimStatus, result resourceapi.DeviceRequestAllocationResult) *resourceapi.AllocatedDeviceStatus {
+	i := slices.IndexFunc(status.Devices, func(d resourceapi.AllocatedDeviceStatus) bool {
+		return d.Driver == result.Driver && d.Pool == result.Pool && d.Device == result.Device
+	})
+	if i < 0 {
+		i = len(status.Devices)
+		status.Devices = append(status.Devices, resourceapi.AllocatedDeviceStatus{Driver: result.Driver, Pool: result.Pool, Device: result.Device})
+	}
+	return &status.Devices[i]
+}
+
+func (s deviceStatus) apply(entry *resourceapi.AllocatedDeviceStatus) error {
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: s.reason}
+	if s.problem != "" {
+		ready.Status, ready.Message = metav1.ConditionFalse, s.problem[:min(len(s.problem), maxMessage)]
+		entry.Data = nil
+	}
+	meta.SetStatusCondition(&entry.Conditions, ready)
+	// The API server may have put the stored keys in another order.
+	var stored v1alpha1.Identity
+	if s.identity == nil || entry.Data != nil && json.Unmarshal(entry.Data.Raw, &stored) == nil && reflect.DeepEqual(&stored, s.identity) {
+		return nil
+	}
+	data, err := json.Marshal(s.identity)
+	entry.Data = &runtime.RawExtension{Raw: data}
+	return err
+}

@@ -1,0 +1,89 @@
+package nvidia
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// model is a GPU in the format of the simulator's model files.
+type model struct {
+	Vendor            string `json:"vendor"`
+	Product           string `json:"product"`
+	Architecture      string `json:"architecture"`
+	ComputeCapability struct {
+		Major int `json:"major"`
+		Minor int `json:"minor"`
+	} `json:"computeCapability"`
+	MemoryMiB   int64  `json:"memoryMiB"`
+	PCIDeviceID uint32 `json:"pciDeviceID"`
+	Driver      struct {
+		Version string `json:"version"`
+		CUDA    int    `json:"cuda"`
+	} `json:"driver"`
+	Profiles []modelProfile `json:"profiles,omitempty"`
+}
+
+type modelProfile struct {
+	Name      string   `json:"name"`
+	Index     int      `json:"index"`
+	ID        uint32   `json:"id"`
+	Max       uint32   `json:"max"`
+	MemoryMiB uint64   `json:"memoryMiB"`
+	SM        uint32   `json:"sm"`
+	CE        uint32   `json:"ce"`
+	Dec       uint32   `json:"dec"`
+	Enc       uint32   `json:"enc"`
+	JPEG      uint32   `json:"jpeg"`
+	OFA       uint32   `json:"ofa"`
+	Size      uint32   `json:"size"`
+	Starts    []uint32 `json:"starts"`
+}
+
+// Survey implements device.Backend.
+func (b *backend) Survey(_ context.Context, card device.Address) (device.Survey, error) {
+	g, err := b.gpu(card)
+	if err != nil {
+		return device.Survey{}, err
+	}
+	memory, err := g.memoryOnly()
+	if err != nil {
+		return device.Survey{}, err
+	}
+	architecture, _, _ := strings.Cut(orUnknown(g.GetArchitectureAsString()), " ")
+	m := model{Vendor: "nvidia", Architecture: strings.ToLower(architecture), MemoryMiB: memory[device.Memory] / device.MiB}
+	var rets [5]nvml.Return
+	var pci nvml.PciInfo
+	m.Product, rets[0] = g.GetName()
+	m.ComputeCapability.Major, m.ComputeCapability.Minor, rets[1] = g.GetCudaComputeCapability()
+	m.Driver.Version, rets[2] = b.nvml.SystemGetDriverVersion()
+	m.Driver.CUDA, rets[3] = b.nvml.SystemGetCudaDriverVersion()
+	pci, rets[4] = g.GetPciInfo()
+	for _, ret := range rets {
+		if ret != nvml.SUCCESS {
+			return device.Survey{}, failure("survey the GPU", ret)
+		}
+	}
+	m.PCIDeviceID = pci.PciDeviceId >> 16
+	for _, p := range g.profiles {
+		entry := modelProfile{
+			Name: p.name, Index: p.index, ID: p.Id, Max: p.InstanceCount, MemoryMiB: p.MemorySizeMB, SM: p.MultiprocessorCount,
+			CE: p.CopyEngineCount, Dec: p.DecoderCount, Enc: p.EncoderCount, JPEG: p.JpegCount, OFA: p.OfaCount, Size: p.placements[0].Size,
+		}
+		for _, placement := range p.placements {
+			entry.Starts = append(entry.Starts, placement.Start)
+		}
+		m.Profiles = append(m.Profiles, entry)
+	}
+
+	processes, ret := g.GetComputeRunningProcesses()
+	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+		return device.Survey{}, failure("list the GPU's processes", ret)
+	}
+	data, err := json.Marshal(m)
+	return device.Survey{Model: data, Processes: len(processes)}, err
+}

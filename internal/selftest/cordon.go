@@ -1,0 +1,35 @@
+package selftest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// CheckCordoned fails unless the scheduler keeps new pods off a published card:
+// its node is cordoned, or DeviceTaintRules cover all its devices.
+func CheckCordoned(ctx context.Context, client kubernetes.Interface, driver, nodeName string, card device.Card) error {
+	node, err := client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
+	if err != nil || node.Spec.Unschedulable {
+		return err
+	}
+	rules, err := client.ResourceV1().DeviceTaintRules().List(ctx, metav1.ListOptions{})
+	if err == nil && !slices.ContainsFunc(card.Offers, func(offer device.Offer) bool {
+		return !slices.ContainsFunc(rules.Items, func(rule resourceapi.DeviceTaintRule) bool { return bars(rule.Spec, driver, nodeName, offer.Device) })
+	}) {
+		return nil
+	}
+	return fmt.Errorf("pods could be given %s during the test; run `kubectl cordon %s`, or set ignore for the chip in the config file", card.Name, nodeName)
+}
+
+func bars(rule resourceapi.DeviceTaintRuleSpec, driver, pool, name string) bool {
+	admits := func(wanted *string, actual string) bool { return wanted == nil || *wanted == actual }
+	s := rule.DeviceSelector
+	return s != nil && rule.Taint.Effect != resourceapi.DeviceTaintEffectNone && admits(s.Driver, driver) && admits(s.Pool, pool) && admits(s.Device, name)
+}
