@@ -1,10 +1,15 @@
 GOLANGCI_LINT ?= golangci-lint
+HELM ?= go -C test/lab/programs tool helm
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo "v0.0.0-g$$(git describe --always --exclude '*' --dirty)")
 
-.PHONY: build programs demo test test-unit test-integration test-e2e soak fuzz lint clean
+HOOK = github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
+RELEASE = go build -trimpath -buildvcs=false -ldflags='-s -w -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)'
+
+.PHONY: version dist build programs demo test test-unit test-integration test-e2e soak fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build:
-	go build -o bin/ ./cmd/kerf ./cmd/kerf-lab github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
+	go build -o bin/ ./cmd/kerf ./cmd/kerf-lab $(HOOK)
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
 	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...
@@ -51,5 +56,19 @@ lint:
 	go vet ./...
 	"$(GOLANGCI_LINT)" run ./...
 
+version:
+	@echo '$(VERSION)'
+
+dist: dist/linux-amd64 dist/linux-arm64
+	for dir in $^; do tar -czf "dist/kerf-$(VERSION)-$${dir#dist/}.tar.gz" -C "$$dir" .; done
+	$(HELM) package '$(CURDIR)/deployments/helm/kerf' -d '$(CURDIR)/dist' --version '$(VERSION:v%=%)' --app-version '$(VERSION)'
+	cd dist && sha256sum *.tar.gz *.tgz >SHA256SUMS
+
+dist/linux-%: FORCE
+	CGO_ENABLED=1 GOOS=linux GOARCH=$* CC=$(subst amd64,x86_64,$(subst arm64,aarch64,$*))-linux-gnu-gcc $(RELEASE) -o $@/ ./cmd/kerf $(HOOK)
+	cp LICENSE $@
+
+FORCE:
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -47,8 +47,9 @@ start_pod() {
 	wait_for_probe "$1"
 }
 
-say "Start a real Kubernetes node over two simulated H100s and an Ascend 910B3."
+say "Start a real Kubernetes node over two simulated H100s and an Ascend 910B3, and install Kerf with Helm."
 show kerf-lab up --hardware h100-80:2,910b3
+show kubectl get daemonsets -n kerf
 
 say "Kerf publishes each chip, and every partition that it could be cut into."
 show kubectl get resourceslices

@@ -114,10 +114,11 @@ func newDownCommand(dir *string) *cobra.Command {
 	}
 }
 
-func newKubectlCommand(dir *string) *cobra.Command {
+// newToolCommand passes its arguments on to one of the cluster's clients.
+func newToolCommand(dir *string, name string, tool func(*lab.Lab, context.Context, ...string) *exec.Cmd) *cobra.Command {
 	return &cobra.Command{
-		Use:                "kubectl [ARG...]",
-		Short:              "Run kubectl against the cluster",
+		Use:                name + " [ARG...]",
+		Short:              "Run " + name + " against the cluster",
 		DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			l, err := lab.Open(*dir)
@@ -125,8 +126,7 @@ func newKubectlCommand(dir *string) *cobra.Command {
 				return err
 			}
 			// Foreground passes signals on, so the context need not kill it.
-			kubectl := l.Kubectl(context.WithoutCancel(cmd.Context()), args...)
-			return asChildError(lab.Foreground(withStdio(kubectl), l.StartCommand))
+			return asChildError(lab.Foreground(withStdio(tool(l, context.WithoutCancel(cmd.Context()), args...)), l.StartCommand))
 		},
 	}
 }

@@ -66,9 +66,9 @@ func newCommand() *cobra.Command {
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	dir := root.PersistentFlags().String("dir", defaultDir(), "the lab's directory; each directory is a separate lab [$KERF_LAB_DIR]")
-	root.AddCommand(newBuildCommand(), newExecCommand(), newUpCommand(dir), newDownCommand(dir), newKubectlCommand(dir), newPartitionsCommand(dir))
-	root.AddCommand(newFaultCommand(dir))
-	root.AddCommand(newDriverCommand(dir), newRebootCommand(dir))
+	root.AddCommand(newBuildCommand(), newExecCommand(), newUpCommand(dir), newDownCommand(dir), newPartitionsCommand(dir))
+	root.AddCommand(newToolCommand(dir, "kubectl", (*lab.Lab).Kubectl), newToolCommand(dir, "helm", (*lab.Lab).Helm))
+	root.AddCommand(newFaultCommand(dir), newDriverCommand(dir), newRebootCommand(dir))
 	return root
 }
 

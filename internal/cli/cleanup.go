@@ -24,6 +24,7 @@ func cleanupCommand(vendors []device.Vendor) *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	c := addClusterFlags(cmd.Flags(), vendors)
+	linger := cmd.Flags().Bool("linger", false, "then wait to be ended, as a DaemonSet's pod must")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := c.complete(); err != nil {
 			return err
@@ -32,6 +33,9 @@ func cleanupCommand(vendors []device.Vendor) *cobra.Command {
 			return err
 		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "Nothing of Kerf's is left on this node.")
+		if *linger {
+			<-cmd.Context().Done()
+		}
 		return err
 	}
 	return cmd
@@ -67,7 +71,7 @@ func (c *clusterFlags) cleanup(ctx context.Context) error {
 		return refusals
 	}
 	for _, manager := range managers {
-		if err := worker.Resume(manager.Host); err != nil {
+		if err := errors.Join(worker.Resume(manager.Host), worker.SetLabelled(manager.Host, false)); err != nil {
 			return err
 		}
 		if err := manager.Undo(ctx); err != nil {
@@ -77,5 +81,18 @@ func (c *clusterFlags) cleanup(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, vendor := range c.vendors {
+		removePlaceholders(vendor, c.host(vendor))
+	}
 	return os.RemoveAll(c.stateDir())
+}
+
+// removePlaceholders removes the empty files and directories that the kubelet
+// made in order to mount them. Those that the vendor's library has used stay.
+func removePlaceholders(vendor device.Vendor, host device.Host) {
+	for _, path := range vendor.Writes {
+		if info, err := os.Lstat(host.Driver(path)); err == nil && (info.IsDir() || info.Size() == 0) {
+			_ = os.Remove(host.Driver(path)) // fails for a directory that is not empty
+		}
+	}
 }

@@ -24,8 +24,8 @@ const labelPoll = 50 * time.Millisecond
 
 // followConfig keeps the configuration up to date until ctx ends. It returns
 // once there is one, or nil with the reason why there will be none.
-func (r *runFlags) followConfig(ctx context.Context, client kubernetes.Interface, events record.EventRecorder) (*config.Source, error) {
-	source := &config.Source{Path: r.configPath, LastGood: filepath.Join(r.stateDir(), "config.json"), Labels: r.watchLabels(ctx, client)}
+func (r *runFlags) followConfig(ctx context.Context, labels func() (map[string]string, bool), events record.EventRecorder) (*config.Source, error) {
+	source := &config.Source{Path: r.configPath, LastGood: filepath.Join(r.stateDir(), "config.json"), Labels: labels}
 	var reported string
 	reload := func(ctx context.Context) error {
 		err := source.Reload(ctx)

@@ -23,10 +23,12 @@ type runFlags struct {
 	interval    time.Duration
 	grace       time.Duration
 	httpAddress string
+	// pauseSelectors are by vendor.
+	pauseSelectors map[string]*string
 }
 
 func runCommand(vendors []device.Vendor) *cobra.Command {
-	var r runFlags
+	r := runFlags{pauseSelectors: map[string]*string{}}
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Serve this node's accelerators to the kubelet",
@@ -38,6 +40,9 @@ func runCommand(vendors []device.Vendor) *cobra.Command {
 	flags.DurationVar(&r.interval, "sync-interval", 5*time.Second, "time between checks of the hardware, the kubelet and the configuration")
 	flags.DurationVar(&r.grace, "grace-period", 10*time.Minute, "how long a claim must be over before Kerf releases it unasked")
 	flags.StringVar(&r.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :8080 (default: none)")
+	for _, vendor := range vendors {
+		r.pauseSelectors[vendor.Name] = flags.String(vendor.Name+"-pause-selector", "", "let go of the "+vendor.Name+" driver while the node's labels match this selector")
+	}
 	return cmd
 }
 
@@ -59,12 +64,16 @@ func (r *runFlags) run(ctx context.Context) error {
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	events := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf", Host: r.name})
 
-	source, err := r.followConfig(ctx, client, events)
+	labels := r.watchLabels(ctx, client)
+	source, err := r.followConfig(ctx, labels, events)
 	if source == nil {
 		return err
 	}
 	var drivers []*driver.Driver
 	for _, vendor := range r.vendors {
+		if err := r.followPause(ctx, vendor, labels); err != nil {
+			return err
+		}
 		backend := r.backend(vendor)
 		defer backend.Close()
 		drivers = append(drivers, driver.New(driver.Options{

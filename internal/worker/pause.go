@@ -22,6 +22,8 @@ const pausePoll = 250 * time.Millisecond
 
 func markerPath(host device.Host) string { return filepath.Join(host.PluginDir, "paused") }
 
+func labelMarkerPath(host device.Host) string { return markerPath(host) + "-by-label" }
+
 func attachment(host device.Host) *flock.Flock {
 	return flock.New(host.PluginDir, flock.SetFlag(os.O_RDONLY))
 }
@@ -46,7 +48,22 @@ func Pause(ctx context.Context, host device.Host) error {
 // Resume undoes Pause.
 func Resume(host device.Host) error { return durable.Remove(markerPath(host)) }
 
+// SetLabelled begins or ends a pause that the node's labels ask for, and that
+// neither Resume nor a reboot ends.
+func SetLabelled(host device.Host, labelled bool) error {
+	if !labelled {
+		return durable.Remove(labelMarkerPath(host))
+	}
+	if _, err := os.Stat(labelMarkerPath(host)); err == nil {
+		return nil
+	}
+	return durable.WriteFile(labelMarkerPath(host), nil, 0o644)
+}
+
 func checkPaused(host device.Host) error {
+	if _, err := os.Stat(labelMarkerPath(host)); err == nil {
+		return device.Unloaded.Errorf("the node's labels ask Kerf to let go of the driver; this passes when its upgrade ends")
+	}
 	marker, err := os.ReadFile(markerPath(host))
 	if err != nil {
 		return nil

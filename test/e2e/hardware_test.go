@@ -93,7 +93,7 @@ func TestHardwareChangedFromOutside(t *testing.T) {
 		require.Contains(t, c.cdiFiles(t), "libcuda.so."+before)
 		c.fault("unload", "nvidia").requireFailure(t, "kerf pause")
 		c.fault("unload", "ascend").requireFailure(t, "kerf pause")
-		c.kerf("pause")
+		c.kerf("pause").requireSuccess(t)
 		require.NoError(t, node.UnloadDriver("nvidia"))
 		require.NoError(t, node.UnloadDriver("ascend"))
 		c.awaitChipsWithTaints("gpu-0 unavailable", "npu-0 unavailable")
@@ -101,7 +101,7 @@ func TestHardwareChangedFromOutside(t *testing.T) {
 
 		c.fault("load", "nvidia", after).requireSuccess(t)
 		c.fault("load", "ascend").requireSuccess(t)
-		c.kerf("resume")
+		c.kerf("resume").requireSuccess(t)
 		c.awaitChipsWithTaints()
 		c.eventually(func(t *assert.CollectT) {
 			for _, d := range c.publishedDevices(t) {

@@ -119,18 +119,18 @@ func TestXIDs(t *testing.T) {
 	})
 
 	c.run("kerf clear", func(t *testing.T, c *cluster) {
-		require.Contains(t, c.kerf("clear", "gpu-0"), "Forgot the XID of gpu-0")
+		require.Contains(t, c.kerf("clear", "gpu-0").requireSuccess(t), "Forgot the XID of gpu-0")
 		c.awaitChipsWithTaints("gpu-1 xid-79")
 	})
 
 	c.run("a pause ends none, and a reset its own", func(t *testing.T, c *cluster) {
 		raise(t, "gpu-0", 48)
 		c.awaitChipsWithTaints("gpu-0 xid-48", "gpu-1 xid-79")
-		c.kerf("pause")
+		c.kerf("pause").requireSuccess(t)
 		c.awaitWithheld("unavailable", func(device) bool { return true })
 		c.awaitUnhealthy(map[string]string{"gpu-0": "xid-48", "gpu-1": "xid-79"})
 		require.NoError(t, node.Reset("gpu-0"))
-		c.kerf("resume")
+		c.kerf("resume").requireSuccess(t)
 		c.awaitChipsWithTaints("gpu-1 xid-79")
 	})
 

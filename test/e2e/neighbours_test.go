@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -59,26 +58,33 @@ func TestNeighboursOnTheNode(t *testing.T) {
 		onePublisher := watches(t)
 		require.Positive(t, onePublisher)
 
-		old, next := lab.Driver, lab.SecondDriver
 		for round := range 2 {
 			pods := func(step string) []string {
 				return []string{fmt.Sprintf("%s%d-mig", step, round), fmt.Sprintf("%s%d-vnpu", step, round)}
 			}
+			// The new pod never counts as available, so the old one stays.
+			c.kubectl("patch", "daemonset", lab.Release, "--namespace", lab.Namespace, "--patch", `{"spec": {"minReadySeconds": 3600}}`)
 			c.submitResidents(pods("before")...)
-			c.startComponent(next)
+			c.kubectl("rollout", "restart", "daemonset", lab.Release, "--namespace", lab.Namespace)
+			c.eventually(func(t *assert.CollectT) {
+				both := c.driverPods(t)
+				require.Len(t, both, 2)
+				require.False(t, slices.ContainsFunc(both, func(pod corev1.Pod) bool {
+					return len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready
+				}))
+			})
 			c.startResidents(pods("during")...)
 			c.awaitResidents(pods("before")...)
 			require.Equal(t, onePublisher, watches(t))
 
+			c.kubectl("patch", "daemonset", lab.Release, "--namespace", lab.Namespace, "--patch", `{"spec": {"minReadySeconds": 0}}`)
 			c.submitResidents(pods("after")...)
 			c.kubectl(append([]string{"delete", "pod", "--wait=false"}, pods("before")...)...)
-			require.NoError(t, c.Stop(t.Context(), old, syscall.SIGTERM))
-			require.ErrorContains(t, c.Running(t.Context(), old), "status 0")
+			c.awaitRollout()
 			c.awaitResidents(pods("after")...)
 			c.stop(slices.Concat(pods("during"), pods("after"))...)
 			c.deleteClaims(pods("before")...)
 			c.eventually(func(t *assert.CollectT) { require.Equal(t, onePublisher, watches(t)) })
-			old, next = next, old
 		}
 		require.Equal(t, published, c.slices(), "down to their resource versions")
 		require.Empty(t, c.warningsOfReason(t, "FailedPrepareDynamicResources"))

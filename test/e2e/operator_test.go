@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,17 +10,6 @@ import (
 
 	"github.com/kerf-dra/kerf/test/lab"
 )
-
-// kerf runs a subcommand where Kerf runs.
-func (c *cluster) kerf(args ...string) string {
-	c.t.Helper()
-	var output bytes.Buffer
-	cmd := command(c.t, bin("kerf"), args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = c.Node().Env(), &output, &output
-	err := c.RunCommand(cmd)
-	require.NoError(c.t, err, output.String())
-	return output.String()
-}
 
 // fault runs `kerf-lab fault` on this lab.
 func (c *cluster) fault(args ...string) result {

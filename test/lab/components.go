@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // A Component is a long-running process of the lab.
@@ -23,13 +21,10 @@ const (
 	Driver            Component = "kerf"
 )
 
-// SecondDriver is another Kerf on the same node, as during a rolling update.
-// Only Start starts it.
-const SecondDriver Component = "kerf-2"
-
 // What the lab uses from Options.BinDir.
 const (
 	driverBinary      = "kerf"
+	gateBinary        = "lab/gate"
 	probeBinary       = "lab/probe"
 	runcWrapperBinary = "lab/runc-wrapper"
 )
@@ -68,9 +63,9 @@ func (l *Lab) spec(c Component) (spec, error) {
 		return spec{s.controllerArgs(schedulerProgram), env, l.schedulerReady}, nil
 	case Kubelet:
 		return spec{s.kubeletArgs(), env, l.kubeletReady}, nil
-	case Driver, SecondDriver:
+	case Driver:
 		ready, err := l.driverReadiness()
-		return spec{s.driverArgs(), l.driverEnv(env), ready}, err
+		return spec{ready: ready}, err
 	default:
 		return spec{}, fmt.Errorf("the lab has no component %q", c)
 	}
@@ -149,30 +144,4 @@ func (s *state) kubernetesArgs(p Program, args ...string) []string {
 		args = append(args, fmt.Sprintf("--feature-gates=%s=%t", gate, s.FeatureGates[gate]))
 	}
 	return args
-}
-
-func (s *state) driverArgs() []string {
-	args := []string{filepath.Join(s.BinDir, driverBinary), "run"}
-	if s.DriverConfig != "" {
-		args = append(args, "--config", s.DriverConfig)
-	}
-	return args
-}
-
-func (l *Lab) driverEnv(base []string) []string {
-	own := []string{"KERF_NODE_NAME=" + NodeName, "KERF_KUBECONFIG=" + l.Kubeconfig(), "KERF_V=2"}
-	return lastOfEach(slices.Concat(base, own, l.node.Env(), l.state.DriverEnv))
-}
-
-// lastOfEach drops the overridden entries of an environment: getenv would find the first.
-func lastOfEach(env []string) []string {
-	var result []string
-	for i, entry := range env {
-		name, _, _ := strings.Cut(entry, "=")
-		overrides := func(later string) bool { return strings.HasPrefix(later, name+"=") }
-		if !slices.ContainsFunc(env[i+1:], overrides) {
-			result = append(result, entry)
-		}
-	}
-	return result
 }

@@ -25,8 +25,7 @@ func (l *Lab) Start(ctx context.Context, components ...Component) error {
 			return err
 		}
 		report(l.state.Progress, "Starting %s", c)
-		req := startRequest{Component: c, Args: specs[i].args, Env: specs[i].env, Log: l.LogPath(c)}
-		if err := l.call(ctx, "Start", req, &struct{}{}); err != nil {
+		if err := l.launch(ctx, c, specs[i]); err != nil {
 			return err
 		}
 	}
@@ -55,8 +54,18 @@ func (l *Lab) Start(ctx context.Context, components ...Component) error {
 	return nil
 }
 
+func (l *Lab) launch(ctx context.Context, c Component, s spec) error {
+	if c == Driver {
+		return l.startDriver()
+	}
+	return l.call(ctx, "Start", startRequest{Component: c, Args: s.args, Env: s.env, Log: l.LogPath(c)}, &struct{}{})
+}
+
 // Stop sends a signal to a component and waits until it has exited.
 func (l *Lab) Stop(ctx context.Context, c Component, signal syscall.Signal) error {
+	if c == Driver {
+		return l.killDriver(ctx, signal)
+	}
 	if err := l.call(ctx, "Signal", signalRequest{Component: c, Signal: signal}, &struct{}{}); err != nil {
 		return err
 	}
@@ -74,6 +83,9 @@ func (l *Lab) Stop(ctx context.Context, c Component, signal syscall.Signal) erro
 
 // Running returns nil if the component is running, and otherwise how it ended.
 func (l *Lab) Running(ctx context.Context, c Component) error {
+	if c == Driver {
+		return l.driverRunning()
+	}
 	st, err := l.status(ctx, c)
 	switch {
 	case err != nil || st.PID != 0:

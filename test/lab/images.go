@@ -4,10 +4,13 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"errors"
+	"fmt"
 	"io"
 	"os"
+	"os/exec"
+	"path"
 	"path/filepath"
+	"regexp"
 	"runtime"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -21,27 +24,56 @@ const (
 	// SIGTERM. Package probe reads its output.
 	ProbeImage   = registryHost + "/probe"
 	sandboxImage = registryHost + "/pause"
+	// driverImage has only the C library. Kerf is mounted, which spares each
+	// lab a copy and lets a restart take up a new build.
+	driverImage = registryHost + "/kerf"
 )
 
 // publishImages assembles the lab's images and puts them in its registry.
 func (l *Lab) publishImages() error {
-	layer, err := programLayer(filepath.Join(l.state.BinDir, probeBinary), "bin/probe")
+	probe, err := fileLayer(map[string]string{"bin/probe": filepath.Join(l.state.BinDir, probeBinary)})
 	if err != nil {
 		return err
 	}
-	for name, entrypoint := range map[string][]string{
-		ProbeImage:   {"/bin/probe"},
-		sandboxImage: {"/bin/probe", "-quiet"},
+	libc, err := libcLayer(l.state.BinDir)
+	if err != nil {
+		return err
+	}
+	for _, image := range []struct {
+		name       string
+		layer      v1.Layer
+		entrypoint []string
+	}{
+		{ProbeImage, probe, []string{"/bin/probe"}},
+		{sandboxImage, probe, []string{"/bin/probe", "-quiet"}},
+		{driverImage, libc, []string{path.Join(binMount, gateBinary), gateMount, path.Join(binMount, driverBinary)}},
 	} {
-		image, err := assembleImage(layer, entrypoint)
+		assembled, err := assembleImage(image.layer, image.entrypoint)
 		if err != nil {
 			return err
 		}
-		if err := l.Push(name, image); err != nil {
+		if err := l.Push(image.name, assembled); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+var loadedLibrary = regexp.MustCompile(`(/\S+) \(0x`)
+
+// libcLayer holds the host's libraries that Kerf and the simulator link against.
+func libcLayer(binDir string) (v1.Layer, error) {
+	ldd := exec.Command("ldd", "./"+driverBinary, "./libnvidia-ml.so.1", "./libdcmi.so")
+	ldd.Dir = binDir
+	listing, err := ldd.CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("ldd: %w: %s", err, listing)
+	}
+	files := map[string]string{}
+	for _, match := range loadedLibrary.FindAllStringSubmatch(string(listing), -1) {
+		files[match[1][1:]] = match[1]
+	}
+	return fileLayer(files)
 }
 
 func assembleImage(layer v1.Layer, entrypoint []string) (v1.Image, error) {
@@ -49,7 +81,7 @@ func assembleImage(layer v1.Layer, entrypoint []string) (v1.Image, error) {
 		OS:           "linux",
 		Architecture: runtime.GOARCH,
 		RootFS:       v1.RootFS{Type: "layers"},
-		Config:       v1.Config{Entrypoint: entrypoint, Env: []string{"PATH=" + systemPath}},
+		Config:       v1.Config{Entrypoint: entrypoint, Env: []string{"PATH=" + systemPath + ":" + binMount}},
 	})
 	if err != nil {
 		return nil, err
@@ -57,24 +89,26 @@ func assembleImage(layer v1.Layer, entrypoint []string) (v1.Image, error) {
 	return mutate.AppendLayers(base, layer)
 }
 
-// programLayer returns a layer that holds one static program.
-func programLayer(source, target string) (v1.Layer, error) {
-	program, err := os.ReadFile(source)
-	if err != nil {
-		return nil, err
-	}
+// fileLayer returns a layer of programs, given their sources by target.
+func fileLayer(sources map[string]string) (v1.Layer, error) {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	for _, dir := range []string{filepath.Dir(target), "etc"} {
-		if err := w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: dir + "/", Mode: 0o755}); err != nil {
+	if err := w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "etc/", Mode: 0o755}); err != nil {
+		return nil, err
+	}
+	for target, source := range sources {
+		program, err := os.ReadFile(source)
+		if err != nil {
+			return nil, err
+		}
+		if err := w.WriteHeader(&tar.Header{Name: target, Mode: 0o755, Size: int64(len(program))}); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(program); err != nil {
 			return nil, err
 		}
 	}
-	if err := w.WriteHeader(&tar.Header{Name: target, Mode: 0o755, Size: int64(len(program))}); err != nil {
-		return nil, err
-	}
-	_, err = w.Write(program)
-	if err := errors.Join(err, w.Close()); err != nil {
+	if err := w.Close(); err != nil {
 		return nil, err
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }

@@ -47,7 +47,7 @@ func (s *state) setUpMounts() error {
 		return err
 	}
 	// The checkout is BinDir's parent, and users apply manifests from it.
-	keep := []string{s.Dir, s.Programs, filepath.Dir(s.BinDir), s.BinDir, filepath.Dir(s.DriverConfig)}
+	keep := []string{s.Dir, s.Programs, filepath.Dir(s.BinDir), s.BinDir}
 	for _, dir := range privateDirs {
 		if err := cover(dir, keep); err != nil {
 			return err

@@ -29,6 +29,7 @@ const (
 	containerdProgram        Program = "containerd"
 	controllerManagerProgram Program = "kube-controller-manager"
 	etcdProgram              Program = "etcd"
+	helmProgram              Program = "helm"
 	kubectlProgram           Program = "kubectl"
 	kubeletProgram           Program = "kubelet"
 	schedulerProgram         Program = "kube-scheduler"
@@ -41,6 +42,7 @@ var programPackages = map[Program]string{
 	kubectlProgram:            "k8s.io/kubernetes/cmd/kubectl",
 	kubeletProgram:            "k8s.io/kubernetes/cmd/kubelet",
 	etcdProgram:               "go.etcd.io/etcd/server/v3",
+	helmProgram:               "helm.sh/helm/v4/cmd/helm",
 	containerdProgram:         "github.com/containerd/containerd/v2/cmd/containerd",
 	"containerd-shim-runc-v2": "github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2",
 	"runc":                    "github.com/opencontainers/runc",

@@ -33,6 +33,9 @@ func (l *Lab) Reboot(ctx context.Context, opts RebootOptions) error {
 	if err := l.call(ctx, "PowerOff", spared, &struct{}{}); err != nil {
 		return err
 	}
+	if err := l.gate().Close(killed); err != nil {
+		return err
+	}
 	if err := l.node.Reboot(); err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kerf-dra/kerf/test/lab/gate"
 )
 
 const (
@@ -87,13 +89,9 @@ func (s *supervisor) reap() {
 		if err != nil || pid == 0 {
 			return
 		}
-		exit := fmt.Sprintf("exited with status %d", ws.ExitStatus())
-		if ws.Signaled() {
-			exit = "was ended by " + unix.SignalName(ws.Signal())
-		}
 		for component, st := range s.components {
 			if st.PID == pid {
-				s.components[component] = status{Exit: exit}
+				s.components[component] = status{Exit: gate.Describe(ws)}
 			}
 		}
 	}

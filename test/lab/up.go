@@ -81,11 +81,7 @@ func (o *Options) checkBuilt() error {
 	if o.ControlPlaneOnly {
 		return nil
 	}
-	needed := []string{probeBinary, runcWrapperBinary}
-	if !o.NoDriver {
-		needed = append(needed, driverBinary)
-	}
-	for _, name := range needed {
+	for _, name := range []string{driverBinary, gateBinary, probeBinary, runcWrapperBinary} {
 		if _, err := os.Stat(filepath.Join(o.BinDir, name)); err != nil {
 			return fmt.Errorf("%w: run `make build`", err)
 		}
@@ -135,9 +131,6 @@ func (l *Lab) boot(ctx context.Context) error {
 	if err := l.Start(ctx, Etcd, APIServer); err != nil {
 		return err
 	}
-	if err := l.installDeviceClasses(ctx); err != nil {
-		return err
-	}
 	if l.state.ControlPlaneOnly {
 		return l.createBareNode(ctx)
 	}
@@ -153,10 +146,13 @@ func (l *Lab) boot(ctx context.Context) error {
 	if err := l.Start(ctx, ControllerManager, Scheduler, Kubelet); err != nil {
 		return err
 	}
-	if l.state.NoDriver {
-		return nil
+	if err := errors.Join(l.gate().Close("was never started"), l.writeValues()); err != nil {
+		return err
 	}
-	// Only now: a starting kubelet deletes all of its node's slices.
+	report(l.state.Progress, "Installing the chart")
+	if err := l.Install(ctx); err != nil || l.state.NoDriver {
+		return err
+	}
 	return l.Start(ctx, Driver)
 }
 

@@ -28,3 +28,6 @@ serializeImagePulls: false
 clusterDNS: [10.96.0.10]
 makeIPTablesUtilChains: false
 resolvConf: ""
+
+# Tests kill containers far more often than life does.
+crashLoopBackOff: {maxContainerRestartPeriod: 1s}

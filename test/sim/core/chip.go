@@ -33,6 +33,8 @@ type Partition struct {
 	Start int `json:"start"`
 	// ID is the hardware's id, which is reused: on a GPU, the GPU instance's.
 	ID int `json:"id"`
+	// UUID is that of the MIG device, where a GPU instance has exactly one.
+	UUID string `json:"uuid,omitempty"`
 	// ComputeUnits is what workloads can use: on a GPU, the multiprocessors of
 	// the partition's compute instances, and so 0 if it has none; on an NPU,
 	// the AI cores.

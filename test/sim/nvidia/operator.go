@@ -28,6 +28,9 @@ func (g *GPU) partition(gi Instance) core.Partition {
 	for _, ci := range gi.Computes {
 		p.ComputeUnits += ci.SM
 	}
+	if devices := migDevices([]Instance{gi}); len(devices) == 1 {
+		p.UUID = g.MIGUUID(devices[0])
+	}
 	for _, c := range g.capabilities([]Instance{gi}) {
 		p.DeviceNodes = append(p.DeviceNodes, fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", c.minor))
 	}

@@ -1,0 +1,44 @@
+{{/* What the driver and the cleanup have in common. Flags are in the environment, where `kubectl exec` finds them. */}}
+{{- define "kerf.container" -}}
+{{- $drivers := include "kerf.drivers" . | fromJson -}}
+{{- $env := dict "KERF_HOST_ROOT" "/host" "KERF_CONFIG" "/etc/kerf/config.yaml" "KERF_HTTP_ADDRESS" ":8080"
+      "KERF_KUBELET_DIR" .Values.kubeletDir "KERF_CDI_DIR" .Values.cdiDir "KERF_VENDORS" (keys $drivers | sortAlpha | join ",") -}}
+{{- range $vendor, $_ := $drivers }}
+{{- $_ := set $env (printf "KERF_%s_DRIVER_ROOT" (upper $vendor)) (get $.Values $vendor).driverRoot }}
+{{- $_ := set $env (printf "KERF_%s_PAUSE_SELECTOR" (upper $vendor)) (get $.Values $vendor).pauseSelector }}
+{{- end -}}
+image: {{ printf "%s:%s" (required "no image is published; build one as docs/install.md says, and set image.repository" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion | replace "+" "_") | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  # Both vendors' kernel drivers let nothing less make partitions.
+  privileged: true
+  runAsUser: 0
+# The default would be made in the host's /dev.
+terminationMessagePath: /termination-log
+terminationMessagePolicy: FallbackToLogsOnError
+env:
+  - name: KERF_NODE_NAME
+    valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+  {{- range $name, $value := mergeOverwrite $env .Values.env }}
+  - name: {{ quote $name }}
+    value: {{ toString $value | replace "$" "$$" | quote }}
+  {{- end }}
+resources: {{ toJson .Values.resources }}
+volumeMounts:
+  # Propagation shows a driver that is mounted later, and lets it be unmounted.
+  - {name: host, mountPath: /host, readOnly: {{ not .Values.cleanup }}, mountPropagation: HostToContainer}
+  # A privileged container's own /dev lacks the nodes that appear after it starts.
+  - {name: dev, mountPath: /dev}
+  - {name: config, mountPath: /etc/kerf, readOnly: true}
+  - {name: cdi, mountPath: {{ quote .Values.cdiDir }}}
+  {{- range list "plugins" "plugins_registry" "pod-resources" }}
+  - {name: {{ replace "_" "-" . }}, mountPath: {{ printf "%s/%s" $.Values.kubeletDir . | clean | quote }}}
+  {{- end }}
+  {{- if and .Values.ascend.enabled (not .Values.cleanup) }}
+  - {name: vnpu-config, mountPath: /etc/vnpu.cfg}
+  - {name: vnpu-lock, mountPath: /run/vnpu_cfg_lock}
+  {{- end }}
+  {{- range .Values.extraVolumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,80 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ .Release.Name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "kerf.selector" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    {{- if .Values.cleanup }}
+    # The cleanup refuses to run beside Kerf.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ toJson .Values.maxSurge }}}
+    {{- else }}
+    rollingUpdate: {maxSurge: {{ toJson .Values.maxSurge }}, maxUnavailable: 0}
+    {{- end }}
+  template:
+    metadata:
+      labels: {{- include "kerf.labels" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ .Release.Name }}
+      priorityClassName: {{ quote .Values.priorityClassName }}
+      nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toJson }}
+      affinity: {{ toJson .Values.affinity }}
+      tolerations: {{ toJson .Values.tolerations }}
+      # Kerf finishes the kubelet's calls, which may take 45 s.
+      terminationGracePeriodSeconds: 60
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- if .Values.cleanup }}
+      # The pod is ready only once this has succeeded.
+      initContainers:
+        - name: cleanup
+          args: [cleanup]
+          {{- include "kerf.container" . | nindent 10 }}
+      containers:
+        - name: kerf
+          args: [cleanup, --linger]
+          {{- include "kerf.container" . | nindent 10 }}
+      {{- else }}
+      containers:
+        - name: kerf
+          args: [run]
+          {{- include "kerf.container" . | nindent 10 }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            failureThreshold: 600
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+      {{- end }}
+      volumes:
+        - {name: host, hostPath: {path: /, type: Directory}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
+        - {name: config, configMap: {name: {{ .Release.Name }}}}
+        - {name: cdi, hostPath: {path: {{ quote .Values.cdiDir }}, type: DirectoryOrCreate}}
+        {{- range list "plugins" "plugins_registry" "pod-resources" }}
+        - {name: {{ replace "_" "-" . }}, hostPath: {path: {{ printf "%s/%s" $.Values.kubeletDir . | clean | quote }}, type: Directory}}
+        {{- end }}
+        {{- if and .Values.ascend.enabled (not .Values.cleanup) }}
+        # libdcmi records each vNPU here, for the host to replay after a reboot.
+        - {name: vnpu-config, hostPath: {path: {{ printf "%s/etc/vnpu.cfg" .Values.ascend.driverRoot | clean | quote }}, type: FileOrCreate}}
+        - {name: vnpu-lock, hostPath: {path: {{ printf "%s/run/vnpu_cfg_lock" .Values.ascend.driverRoot | clean | quote }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}

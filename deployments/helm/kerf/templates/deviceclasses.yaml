@@ -1,0 +1,49 @@
+{{- $classes := list }}
+{{- $known := list }}
+{{- $gpu := dict "vendor" "nvidia" "driver" "gpu.nvidia.com" }}
+{{- $classes = append $classes (merge (dict "name" "gpu.nvidia.com" "resource" "nvidia.com/gpu" "match" (dict "type" "gpu")) $gpu) }}
+{{- $classes = append $classes (merge (dict "name" "mig.nvidia.com" "match" (dict "type" "mig")) $gpu) }}
+{{- range .Values.nvidia.profiles }}
+{{- /* NVIDIA's device plugin writes 1g.10gb+me as 1g.10gb.me. */}}
+{{- $name := replace "+" "." . }}
+{{- $classes = append $classes (merge (dict "name" (print $name ".mig.nvidia.com") "resource" (print "nvidia.com/mig-" $name) "match" (dict "type" "mig" "profile" .)) $gpu) }}
+{{- end }}
+
+{{- $npu := dict "vendor" "ascend" "driver" "npu.huawei.com" }}
+{{- range list "npu" "vnpu" "npu-pair" }}
+{{- $classes = append $classes (merge (dict "name" (print . ".huawei.com") "match" (dict "type" .)) $npu) }}
+{{- end }}
+{{- range .Values.ascend.models }}
+{{- $classes = append $classes (merge (dict "name" (print (lower .) ".npu.huawei.com") "resource" (print "huawei.com/" .) "match" (dict "type" "npu" "productName" .)) $npu) }}
+{{- end }}
+{{- range .Values.ascend.profiles }}
+{{- $classes = append $classes (merge (dict "name" (print (replace "_" "-" .) ".vnpu.huawei.com") "match" (dict "type" "vnpu" "profile" .)) $npu) }}
+{{- end }}
+
+{{- range $class := $classes }}
+{{- $known = append $known .name }}
+{{- if and (get $.Values .vendor).enabled (not (has .name $.Values.deviceClasses.disabled)) }}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: {{ quote .name }}
+  labels: {{- include "kerf.labels" $ | nindent 4 }}
+spec:
+  {{- with dig .name .resource $.Values.deviceClasses.extendedResourceNames }}
+  extendedResourceName: {{ quote . }}
+  {{- end }}
+  selectors:
+    - cel:
+        {{- /* Reading an attribute that a device lacks would fail the whole allocation. */}}
+        expression: >-
+          device.driver == {{ toJson .driver }}
+          {{- range $attribute, $value := .match }}
+          && device.attributes[{{ toJson $class.driver }}].?{{ $attribute }} == optional.of({{ toJson $value }})
+          {{- end }}
+{{- end }}
+{{- end }}
+
+{{- range .Values.deviceClasses.disabled }}
+{{- if not (has . $known) }}{{ fail (printf "deviceClasses.disabled names %q; choose from %s" . (join ", " $known)) }}{{ end }}
+{{- end }}

@@ -1,0 +1,7 @@
+# For nodes whose NVIDIA driver the GPU Operator runs in a container.
+nvidia:
+  driverRoot: /run/nvidia/driver
+  # The operator's driver manager sets this before it unloads the driver. Kerf
+  # pauses, and is not evicted by label as the operator's own pods are: the
+  # manager ends the GPU pods afterwards, and they cannot end without Kerf.
+  pauseSelector: nvidia.com/gpu.deploy.operator-validator=paused-for-driver-upgrade

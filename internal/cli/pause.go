@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/worker"
+)
+
+// pausePoll leaves most of the seconds that an upgrade takes to get from its
+// label to the unload. It only reads memory and a file's presence.
+const pausePoll = 250 * time.Millisecond
+
+// followPause pauses a vendor while the node's labels match its selector, by
+// which a program that upgrades drivers asks their clients to leave.
+func (r *runFlags) followPause(ctx context.Context, vendor device.Vendor, nodeLabels func() (map[string]string, bool)) error {
+	host := r.host(vendor)
+	selector, err := labels.Parse(*r.pauseSelectors[vendor.Name])
+	if err != nil {
+		return fmt.Errorf("--%s-pause-selector: %w; write it as for `kubectl get nodes -l`", vendor.Name, err)
+	}
+	if selector.Empty() {
+		return worker.SetLabelled(host, false)
+	}
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if current, known := nodeLabels(); known {
+			if err := worker.SetLabelled(host, selector.Matches(labels.Set(current))); err != nil {
+				klog.FromContext(ctx).Error(err, "Cannot follow the pause selector", "vendor", vendor.Name)
+			}
+		}
+	}, pausePoll)
+	return nil
+}

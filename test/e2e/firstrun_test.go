@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kerf-dra/kerf/internal/selftest"
+	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+func TestFirstRunOnANode(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, briskLab("h100-80,910b3"))
+
+	c.run("doctor", func(t *testing.T, c *cluster) {
+		before := c.nodeState()
+		report := c.kerf("doctor").requireSuccess(t)
+		require.NotRegexp(t, `(?m)^(warn|FAIL)`, report)
+		for _, check := range []string{"nvidia device nodes", "ascend files", "nvidia mode switch", "cluster features", "CDI in the runtime"} {
+			require.Regexp(t, `(?m)^ok +`+check, report)
+		}
+		require.Equal(t, before, c.nodeState())
+
+		failed := c.kerf("doctor", "--vendors=nvidia", "--nvidia-driver-root=/nowhere", "--cdi-dir=/elsewhere")
+		failed.requireFailure(t, "2 of the checks failed")
+		require.Regexp(t, `(?s)FAIL +nvidia driver .*--nvidia-driver-root.*FAIL +CDI in the runtime .*cdi_spec_dirs`, failed.stdout)
+
+		plugin := c.startOneChipPlugin("huawei.com/Ascend910", "Ascend910-0")
+		c.awaitChipsWithTaints("npu-0 device-plugin")
+		require.Regexp(t, `FAIL +ascend device plugins .*npu-0 as huawei.com/Ascend910; remove it`, c.kerf("doctor").stdout)
+		plugin.Stop()
+		c.awaitChipsWithTaints()
+	})
+
+	c.run("selftest", func(t *testing.T, c *cluster) {
+		// Kerf's pod can write in the simulator's tree.
+		dir := filepath.Join(c.Node().Root(), "reports")
+		test := func(chip string) result { return c.kerf("selftest", "--chip", chip, "--report-dir", "/host"+dir) }
+		test("gpu-9").requireFailure(t, `no chip "gpu-9"`)
+		test("gpu-0").requireFailure(t, "kubectl cordon")
+		c.startResidents("vnpu")
+		c.kubectl("cordon", lab.NodeName)
+		test("npu-0").requireFailure(t, "claim default/vnpu")
+		c.stop("vnpu")
+
+		for _, chip := range []string{"gpu-0", "npu-0"} {
+			test(chip).requireSuccess(t)
+			var report selftest.Report
+			data, err := os.ReadFile(filepath.Join(dir, chip+"-report.yaml"))
+			require.NoError(t, err)
+			require.NoError(t, yaml.UnmarshalStrict(data, &report))
+			var tested []string
+			for _, result := range report.Results {
+				require.Positive(t, result.Carve.Duration)
+				tested = append(tested, result.Profile)
+			}
+			require.Equal(t, slices.Compact(profilesOf(slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != chip }))), tested)
+		}
+		require.NotContains(t, c.nodeState(), "gpu-0 has MIG on")
+
+		require.NoError(t, c.Node().Inject(sim.Fault{Call: "nvmlGpuInstanceCreateComputeInstance", Effect: sim.Ignore}))
+		failed := c.kerf("selftest", "--chip=gpu-0", "--prepare-timeout=500ms", "--report-dir", "/host"+dir)
+		failed.requireFailure(t, "attach both files")
+		require.Regexp(t, `1g\.10gb .*FAILED`, failed.stdout)
+		require.NoError(t, c.Node().ClearFaults())
+		c.requireNothingLeft()
+	})
+}

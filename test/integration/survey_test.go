@@ -1,0 +1,35 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/test/rig"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+// A user's bug report must become a simulated card that offers what theirs does.
+func TestSurveyedModelsLoadInTheSimulator(t *testing.T) {
+	offers := func(r *rig.Rig) (offers []device.Offer) {
+		for _, offer := range r.Inventory.Cards[0].Offers {
+			offer.Attributes = device.Attributes{"productName": offer.Attributes["productName"]}
+			offers = append(offers, offer)
+		}
+		return offers
+	}
+	for _, model := range sim.Models() {
+		t.Run(model, func(t *testing.T) {
+			t.Parallel()
+			theirs := rig.New(t, model)
+			survey, err := theirs.Backend.Survey(theirs.Ctx, theirs.Inventory.Cards[0].Address)
+			require.NoError(t, err)
+			file := filepath.Join(t.TempDir(), "model.yaml")
+			require.NoError(t, os.WriteFile(file, survey.Model, 0o600))
+			require.Equal(t, offers(theirs), offers(rig.New(t, file)))
+		})
+	}
+}
