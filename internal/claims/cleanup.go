@@ -74,11 +74,20 @@ func (m *Manager) Undo(ctx context.Context) error {
 			return err
 		}
 	}
+	if left, err := m.journal.All(); err != nil {
+		return err
+	} else if len(left) > 0 {
+		return fmt.Errorf("%s may still have %s; try again once the card answers and the node has been up for %s, or if the card is gone for good, remove %s",
+			left[0].Partition.Card.Name, left[0].Partition.Device, m.Grace, m.Host.PluginDir)
+	}
 	switched, err := durable.Names(m.foundModesDir())
 	if err != nil || len(switched) == 0 {
 		return err
 	}
 	listing, err := m.Backend.List(ctx)
+	for _, broken := range listing.Broken {
+		err = errors.Join(err, fmt.Errorf("cannot restore the mode of a card: %s", broken))
+	}
 	for _, card := range listing.Cards {
 		if mode, readErr := os.ReadFile(m.foundModePath(card)); readErr == nil {
 			err = errors.Join(err, m.SetMode(ctx, card, device.Mode(mode)))

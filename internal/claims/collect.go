@@ -8,8 +8,11 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
+	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/claims/journal"
@@ -27,11 +30,14 @@ type Collector struct {
 	api resourceclient.ResourceClaimsGetter
 	// overSince starts afresh with each process, which only waits longer.
 	overSince map[types.UID]time.Time
+	// names is for claims that were adopted from another driver's files, which
+	// give only the UID. A claim that no longer exists has the empty name.
+	names map[types.UID]types.NamespacedName
 }
 
 // Collector returns a collector for the manager's claims.
 func (m *Manager) Collector(api resourceclient.ResourceClaimsGetter) *Collector {
-	return &Collector{m: m, api: api}
+	return &Collector{m: m, api: api, names: map[types.UID]types.NamespacedName{}}
 }
 
 // Doubt notes that the kubelet could not be asked.
@@ -51,7 +57,7 @@ func (c *Collector) Collect(ctx context.Context, usage kubelet.Usage) error {
 	unheld := map[types.UID][]journal.Record{}
 	for _, record := range records {
 		if record.Phase == journal.Releasing {
-			errs = errors.Join(errs, c.m.forgetIfVoid(record))
+			errs = errors.Join(errs, c.m.finishUnswept(ctx, record))
 		} else if !held[record.Claim.UID] {
 			unheld[record.Claim.UID] = append(unheld[record.Claim.UID], record)
 		}
@@ -75,13 +81,52 @@ func (c *Collector) Collect(ctx context.Context, usage kubelet.Usage) error {
 // over reports whether the API server says that the claim has none of the devices.
 func (c *Collector) over(ctx context.Context, records []journal.Record) (bool, error) {
 	claim := records[0].Claim
-	if claim.Name == "" { // adopted from another driver's file
-		return false, nil
+	name, err := c.nameOf(ctx, claim)
+	if err != nil || name.Name == "" {
+		return err == nil, err
 	}
-	results, err := c.m.allocation(ctx, c.api, types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, claim.UID)
+	results, err := c.m.allocation(ctx, c.api, name, claim.UID)
 	return err == nil && !slices.ContainsFunc(results, func(result resourceapi.DeviceRequestAllocationResult) bool {
 		return slices.ContainsFunc(records, func(r journal.Record) bool { return r.Partition.Device == result.Device })
 	}), err
+}
+
+// nameOf lists the cluster's claims once for all the records that lack a name.
+func (c *Collector) nameOf(ctx context.Context, claim journal.Claim) (types.NamespacedName, error) {
+	if claim.Name != "" {
+		return types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, nil
+	}
+	if name, known := c.names[claim.UID]; known {
+		return name, nil
+	}
+	records, err := c.m.journal.All()
+	if err != nil {
+		return types.NamespacedName{}, err
+	}
+	names := map[types.UID]types.NamespacedName{claim.UID: {}}
+	for _, record := range records {
+		names[record.Claim.UID] = types.NamespacedName{}
+	}
+	err = EachClaim(ctx, c.api, func(listed *resourceapi.ResourceClaim) {
+		if _, ours := names[listed.UID]; ours {
+			names[listed.UID] = types.NamespacedName{Namespace: listed.Namespace, Name: listed.Name}
+		}
+	})
+	if err == nil {
+		c.names = names
+	}
+	return names[claim.UID], err
+}
+
+// EachClaim lists all the cluster's claims, a page at a time.
+func EachClaim(ctx context.Context, api resourceclient.ResourceClaimsGetter, visit func(*resourceapi.ResourceClaim)) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return api.ResourceClaims(metav1.NamespaceAll).List(ctx, options)
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		visit(object.(*resourceapi.ResourceClaim))
+		return nil
+	})
 }
 
 // abandon marks a claim's devices for Reconcile to remove.
@@ -111,11 +156,12 @@ func (c *Collector) abandon(ctx context.Context, listed []journal.Record) error 
 	return nil
 }
 
-// forgetIfVoid deletes a released record that can have no partition. Reconcile
-// would too, but never visits a card that has been removed.
-func (m *Manager) forgetIfVoid(listed journal.Record) error {
+// finishUnswept ends a release that Reconcile may never see, since its card has
+// been removed or is left alone.
+func (m *Manager) finishUnswept(ctx context.Context, listed journal.Record) error {
 	boot, err := m.Host.BootID()
-	if err != nil || m.mayOwn(listed, boot) {
+	card, _, _ := m.Catalog.Find(listed.Partition.Device)
+	if err != nil || m.mayOwn(listed, boot) && card.ID == listed.Partition.Card.ID {
 		return err
 	}
 	unlock, ok := m.locks.TryLock(claimLock(listed.Claim.UID))
@@ -123,8 +169,20 @@ func (m *Manager) forgetIfVoid(listed journal.Record) error {
 		return nil
 	}
 	defer unlock()
-	if record, ok, err := m.journal.Reload(listed); !ok || record.Phase != journal.Releasing || m.mayOwn(record, boot) {
+	record, ok, err := m.journal.Reload(listed)
+	if !ok || record.Phase != journal.Releasing {
 		return err
 	}
-	return errors.Join(m.specs.Delete(listed.Claim.UID, listed.Partition), m.journal.Delete(listed))
+	if err := m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
+		return err
+	}
+	if !m.mayOwn(record, boot) {
+		return m.journal.Delete(record)
+	}
+	v, err := m.visit(ctx, record.Partition.Card)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	return v.remove(ctx, record)
 }

@@ -17,6 +17,8 @@ import (
 type State struct {
 	// Foreign are the partitions that Kerf did not make.
 	Foreign []device.Instance
+	// Stuck are the released devices whose partitions cannot be destroyed.
+	Stuck []journal.Record
 	// Missing are the devices of a static card that no longer exist.
 	Missing []string
 	// Blocked is set while the card cannot be switched to a mode.
@@ -33,7 +35,7 @@ func (m *Manager) Reconcile(ctx context.Context, card device.Card) (State, error
 		return State{}, err
 	}
 	defer v.leave()
-	state := State{Broken: v.settle(ctx, card, func(journal.Record) bool { return true })}
+	state := v.settle(ctx, card, func(journal.Record) bool { return true })
 	if card.Static {
 		state.Missing = v.missing(card)
 		return state, nil
@@ -71,10 +73,10 @@ func (v *visit) astray(record journal.Record) bool {
 }
 
 // settle brings the chosen records to the end that their phase calls for,
-// leaving out claims that someone is working on. It returns the prepared
-// devices for which it failed.
-func (v *visit) settle(ctx context.Context, card device.Card, chosen func(journal.Record) bool) map[string]error {
-	broken := map[string]error{}
+// leaving out claims that someone is working on. It returns the devices for
+// which it failed.
+func (v *visit) settle(ctx context.Context, card device.Card, chosen func(journal.Record) bool) State {
+	state := State{Broken: map[string]error{}}
 	// What must go is first, since it may be in the way of what must stay.
 	for _, prepared := range []bool{false, true} {
 		for _, record := range slices.Clone(v.records) {
@@ -83,15 +85,18 @@ func (v *visit) settle(ctx context.Context, card device.Card, chosen func(journa
 			}
 			logger := klog.FromContext(ctx).WithValues("recovering", record.Claim.String())
 			err := v.settleOne(klog.NewContext(ctx, logger), card, record)
-			if err != nil {
-				logger.Error(err, "Cannot reconcile a device yet", "device", record.Partition.Device)
+			if err == nil {
+				continue
 			}
-			if err != nil && prepared {
-				broken[record.Partition.Device] = err
+			logger.Error(err, "Cannot reconcile a device yet", "device", record.Partition.Device)
+			if prepared {
+				state.Broken[record.Partition.Device] = err
+			} else if _, exists := v.own(record); exists {
+				state.Stuck = append(state.Stuck, record)
 			}
 		}
 	}
-	return broken
+	return state
 }
 
 func (v *visit) settleOne(ctx context.Context, card device.Card, listed journal.Record) error {

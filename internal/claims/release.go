@@ -1,9 +1,12 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
@@ -47,42 +50,101 @@ func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 		}
 	}
 	return each(records, func(record journal.Record) error {
-		err := retry(ctx, func() error { return m.destroy(ctx, record) })
-		if err != nil {
+		if err := m.destroy(ctx, record); err != nil {
 			return fmt.Errorf("device %s: %w", record.Partition.Device, err)
 		}
 		return nil
 	})
 }
 
-// destroy is one attempt to remove a record and its partition.
+// destroy removes a record and its partition. If the card cannot be reached it
+// leaves them for Reconcile: the pod must be able to end, or the node cannot be
+// drained for repair.
 func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
-	boot, err := m.Host.BootID()
-	if err != nil {
+	var reached bool
+	err := retry(ctx, func() error {
+		boot, err := m.Host.BootID()
+		if err != nil {
+			return err
+		}
+		if !m.mayOwn(record, boot) {
+			return m.journal.Delete(record)
+		}
+		card, err := m.visit(ctx, record.Partition.Card)
+		if kind := device.KindOf(err); kind == device.Lost || kind == device.Unloaded {
+			return m.postpone(ctx, record, err)
+		} else if err != nil {
+			return err
+		}
+		defer card.leave()
+		reached = true
+		return card.remove(ctx, record)
+	})
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && (!reached || device.KindOf(err) == device.Hung) {
+		return m.postpone(ctx, record, err)
+	}
+	return err
+}
+
+func (m *Manager) postpone(ctx context.Context, record journal.Record, cause error) error {
+	klog.FromContext(ctx).Info("Releasing a device that cannot be reached", "device", record.Partition.Device, "err", cause)
+	return m.journal.Put(record)
+}
+
+// remove destroys the record's partition, then forgets it.
+func (v *visit) remove(ctx context.Context, record journal.Record) error {
+	_, exists := v.own(record)
+	v.date(&record)
+	if exists && record.Made.Add(v.m.Grace).Before(record.ReplayUntil) {
+		record.ReplayUntil = time.Time{} // Kerf has not remade it, so the host has
+	}
+	if !exists && v.staleReplay(record) {
+		if err := v.put(record); err != nil {
+			return err
+		}
+		_ = v.m.Backend.Create(ctx, record.Partition) // the release does not depend on it
+		if err := v.observe(ctx); err != nil {
+			return err
+		}
+		_, exists = v.own(record)
+	}
+	if exists {
+		err := v.m.Backend.Destroy(ctx, record.Partition)
+		if readErr := v.observe(ctx); readErr != nil {
+			return cmp.Or(err, readErr)
+		}
+		if _, still := v.own(record); still {
+			return cmp.Or(err, unheeded("destroyed the partition"))
+		}
+		record.Served = false
+		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.Device)
+	}
+	if record.AwaitsReplay() {
+		return v.put(record)
+	}
+	if err := v.m.journal.Delete(record); err != nil {
 		return err
 	}
-	// A broken card must not hold up a pod that has nothing on it.
-	if !m.mayOwn(record, boot) {
-		return m.journal.Delete(record)
+	if i := v.index(record); i >= 0 {
+		v.records = slices.Delete(v.records, i, i+1)
 	}
-	card, err := m.visit(ctx, record.Partition.Card)
-	// The pod must be able to end, or the node cannot be drained for repair.
-	// The record stays, for Reconcile to finish once the card is back.
-	if kind := device.KindOf(err); kind == device.Lost || kind == device.Unloaded {
-		klog.FromContext(ctx).Info("Releasing a device that cannot be reached", "device", record.Partition.Device, "err", err)
-		return m.journal.Put(record)
-	} else if err != nil {
-		return err
-	}
-	defer card.leave()
-	return card.remove(ctx, record)
+	return nil
+}
+
+// staleReplay reports whether a partition that has gone should be made once
+// more. Only destroying it takes it off the host's list, and after a reset the
+// next boot would bring it back with no owner.
+func (v *visit) staleReplay(record journal.Record) bool {
+	card, _, published := v.m.Catalog.Find(record.Partition.Device)
+	return v.m.Vendor.Replays && record.Served && v.m.mayOwn(record, v.boot) && !record.AwaitsReplay() &&
+		published && v.admit(card, record) == nil
 }
 
 // withdraw takes a device from containers before it goes, since its numbers
 // will be reused.
 func (m *Manager) withdraw(ctx context.Context, record *journal.Record) error {
 	if record.Phase != journal.Releasing {
-		record.Phase = journal.Releasing
+		record.Served, record.Phase = record.Phase == journal.Prepared, journal.Releasing
 		// A full disk must not keep pods from ending, and the record
 		// that stays still names all there is to remove.
 		if err := m.journal.Put(*record); err != nil {

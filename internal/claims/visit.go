@@ -174,30 +174,6 @@ func (v *visit) attach(record *journal.Record) error {
 	return device.Refused.Errorf("admin access never carves, and no claim has made this partition; drop adminAccess from the claim")
 }
 
-// remove destroys the record's partition, then forgets it.
-func (v *visit) remove(ctx context.Context, record journal.Record) error {
-	if _, ours := v.own(record); ours {
-		err := v.m.Backend.Destroy(ctx, record.Partition)
-		if readErr := v.observe(ctx); readErr != nil {
-			return cmp.Or(err, readErr)
-		}
-		if _, still := v.own(record); still {
-			return cmp.Or(err, unheeded("destroyed the partition"))
-		}
-		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.Device)
-	}
-	if v.date(&record); record.AwaitsReplay() {
-		return v.put(record)
-	}
-	if err := v.m.journal.Delete(record); err != nil {
-		return err
-	}
-	if i := v.index(record); i >= 0 {
-		v.records = slices.Delete(v.records, i, i+1)
-	}
-	return nil
-}
-
 func unheeded(what string) error {
 	return device.Transient.Errorf("the vendor's driver says that it %s, but the chip shows otherwise; check the node's kernel log, and reset the chip if it lasts", what)
 }

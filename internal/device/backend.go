@@ -95,7 +95,7 @@ type Vendor struct {
 	Open func(Host) (Backend, error)
 	// PluginResources matches the resources as which device plugins serve
 	// the vendor's chips. PluginChip, if set, names the chip behind one of
-	// their ids that has no UUID in it, or returns "".
+	// their ids that has no served chip's UUID in it, or returns "".
 	PluginResources *regexp.Regexp
 	PluginChip      func(id string) string
 	// CheckParameters refuses a claim's opaque parameters unless they are

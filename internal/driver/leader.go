@@ -159,6 +159,12 @@ func (l *leader) sweep(ctx context.Context) <-chan struct{} {
 }
 
 func (l *leader) look(ctx context.Context, card device.Card) {
+	found, _ := l.board.read()
+	for chip := range found.usage.PluginChips(l.Vendor, l.catalog.Snapshot().Cards) {
+		if card.Has(chip) {
+			card.PinnedMode = device.NoMode // a switch would take the chip from that plugin's pods
+		}
+	}
 	var c condition
 	// One failed call is no reason to taint a card.
 	for range 2 {

@@ -8,12 +8,11 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/claims"
 	"github.com/kerf-dra/kerf/internal/inventory"
 )
 
@@ -98,17 +97,13 @@ func (r *retirer) taintsStored(ctx context.Context, catalog *inventory.Snapshot)
 }
 
 func (r *retirer) addAllocated(ctx context.Context, held sets.Set[string]) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return r.Client.ResourceV1().ResourceClaims(metav1.NamespaceAll).List(ctx, options)
-	})
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		if allocation := object.(*resourceapi.ResourceClaim).Status.Allocation; allocation != nil {
+	return claims.EachClaim(ctx, r.Client.ResourceV1(), func(claim *resourceapi.ResourceClaim) {
+		if allocation := claim.Status.Allocation; allocation != nil {
 			for _, result := range allocation.Devices.Results {
 				if result.Driver == r.Vendor.Driver && result.Pool == r.NodeName {
 					held.Insert(result.Device)
 				}
 			}
 		}
-		return nil
 	})
 }

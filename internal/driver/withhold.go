@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/inventory"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
@@ -71,6 +72,16 @@ func (d *Driver) bans(catalog *inventory.Snapshot, f findings) (bans []ban) {
 			}
 			withhold("occupied", card.Name, fmt.Sprintf("it has partitions that Kerf did not make, %v; they return when those are destroyed", c.Foreign),
 				func(offer device.Offer) bool { return !left.Covers(offer.Costs) })
+		}
+		if len(c.Stuck) > 0 {
+			left := card.Budget()
+			for _, record := range c.Stuck {
+				left.Sub(record.Costs)
+			}
+			withhold("releasing", card.Name, fmt.Sprintf("%s is released but cannot be destroyed; stop the process that uses it, or reset the chip", c.Stuck[0].Partition.Device),
+				func(offer device.Offer) bool {
+					return !left.Covers(offer.Costs) || slices.ContainsFunc(c.Stuck, func(r journal.Record) bool { return r.Partition.Device == offer.Device })
+				})
 		}
 		withhold("missing", card.Name, "they no longer exist, and in static mode Kerf does not carve",
 			func(offer device.Offer) bool { return slices.Contains(c.Missing, offer.Device) })

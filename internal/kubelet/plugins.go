@@ -18,7 +18,7 @@ func (u Usage) PluginChips(vendor device.Vendor, cards []device.Card) map[string
 		concerned := slices.DeleteFunc(slices.Clone(chips), func(chip device.Chip) bool { return chip.UUID == "" || !strings.Contains(d.ID, chip.UUID) })
 		if len(concerned) == 0 && vendor.PluginResources.MatchString(d.Resource) {
 			if vendor.PluginChip != nil && vendor.PluginChip(d.ID) != "" {
-				concerned = []device.Chip{{Name: vendor.PluginChip(d.ID)}}
+				concerned = slices.DeleteFunc(slices.Clone(chips), func(chip device.Chip) bool { return chip.Name != vendor.PluginChip(d.ID) })
 			} else {
 				concerned = chips // an id that cannot be placed may be any
 			}

@@ -21,9 +21,9 @@ import (
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
-// claimName is in the journal for a device under test. No such claim exists, so
-// a running Kerf collects what a killed test leaves.
-const claimName = "kerf-selftest"
+// claimName is in the journal for a device under test. No claim can have
+// capitals in its name, so a running Kerf collects what a killed test leaves.
+const claimName = "Kerf-Selftest"
 
 // Report is the outcome of a run.
 type Report struct {

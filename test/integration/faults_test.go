@@ -118,8 +118,9 @@ func TestUndoThatFailsIsFinishedLater(t *testing.T) {
 	_, err := r.Claims.Prepare(r.Ctx, r.Claim("a", small))
 	require.Error(t, err)
 	require.Len(t, r.Carved(), 1)
+	require.Len(t, r.Reconcile().Stuck, 1)
 	require.NoError(t, r.ClearFaults())
-	r.Reconcile()
+	require.Empty(t, r.Reconcile().Stuck)
 	r.RequireClean()
 }
 
@@ -153,6 +154,24 @@ func TestDiskFullOrReadOnly(t *testing.T) {
 			refused()
 			r.Unprepare(running) // pods can still end
 			require.NoError(t, os.Remove(filler))
+			r.RequireClean()
+		}
+	})
+}
+
+func TestPodEndsOnACardThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		for _, effect := range []sim.Effect{sim.Fail, sim.Hang} {
+			r := rig.New(t, v.hardware).WithHardwareTimeout(3 * time.Second)
+			claim := r.Claim("a", v.first)
+			r.Prepare(claim)
+			require.NoError(t, r.Inject(sim.Fault{Chip: v.chip, Effect: effect}))
+			impatient(r).Unprepare(claim)
+			require.Len(t, r.Carved(), 1)
+			require.Error(t, r.Claims.Undo(r.Ctx), "a cleanup must not forget the partition")
+			require.NoError(t, r.ClearFaults())
+			r.Reconcile()
 			r.RequireClean()
 		}
 	})

@@ -187,8 +187,11 @@ func TestAbandonedCallKeepsItsCardFromOtherProcesses(t *testing.T) {
 
 	other := r.Twin()
 	other.Claims.Patience = 100 * time.Millisecond
-	require.ErrorContains(t, other.Claims.Unprepare(r.Ctx, claim.UID), "an earlier call for gpu-0 has not ended")
+	_, err = other.Claims.Prepare(r.Ctx, r.Claim("b", medium))
+	require.ErrorContains(t, err, "an earlier call for gpu-0 has not ended")
+	other.Unprepare(claim)
+	require.Len(t, records(t, r.JournalDir()), 1, "the call may yet make the partition")
 	require.NoError(t, r.ClearFaults())
-	r.Unprepare(claim)
+	r.Reconcile()
 	r.RequireClean()
 }

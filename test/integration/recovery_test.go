@@ -90,7 +90,6 @@ func TestReplayedVNPUs(t *testing.T) {
 	ids := r.Prepare(survivor)
 	r.Prepare(ended)
 	reboot(t, r)
-	r.Claims.Grace = 2 * time.Second
 	r.Unprepare(ended)
 	require.NoError(t, r.Replay())
 	replayed := r.Carved()
@@ -101,8 +100,18 @@ func TestReplayedVNPUs(t *testing.T) {
 	require.Equal(t, ids, r.Prepare(survivor))
 	require.False(t, warned(r, "survivor PartitionLost"))
 	r.Unprepare(survivor)
-	time.Sleep(r.Claims.Grace)
-	r.Reconcile()
+	r.RequireClean()
+}
+
+func TestVNPUThatAResetTookIsNotReplayed(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "910b3")
+	claim := r.Claim("a", quarter)
+	r.Prepare(claim)
+	require.NoError(t, r.Reset("npu-0"))
+	r.Unprepare(claim)
+	reboot(t, r)
+	require.NoError(t, r.Replay())
 	r.RequireClean()
 }
 

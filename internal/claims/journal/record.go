@@ -57,6 +57,9 @@ type Record struct {
 	// ReplayUntil is how long after a reboot the host may still make the
 	// partition again. The record stays until then, even if released.
 	ReplayUntil time.Time `json:"replayUntil,omitzero"`
+	// Served marks a released device that was prepared, until Kerf has
+	// destroyed its partition.
+	Served bool `json:"served,omitempty"`
 	// FormerIDs are ids that the partition had before it was remade. A
 	// container that restarts still asks for them.
 	FormerIDs []int `json:"formerIDs,omitempty"`

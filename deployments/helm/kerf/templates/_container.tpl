@@ -34,7 +34,7 @@ volumeMounts:
   {{- range list "plugins" "plugins_registry" "pod-resources" }}
   - {name: {{ replace "_" "-" . }}, mountPath: {{ printf "%s/%s" $.Values.kubeletDir . | clean | quote }}}
   {{- end }}
-  {{- if and .Values.ascend.enabled (not .Values.cleanup) }}
+  {{- if and .Values.ascend.enabled (not .lingers) }}
   - {name: vnpu-config, mountPath: /etc/vnpu.cfg}
   - {name: vnpu-lock, mountPath: /run/vnpu_cfg_lock}
   {{- end }}

@@ -42,7 +42,7 @@ spec:
       containers:
         - name: kerf
           args: [cleanup, --linger]
-          {{- include "kerf.container" . | nindent 10 }}
+          {{- include "kerf.container" (dict "Values" .Values "Chart" .Chart "lingers" true) | nindent 10 }}
       {{- else }}
       containers:
         - name: kerf
@@ -70,7 +70,7 @@ spec:
         {{- range list "plugins" "plugins_registry" "pod-resources" }}
         - {name: {{ replace "_" "-" . }}, hostPath: {path: {{ printf "%s/%s" $.Values.kubeletDir . | clean | quote }}, type: Directory}}
         {{- end }}
-        {{- if and .Values.ascend.enabled (not .Values.cleanup) }}
+        {{- if .Values.ascend.enabled }}
         # libdcmi records each vNPU here, for the host to replay after a reboot.
         - {name: vnpu-config, hostPath: {path: {{ printf "%s/etc/vnpu.cfg" .Values.ascend.driverRoot | clean | quote }}, type: FileOrCreate}}
         - {name: vnpu-lock, hostPath: {path: {{ printf "%s/run/vnpu_cfg_lock" .Values.ascend.driverRoot | clean | quote }}, type: DirectoryOrCreate}}

@@ -15,7 +15,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [get, list, watch, create, update, delete]
-  # Claims are listed only before a device is removed or changes its cost.
+  # Claims are listed only before a device is removed or changes its cost, and once after a takeover.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [get, list]

@@ -1,0 +1,54 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/kerf-dra/kerf/internal/inventory"
+	"github.com/kerf-dra/kerf/internal/kubelet"
+	"github.com/kerf-dra/kerf/test/rig"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+func TestClaimsKnownOnlyByUIDAreCollected(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "h100-80")
+	live := r.Claim("live", small)
+	ids := r.Prepare(live)
+	r.Prepare(r.Claim("gone", medium))
+	// NVIDIA's driver leaves such files, and no journal.
+	files, err := filepath.Glob(filepath.Join(r.CDIDir, "*"))
+	require.NoError(t, err)
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(file, []byte(strings.ReplaceAll(string(data), "kerf.dev/claim", "other")), 0o600))
+	}
+	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+
+	r.Claims.Grace = 0
+	require.NoError(t, r.Claims.Collector(fake.NewClientset(live).ResourceV1()).Collect(r.Ctx, kubelet.Usage{}))
+	r.Reconcile()
+	requireServed(t, r, ids)
+}
+
+func TestReleaseOnACardThatIsNoLongerPublishedIsFinished(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		claim := r.Claim("a", v.first)
+		r.Prepare(claim)
+		require.NoError(t, r.Inject(sim.Fault{Chip: v.chip, Effect: sim.Fail}))
+		impatient(r).Unprepare(claim)
+		require.NoError(t, r.ClearFaults())
+		r.Claims.Catalog = inventory.Inventory{}
+		require.NoError(t, r.Claims.Collector(nil).Collect(r.Ctx, kubelet.Usage{}))
+		r.RequireClean()
+	})
+}
