@@ -47,10 +47,15 @@ func (l *Lab) Install(ctx context.Context, helmArgs ...string) error {
 	if err != nil {
 		return err
 	}
-	args := []string{"upgrade", "--install", "--create-namespace", Release, chart, "--values", l.state.path(configDir, valuesFile)}
+	args := []string{"upgrade", "--install", "--create-namespace", Release, chart, "--values", "-"}
+	// Not by its path, which Helm would read as a line of CSV.
+	values, err := os.ReadFile(l.state.path(configDir, valuesFile))
+	if err != nil {
+		return err
+	}
 	var output bytes.Buffer
 	cmd := l.Helm(ctx, append(args, helmArgs...)...)
-	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(values), &output, &output
 	if err := l.RunCommand(cmd); err != nil {
 		return fmt.Errorf("install the chart: %w\n%s", err, &output)
 	}

@@ -39,7 +39,7 @@ spec:
         expression: >-
           device.driver == {{ toJson .driver }}
           {{- range $attribute, $value := .match }}
-          && device.attributes[{{ toJson $class.driver }}].?{{ $attribute }} == optional.of({{ toJson $value }})
+          && device.attributes[{{ toJson $class.driver }}].?{{ $attribute }}.orValue("") == {{ toJson $value }}
           {{- end }}
 {{- end }}
 {{- end }}
