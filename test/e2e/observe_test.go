@@ -113,8 +113,9 @@ func (c *cluster) awaitMetric(prefix string) (samples []string) {
 
 // promtoolTest is one test of promtool's format.
 type promtoolTest struct {
-	Series  []promtoolSeries `json:"input_series"`
-	Queries []promtoolQuery  `json:"promql_expr_test"`
+	Interval string           `json:"interval"`
+	Series   []promtoolSeries `json:"input_series"`
+	Queries  []promtoolQuery  `json:"promql_expr_test"`
 }
 
 type promtoolSeries struct {
@@ -130,6 +131,7 @@ type promtoolQuery struct {
 
 // newPromtoolTest lets a scrape last an hour, in which counters grow by their value each minute.
 func newPromtoolTest(samples []string) (test promtoolTest) {
+	test.Interval = "1m"
 	for _, sample := range samples {
 		split := strings.LastIndex(sample, " ")
 		series, value := sample[:split], sample[split+1:]
