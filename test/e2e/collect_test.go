@@ -26,13 +26,13 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 	keepers := c.startResidents(append([]string{"idle-mig", "idle-vnpu"}, unclaimed...)...)
 	require.Len(t, keepers.partitions, 6)
 	for i, driver := range []string{lab.GPUDriver, lab.NPUDriver} {
-		claim := unclaimed[i]
-		// Or the scheduler would give the device to the next pod, which Kerf refuses.
-		_, err := harness.Allocate(t.Context(), c.Client(), driver, c.allocated(claim)[0].Name)
-		require.NoError(t, err)
+		claim, held := unclaimed[i], c.allocated(unclaimed[i])[0].Name
 		c.kubectl("patch", "resourceclaim", claim, "--type=merge", "--patch", `{"metadata": {"finalizers": null}}`)
+		c.deleteClaims(claim)
+		// Or the scheduler would give the device to the next pod, which Kerf refuses.
+		_, err := harness.Allocate(t.Context(), c.Client(), driver, held)
+		require.NoError(t, err)
 	}
-	c.deleteClaims(unclaimed...)
 
 	// A kubelet that remembers a claim releases it in the end. With this
 	// checkpoint it knows only the keepers', so no Unprepare ever comes.

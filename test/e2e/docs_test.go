@@ -46,7 +46,8 @@ func TestManifestsInTheDocs(t *testing.T) {
 				case block.Vendor != "":
 					run(t, command(t, bin("kerf-lab"), "exec", "--hardware", file, "--", bin("kerf"), "inspect")).requireSuccess(t)
 				case block.APIVersion == "":
-					require.NoError(t, c.Install(t.Context(), "--dry-run=server", "--values", file))
+					// Rendered only, since the lab lacks the Prometheus Operator's types.
+					c.helm("template", filepath.Join(checkout, "deployments/helm/kerf"), "--set", "image.repository=kerf", "--values", file)
 				default:
 					for created := range strings.FieldsSeq(c.kubectl("apply", "-o", "name", "-f", file)) {
 						if pod, ok := strings.CutPrefix(created, "pod/"); ok {

@@ -157,7 +157,7 @@ func (c *cluster) chipsWithTaints(t require.TestingT) (tainted []string) {
 	var names []string
 	for _, slice := range list.Items {
 		for _, d := range slice.Spec.Devices {
-			names = append(names, d.Name)
+			names = append(names, device{d}.chip())
 			for _, taint := range d.Taints {
 				tainted = append(tainted, device{d}.chip()+" "+taint.Value)
 			}
