@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kerf-dra/kerf/test/harness"
 	"github.com/kerf-dra/kerf/test/lab"
 	"github.com/kerf-dra/kerf/test/sim"
 )
@@ -19,20 +18,22 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, briskLab("h100-80,910b3:2"))
 
-	// These stay throughout. The kubelet does not list the init containers'
-	// claims, and the API server has lost the unclaimed pods'.
-	initializing, unclaimed := []string{"init-mig", "init-vnpu"}, []string{"unclaimed-mig", "unclaimed-vnpu"}
+	c.run("not while the kubelet lists a claim that the API server has lost", func(_ *testing.T, c *cluster) {
+		r := c.startResidents("unclaimed-mig", "unclaimed-vnpu")
+		for _, claim := range r.pods {
+			c.kubectl("patch", "resourceclaim", claim, "--type=merge", "--patch", `{"metadata": {"finalizers": null}}`)
+		}
+		c.deleteClaims(r.pods...)
+		c.requireOutlastsGrace(r.partitions)
+		c.deletePods(r.pods...)
+		c.requireNothingLeft()
+	})
+
+	// These stay throughout. The kubelet does not list the init containers' claims.
+	initializing := []string{"init-mig", "init-vnpu"}
 	c.startInitContainers(initializing...)
-	keepers := c.startResidents(append([]string{"idle-mig", "idle-vnpu"}, unclaimed...)...)
-	require.Len(t, keepers.partitions, 6)
-	for i, driver := range []string{lab.GPUDriver, lab.NPUDriver} {
-		claim, held := unclaimed[i], c.allocated(unclaimed[i])[0].Name
-		c.kubectl("patch", "resourceclaim", claim, "--type=merge", "--patch", `{"metadata": {"finalizers": null}}`)
-		c.deleteClaims(claim)
-		// Or the scheduler would give the device to the next pod, which Kerf refuses.
-		_, err := harness.Allocate(t.Context(), c.Client(), driver, held)
-		require.NoError(t, err)
-	}
+	keepers := c.startResidents("idle-mig", "idle-vnpu")
+	require.Len(t, keepers.partitions, 4)
 
 	// A kubelet that remembers a claim releases it in the end. With this
 	// checkpoint it knows only the keepers', so no Unprepare ever comes.
@@ -80,15 +81,14 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 
 	c.run("not while the API server is away", func(t *testing.T, c *cluster) {
 		r := c.startResidents("third-mig", "third-vnpu")
-		c.killComponent(lab.Driver)
 		c.killComponent(lab.Kubelet)
 		abandon(c, r)
-		startForgetfulKubelet(c)
 		c.killComponent(lab.APIServer)
+		require.NoError(t, os.WriteFile(checkpointFile, checkpoint, 0o600))
 		before, err := c.Log(lab.Driver)
 		require.NoError(t, err)
 		started := make(chan error, 1)
-		go func() { started <- c.Start(t.Context(), lab.Driver) }()
+		go func() { started <- c.Start(t.Context(), lab.Kubelet) }()
 		c.eventually(func(t *assert.CollectT) {
 			log, err := c.Log(lab.Driver)
 			require.NoError(t, err)
