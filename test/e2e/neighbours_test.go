@@ -30,7 +30,7 @@ func TestNeighboursOnTheNode(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, briskLab("h100-80:2,910b3:2"))
 
-	c.run("an idle node writes nothing to the API server", func(t *testing.T, c *cluster) {
+	c.run("an idle node writes nothing to the API server", func(_ *testing.T, c *cluster) {
 		r := c.startResidents("mig", "vnpu")
 		// The kubelet renews its lease, and may still be reporting the pods' start.
 		writes := regexp.MustCompile(`^apiserver_request_total\{.*verb="(POST|PUT|PATCH|APPLY|DELETE|DELETECOLLECTION)"`)

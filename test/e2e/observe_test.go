@@ -40,7 +40,7 @@ func TestStatusAndMetrics(t *testing.T) {
 		require.Equal(t, v1alpha1.Identity{TypeMeta: kind, ParentUUID: c.uuidOf(vnpu.Chip), VNPUID: &vnpu.ID}, npu)
 	})
 
-	c.run("other drivers' entries stay", func(t *testing.T, c *cluster) {
+	c.run("other drivers' entries stay", func(_ *testing.T, c *cluster) {
 		claims := c.Client().ResourceV1().ResourceClaims(namespace)
 		claim := c.createClaim("both", migRequest("1g.10gb"), residentRequest("vnpu"))
 		c.createPod("both", "both")
