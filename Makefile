@@ -3,13 +3,15 @@ HELM ?= go -C test/lab/programs tool helm
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo "v0.0.0-g$$(git describe --always --exclude '*' --dirty)")
 
 HOOK = github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
-RELEASE = go build -trimpath -buildvcs=false -ldflags='-s -w -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)'
+STAMP = -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)
+RELEASE = go build -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 
 .PHONY: version dist build programs demo test test-unit test-integration test-e2e soak fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build:
-	go build -o bin/ ./cmd/kerf ./cmd/kerf-lab $(HOOK)
+	go build -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
+	go build -o bin/ ./cmd/kerf-lab $(HOOK)
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
 	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...

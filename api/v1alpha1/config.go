@@ -143,7 +143,7 @@ func (c Config) OnNode(labels map[string]string) Config {
 func (c Config) For(model, chip string) Settings {
 	var s Settings
 	for _, rule := range c.Rules {
-		if !matches(rule.Match.Models, model) || !matches(rule.Match.Chips, chip) {
+		if !rule.Match.Selects(model, chip) {
 			continue
 		}
 		override(&s.Ignore, rule.Ignore)
@@ -169,6 +169,11 @@ func overrideList[T any](setting *[]T, value []T) {
 	if value != nil {
 		*setting = value
 	}
+}
+
+// Selects reports whether a chip meets the conditions on models and chips.
+func (m Match) Selects(model, chip string) bool {
+	return matches(m.Models, model) && matches(m.Chips, chip)
 }
 
 func matches(patterns []string, name string) bool {

@@ -136,6 +136,6 @@ func (s selftestFlags) progress(result selftest.Result) {
 	if result.Error != "" {
 		outcome = "FAILED: " + result.Error
 	}
-	fmt.Fprintf(s.out, "%-16s carve %-8s destroy %-8s %s\n", cmp.Or(result.Profile, result.Device),
+	fmt.Fprintf(s.out, "%-16s carve %-8s destroy %-8s %s\n", cmp.Or(result.Profile, "whole"),
 		result.Carve.Round(time.Millisecond), result.Destroy.Round(time.Millisecond), outcome)
 }

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
 
@@ -39,6 +42,7 @@ func (e *examination) cluster(ctx context.Context, drivers []string) (runtime st
 	if len(drivers) > 0 {
 		e.require("cluster features", e.features(ctx, drivers[0]), "the API server keeps counters and taints")
 		e.classes(ctx, drivers)
+		e.taints(ctx, drivers)
 	}
 	return node.Status.NodeInfo.ContainerRuntimeVersion
 }
@@ -74,5 +78,36 @@ func (e *examination) classes(ctx context.Context, drivers []string) {
 		} else {
 			e.note(Warn, "DeviceClasses", "none selects %s; install the chart with its classes on", driver)
 		}
+	}
+}
+
+// taints repeats what a running Kerf has found, such as an XID, which a
+// process that starts now cannot see.
+func (e *examination) taints(ctx context.Context, drivers []string) {
+	selector := fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, e.NodeName)
+	list, err := e.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if err != nil {
+		e.note(Warn, "taints", "not checked: %v; allow listing ResourceSlices", err)
+		return
+	}
+	counts := map[string]int{}
+	for _, slice := range list.Items {
+		for _, d := range slice.Spec.Devices {
+			for _, taint := range d.Taints {
+				if slices.Contains(drivers, slice.Spec.Driver) {
+					counts[taint.Key+"="+taint.Value]++
+				}
+			}
+		}
+	}
+	for _, taint := range slices.Sorted(maps.Keys(counts)) {
+		verdict := Warn
+		if strings.HasPrefix(taint, v1alpha1.TaintUnhealthy) {
+			verdict = Fail
+		}
+		e.note(verdict, "taints", "%d devices have %s; `kubectl describe node %s` shows the cause and the remedy", counts[taint], taint, e.NodeName)
+	}
+	if len(counts) == 0 {
+		e.note(OK, "taints", "no published device has one")
 	}
 }

@@ -58,6 +58,7 @@ type Patient struct {
 type examination struct {
 	Patient
 	findings []Finding
+	chips    []device.Chip
 }
 
 func (e *examination) note(verdict Verdict, check, format string, args ...any) {
@@ -90,8 +91,18 @@ func Examine(ctx context.Context, patient Patient) []Finding {
 			e.note(Fail, vendor.Name+" driver", "its library is not under %s; if this node has such chips, install the driver or set --%s-driver-root", vendor.Host.DriverRoot, vendor.Name)
 		}
 	}
+	e.rules()
 	e.runtime(e.cluster(ctx, drivers))
 	return e.findings
+}
+
+// rules finds patterns that are misspelt, or meant for other nodes.
+func (e *examination) rules() {
+	for _, rule := range e.Config.Rules {
+		if len(e.chips) > 0 && !slices.ContainsFunc(e.chips, func(chip device.Chip) bool { return rule.Match.Selects(chip.Model, chip.Name) }) {
+			e.note(Warn, "configuration", "the rule for models %q and chips %q matches no chip here; `kerf inspect` shows their names", rule.Match.Models, rule.Match.Chips)
+		}
+	}
 }
 
 func (e *examination) kubelet(ctx context.Context) (usage kubelet.Usage) {
@@ -115,9 +126,14 @@ func (e *examination) vendor(ctx context.Context, v Vendor, usage kubelet.Usage)
 	for _, problem := range found.Problems {
 		e.note(Fail, v.Name+" cards", "%s", problem)
 	}
+	for _, card := range found.Cards {
+		e.chips = append(e.chips, card.Chips...)
+	}
 	cards := slices.DeleteFunc(found.Cards, func(card device.Card) bool { return card.Ignored })
 	if len(cards) == 0 {
-		e.note(Warn, v.Name+" cards", "there are none to serve; see `kerf inspect`")
+		if len(found.Problems) == 0 {
+			e.note(Warn, v.Name+" cards", "there are none to serve; see `kerf inspect`")
+		}
 		return
 	}
 	e.require(v.Name+" device nodes", handover(ctx, v, cards), "containers can be given the nodes and libraries")

@@ -109,7 +109,7 @@ func (l *leader) discover(ctx context.Context) {
 		logInventory(klog.FromContext(ctx), after.Inventory)
 		for _, problem := range after.Problems {
 			if !slices.Contains(before.Problems, problem) {
-				l.Events.Event(NodeReference(l.NodeName), corev1.EventTypeWarning, "CardProblem", problem)
+				l.Events.Event(NodeReference(l.NodeName), corev1.EventTypeWarning, "CardProblem", problem+" (a card that was published keeps its devices meanwhile)")
 			}
 		}
 		l.board.touch()

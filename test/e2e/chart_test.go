@@ -102,11 +102,12 @@ func TestChart(t *testing.T) {
 
 	c.run("bad values are named", func(t *testing.T, c *cluster) {
 		for value, message := range map[string]string{
-			"nvidia.driverroot=/":                       "driverroot",
-			"rules[0].mode=fixed":                       "dynamic",
-			"deviceClasses.disabled={gpu}":              `names "gpu"`,
-			"image.repository=":                         "set image.repository",
-			"nvidia.enabled=false,ascend.enabled=false": "enable one",
+			"nvidia.driverroot=/":                         "driverroot",
+			"rules[0].mode=fixed":                         "dynamic",
+			"deviceClasses.disabled={gpu}":                `names "gpu"`,
+			"deviceClasses.extendedResourceNames.gpu=a/b": `names "gpu"`,
+			"image.repository=":                           "set image.repository",
+			"nvidia.enabled=false,ascend.enabled=false":   "enable one",
 		} {
 			require.ErrorContains(t, c.Install(t.Context(), "--set", value), message)
 		}

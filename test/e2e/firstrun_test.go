@@ -35,7 +35,15 @@ func TestFirstRunOnANode(t *testing.T) {
 		c.awaitChipsWithTaints("npu-0 device-plugin")
 		require.Regexp(t, `FAIL +ascend device plugins .*npu-0 as huawei.com/Ascend910; remove it`, c.kerf("doctor").stdout)
 		plugin.Stop()
+		require.NoError(t, c.Node().SetHealth("npu-0", 3))
+		c.awaitChipsWithTaints("npu-0 critical")
+		require.Regexp(t, `FAIL +taints +7 devices have kerf.dev/unhealthy=critical`, c.kerf("doctor").stdout)
+		require.NoError(t, c.Node().SetHealth("npu-0", 0))
 		c.awaitChipsWithTaints()
+
+		config := filepath.Join(c.Node().Root(), "typo.yaml")
+		require.NoError(t, os.WriteFile(config, []byte(`{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [{match: {models: ["H100*"]}}]}`), 0o600))
+		require.Regexp(t, `warn +configuration .*H100\*.* matches no chip`, c.kerf("doctor", "--config", "/host"+config).requireSuccess(t))
 	})
 
 	c.run("selftest", func(t *testing.T, c *cluster) {

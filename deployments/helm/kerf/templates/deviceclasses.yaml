@@ -44,6 +44,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- range .Values.deviceClasses.disabled }}
-{{- if not (has . $known) }}{{ fail (printf "deviceClasses.disabled names %q; choose from %s" . (join ", " $known)) }}{{ end }}
+{{- /* The default names a class that ascend.models may have dropped. */}}
+{{- range concat .Values.deviceClasses.disabled (without (keys .Values.deviceClasses.extendedResourceNames) "ascend310p3.npu.huawei.com") }}
+{{- if not (has . $known) }}{{ fail (printf "deviceClasses names %q; choose from %s" . (join ", " $known)) }}{{ end }}
 {{- end }}
