@@ -78,7 +78,7 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 	}
 	record := need{card: card, offer: offer, admin: grant.Admin}.newRecord(
 		journal.Claim{UID: grant.UID, Namespace: grant.Claim.Namespace, Name: grant.Claim.Name})
-	record.Phase, record.Boot, record.Partition.ID = journal.Prepared, boot, grant.ID
+	record.Phase, record.Boot, record.Partition.ID, record.FormerIDs = journal.Prepared, boot, grant.ID, grant.FormerIDs
 	if err := m.journal.Put(record); err != nil {
 		return nil, err
 	}

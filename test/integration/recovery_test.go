@@ -76,6 +76,9 @@ func TestVNPUKeepsItsCDIIDWhenItsOwnIsTaken(t *testing.T) {
 	require.Equal(t, 100, byHand.ID)
 
 	require.Empty(t, r.Reconcile().Broken)
+	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+	r.Reconcile()
 	require.Contains(t, r.Nodes(ids...), "/dev/davinci101")
 	require.NotContains(t, r.Nodes(ids...), "/dev/davinci100")
 	require.Equal(t, r.Nodes(ids...), r.Nodes(r.Prepare(claim)...))

@@ -161,6 +161,8 @@ func (w *world) loseJournal() bool {
 	}
 	w.sweepAll()
 	w.note("lose the journal")
+	// The kubelet knows one id of a device, which need not be its present one.
+	renumbered := slices.ContainsFunc(w.records(), func(r journal.Record) bool { return len(r.FormerIDs) > 0 })
 	files, err := filepath.Glob(filepath.Join(w.JournalDir(), "*.json"))
 	require.NoError(w.t, err)
 	if len(files) > 0 && w.chance(30) {
@@ -169,7 +171,7 @@ func (w *world) loseJournal() bool {
 		require.NoError(w.t, os.RemoveAll(w.JournalDir()))
 	}
 	kubeletKnowsAll := !slices.ContainsFunc(w.claims, func(c *claim) bool { return c.phase != running || c.forceDeleted })
-	if kubeletKnowsAll && w.chance(50) {
+	if kubeletKnowsAll && w.chance(50) && !renumbered {
 		w.note("and the CDI files")
 		require.NoError(w.t, os.RemoveAll(w.CDIDir))
 	}

@@ -22,9 +22,10 @@ type Grant struct {
 	Device string
 	// ID is the partition's, or 0.
 	ID int
-	// Claim and Admin are known only from Kerf's own files.
-	Claim types.NamespacedName
-	Admin bool
+	// The rest is known only from Kerf's own files.
+	FormerIDs []int
+	Claim     types.NamespacedName
+	Admin     bool
 }
 
 // ParseID reads one of this driver's CDI ids.
@@ -59,12 +60,18 @@ func (s *Specs) Grants(uid types.UID) ([]Grant, error) {
 	spec := parse(data)
 	namespace, name, _ := strings.Cut(spec.Annotations[claimAnnotation], "/")
 	var grants []Grant
+	former := map[string][]int{}
 	for _, d := range spec.Devices {
-		if grant, ok := parseName(uid, d.Name); ok && d.Annotations[roleAnnotation] != roleFormer {
+		if grant, ok := parseName(uid, d.Name); ok && d.Annotations[roleAnnotation] == roleFormer {
+			former[grant.Device] = append(former[grant.Device], grant.ID)
+		} else if ok {
 			grant.Claim = types.NamespacedName{Namespace: namespace, Name: name}
 			grant.Admin = d.Annotations[roleAnnotation] == roleAdmin
 			grants = append(grants, grant)
 		}
+	}
+	for i := range grants {
+		grants[i].FormerIDs = former[grants[i].Device]
 	}
 	return grants, nil
 }
