@@ -6,7 +6,7 @@ HOOK = github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
 STAMP = -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)
 RELEASE = go build -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 
-.PHONY: version dist build programs demo test test-unit test-integration test-e2e soak fuzz lint clean
+.PHONY: version dist build programs demo test test-unit test-integration test-e2e soak bench fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build:
@@ -29,12 +29,12 @@ test: test-unit
 	@$(MAKE) --no-print-directory test-e2e
 
 test-unit:
-	go test -race $$(go list ./... | grep -Ev '/test/(e2e|integration|layouts|soak)')
+	go test -race $$(go list ./... | grep -Ev '/test/(bench|e2e|integration|layouts|soak)')
 
 # The searches are single-threaded, and ten times slower under the race detector.
 test-integration:
 	go test -race ./test/integration
-	go test ./test/layouts ./test/soak
+	go test ./test/bench ./test/layouts ./test/soak
 
 # With CI=true the tests themselves fail when they lack root.
 test-e2e:
@@ -48,6 +48,13 @@ endif
 
 soak:
 	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
+
+# BENCH names the parts, and PEER is a command that runs another DRA driver.
+BENCH ?= packing search startup starvation scale
+bench: build
+	go build -o bin/ ./test/bench
+	$(if $(filter-out packing search,$(BENCH)),@$(MAKE) --no-print-directory programs)
+	@status=0; for part in $(BENCH); do bin/bench $$part || status=1; done; exit $$status
 
 FUZZTIME ?= 1m
 fuzz:

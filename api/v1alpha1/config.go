@@ -30,7 +30,21 @@ type Config struct {
 type Rule struct {
 	Match    Match `json:"match,omitzero"`
 	Settings `json:",inline"`
+	// Order is for the whole node, so its rule cannot match on models or chips.
+	Order Order `json:"order,omitempty"`
 }
+
+// Order says which of the devices that fit a claim gets.
+type Order string
+
+const (
+	// Pack keeps room for large claims. It is the default.
+	Pack Order = "pack"
+	// Spread prefers the least loaded chip.
+	Spread Order = "spread"
+	// Fixed is the order that Pack gives an idle node, and is never rewritten.
+	Fixed Order = "fixed"
+)
 
 // Match selects the chips that meet all of its conditions. Patterns are those
 // of path.Match.
@@ -156,6 +170,15 @@ func (c Config) For(model, chip string) Settings {
 		override(&s.MixTemplates, rule.MixTemplates)
 	}
 	return s
+}
+
+// Order returns the node's order. Call it on the result of OnNode.
+func (c Config) Order() Order {
+	order := Pack
+	for _, rule := range c.Rules {
+		override(&order, rule.Order)
+	}
+	return order
 }
 
 func override[T comparable](setting *T, value T) {

@@ -27,6 +27,9 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 	}
 
 	card := device.Card{Address: address, Notes: allowed.notes}
+	if group := chips[0].attributes["hccsGroup"].IntValue; group != nil {
+		card.Group = fmt.Sprint("hccs-", *group)
+	}
 	var wholes []device.Offer
 	for i, c := range chips {
 		settings := config.For(c.model, c.name)

@@ -101,16 +101,25 @@ func (m *Manager) Prepared() ([]journal.Record, error) {
 	return slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase != journal.Prepared }), err
 }
 
-// Held returns the names of the devices that have a record.
+// Held returns the names of the devices that a claim has.
 func (m *Manager) Held() (sets.Set[string], error) {
+	return m.devices(func(r journal.Record) bool { return r.Phase != journal.Releasing })
+}
+
+// Taken returns those of them that take room.
+func (m *Manager) Taken() (sets.Set[string], error) {
+	return m.devices(func(r journal.Record) bool { return r.Phase != journal.Releasing && !r.Admin })
+}
+
+func (m *Manager) devices(wanted func(journal.Record) bool) (sets.Set[string], error) {
 	records, err := m.journal.All()
-	held := sets.New[string]()
+	names := sets.New[string]()
 	for _, record := range records {
-		if record.Phase != journal.Releasing {
-			held.Insert(record.Partition.Device)
+		if wanted(record) {
+			names.Insert(record.Partition.Device)
 		}
 	}
-	return held, err
+	return names, err
 }
 
 const (

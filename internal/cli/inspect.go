@@ -72,7 +72,7 @@ func inspect(ctx context.Context, node *nodeFlags, config v1alpha1.Config) inspe
 			result.problems = errors.Join(result.problems, errors.New(problem))
 		}
 		result.cards = append(result.cards, found.Cards...)
-		result.slices = append(result.slices, slices.Objects(vendor.Driver, node.name, slices.Partitionable(found.Cards, nil))...)
+		result.slices = append(result.slices, slices.Objects(vendor.Driver, node.name, slices.Idle(found.Cards, config.Order()))...)
 	}
 	return result
 }

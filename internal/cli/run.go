@@ -22,6 +22,7 @@ type runFlags struct {
 	*clusterFlags
 	interval    time.Duration
 	grace       time.Duration
+	reorder     time.Duration
 	httpAddress string
 	// pauseSelectors are by vendor.
 	pauseSelectors map[string]*string
@@ -39,6 +40,7 @@ func runCommand(vendors []device.Vendor) *cobra.Command {
 	r.clusterFlags = addClusterFlags(flags, vendors)
 	flags.DurationVar(&r.interval, "sync-interval", 5*time.Second, "time between checks of the hardware, the kubelet and the configuration")
 	flags.DurationVar(&r.grace, "grace-period", 10*time.Minute, "how long a claim must be over before Kerf releases it unasked")
+	flags.DurationVar(&r.reorder, "reorder-interval", time.Second, "least time between two writes that only change the order of devices")
 	flags.StringVar(&r.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :8080 (default: none)")
 	for _, vendor := range vendors {
 		r.pauseSelectors[vendor.Name] = flags.String(vendor.Name+"-pause-selector", "", "let go of the "+vendor.Name+" driver while the node's labels match this selector")
@@ -50,8 +52,8 @@ func (r *runFlags) run(ctx context.Context) error {
 	if err := r.complete(); err != nil {
 		return err
 	}
-	if r.interval <= 0 || r.grace <= 0 {
-		return fmt.Errorf("--sync-interval is %s and --grace-period is %s; give durations above zero", r.interval, r.grace)
+	if r.interval <= 0 || r.reorder <= 0 || r.grace <= 0 {
+		return fmt.Errorf("--sync-interval is %s, --reorder-interval %s and --grace-period %s; give durations above zero", r.interval, r.reorder, r.grace)
 	}
 	client, err := r.client()
 	if err != nil {
@@ -90,6 +92,8 @@ func (r *runFlags) run(ctx context.Context) error {
 			Patience:   r.patience,
 			Interval:   r.interval,
 			Grace:      r.grace,
+
+			ReorderInterval: r.reorder,
 		}))
 	}
 	if r.httpAddress != "" {

@@ -41,7 +41,7 @@ func printTable(out io.Writer, cards []device.Card) error {
 
 // offered counts a chip's devices and names their profiles, the smallest first.
 func offered(card device.Card, chip string) (count int, profiles []string) {
-	for _, offer := range slices.Concat(packing.Order([]device.Card{card})...) {
+	for _, offer := range slices.Concat(packing.New([]device.Card{card}).Groups()...) {
 		if !slices.Contains(offer.Chips, chip) {
 			continue
 		}

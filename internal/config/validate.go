@@ -29,6 +29,10 @@ func validate(config v1alpha1.Config) (errs field.ErrorList) {
 		errs = append(errs, validateChoice(at.Child("migMode"), rule.MIGMode, v1alpha1.MIGAuto, v1alpha1.MIGOn, v1alpha1.MIGOff)...)
 		errs = append(errs, validateChoice(at.Child("unhealthyEffect"), rule.UnhealthyEffect,
 			resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNoExecute, resourceapi.DeviceTaintEffectNone)...)
+		errs = append(errs, validateChoice(at.Child("order"), rule.Order, v1alpha1.Pack, v1alpha1.Spread, v1alpha1.Fixed)...)
+		if rule.Order != "" && len(rule.Match.Models)+len(rule.Match.Chips) > 0 {
+			errs = append(errs, field.Forbidden(at.Child("order"), "it is for the whole node; give it a rule of its own, with no models or chips"))
+		}
 		errs = append(errs, validateTemplates(at.Child("templates"), rule.Templates)...)
 	}
 	return errs

@@ -28,6 +28,8 @@ type Card struct {
 	Address
 	Chips  []Chip  `json:"chips"`
 	Offers []Offer `json:"offers"`
+	// Group, if set, is the same for cards with a fast link between them.
+	Group string `json:"group,omitempty"`
 	// Ignored cards are left alone. Static ones offer only what exists.
 	Ignored bool `json:"ignored,omitempty"`
 	Static  bool `json:"static,omitempty"`

@@ -47,6 +47,8 @@ type Options struct {
 	Patience time.Duration
 	// Interval is the time between two looks at the hardware and the kubelet.
 	Interval time.Duration
+	// ReorderInterval is the least time between two changes of a slice's order.
+	ReorderInterval time.Duration
 	// Grace is how long a claim must be over before it is collected.
 	Grace time.Duration
 }

@@ -134,7 +134,7 @@ func profileLabel(cut device.Cut) string { return cmp.Or(cut.Profile, "whole") }
 func emitFree(emit emitter, catalog *inventory.Snapshot, records []journal.Record, barred map[string]bool) {
 	free := map[[2]string]int{}
 	for _, card := range catalog.Cards {
-		for _, offers := range packing.Order([]device.Card{card}) {
+		for _, offers := range packing.New([]device.Card{card}).Groups() {
 			left := card.Budget()
 			for _, record := range records {
 				left.Sub(record.Costs)

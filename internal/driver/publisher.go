@@ -13,10 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/inventory"
+	"github.com/kerf-dra/kerf/internal/packing"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
 
@@ -38,6 +40,13 @@ type publisher struct {
 	shown view
 	// announced has the bans that there has been an event for.
 	announced map[string]bool
+	log       problemLog
+
+	// node has the shown cards, and order is how they were last given.
+	node   *packing.Node
+	order  poolOrder
+	turn   int
+	stored cache.Store
 }
 
 // view is all that the slices depend on.
@@ -58,6 +67,9 @@ func (p *publisher) look(ctx context.Context) (changed bool, stale <-chan struct
 	p.announce(ctx, bans)
 	next := view{catalog: catalog, taints: taints(bans), wholeOnly: p.wholeOnly.Load()}
 	changed = next.catalog != p.shown.catalog || next.wholeOnly != p.shown.wholeOnly || !reflect.DeepEqual(next.taints, p.shown.taints)
+	if next.catalog != p.shown.catalog {
+		p.node = packing.New(catalog.Cards)
+	}
 	p.shown = next
 	return changed, stale
 }
@@ -97,7 +109,7 @@ func (p *publisher) resources() *resourceslice.DriverResources {
 		build = kerfslices.Whole
 	}
 	pool := build(p.shown.catalog.Cards, p.shown.taints)
-	if len(pool) == 0 {
+	if p.arrange(pool); len(pool) == 0 {
 		return &resourceslice.DriverResources{}
 	}
 	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.NodeName: {Slices: pool}}}
@@ -105,8 +117,12 @@ func (p *publisher) resources() *resourceslice.DriverResources {
 
 // run publishes until ctx ends.
 func (p *publisher) run(ctx context.Context) {
+	var err error
+	if p.stored, err = p.watchStored(ctx); err != nil {
+		return
+	}
 	var controller *resourceslice.Controller
-	err := wait.PollUntilContextCancel(ctx, probeRetry, true, func(ctx context.Context) (started bool, err error) {
+	err = wait.PollUntilContextCancel(ctx, probeRetry, true, func(ctx context.Context) (started bool, err error) {
 		if controller, err = p.start(ctx); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot publish ResourceSlices yet")
 		}
@@ -116,13 +132,21 @@ func (p *publisher) run(ctx context.Context) {
 		return
 	}
 	defer controller.Stop()
+	reorder := time.NewTicker(p.ReorderInterval)
+	defer reorder.Stop()
 	for {
 		changed, stale := p.look(ctx)
 		if changed {
 			controller.Update(p.resources())
+			reorder.Reset(p.ReorderInterval)
 		}
 		select {
 		case <-stale:
+		case <-reorder.C:
+			changed, err := p.reorder()
+			if p.log.report(ctx, "Cannot reorder the devices", err); changed {
+				controller.Update(p.resources())
+			}
 		case <-ctx.Done():
 			return
 		}
@@ -134,6 +158,7 @@ func (p *publisher) start(ctx context.Context) (*resourceslice.Controller, error
 		return nil, err
 	}
 	p.look(ctx)
+	p.order = p.storedOrder() // so that a restart rewrites nothing
 	return resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName:   p.Vendor.Driver,
 		KubeClient:   p.Client,

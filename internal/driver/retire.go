@@ -7,7 +7,6 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
@@ -80,8 +79,7 @@ func free(catalog *inventory.Snapshot, held sets.Set[string]) (cards []string) {
 }
 
 func (r *retirer) taintsStored(ctx context.Context, catalog *inventory.Snapshot) (bool, error) {
-	selector := fields.Set{resourceapi.ResourceSliceSelectorNodeName: r.NodeName, resourceapi.ResourceSliceSelectorDriver: r.Vendor.Driver}
-	list, err := r.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	list, err := r.Client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: r.ownSlices().String()})
 	if err != nil {
 		return false, err
 	}

@@ -6,6 +6,9 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -17,70 +20,120 @@ type kind struct {
 
 func kindOf(offer device.Offer) kind { return kind{offer.Profile, offer.Size} }
 
-// Order groups the devices of a node by profile, the smallest first, so that
-// a claim for "at least this much" gets no more than it needs. Within a group,
-// one card is filled before the next, from its least damaging placement.
-func Order(cards []device.Card) [][]device.Offer {
-	groups := map[kind][]device.Offer{}
-	for _, card := range cards {
-		byKind := map[kind][]device.Offer{}
-		for _, offer := range card.Offers {
-			byKind[kindOf(offer)] = append(byKind[kindOf(offer)], offer)
-		}
-		for k, offers := range byKind {
-			groups[k] = append(groups[k], leastDamagingFirst(card, offers, byKind)...)
-		}
-	}
-	ordered := make([][]device.Offer, 0, len(groups))
-	for _, offers := range groups {
-		ordered = append(ordered, offers)
-	}
-	slices.SortFunc(ordered, func(a, b []device.Offer) int {
-		return cmp.Or(a[0].Size.Compare(b[0].Size), cmp.Compare(a[0].Profile, b[0].Profile))
-	})
-	return ordered
+// Node orders the devices of some cards. It is not safe for concurrent use.
+type Node struct {
+	cards []*card
+	// kinds has the smallest first, so that a claim for "at least this
+	// much" gets no more than it needs.
+	kinds []kind
 }
 
-// leastDamagingFirst orders placements for a run of claims: each is the best
-// on a card where those before it are taken. When the card is full, the rest
-// are ordered as on an idle one.
-func leastDamagingFirst(card device.Card, placements []device.Offer, byKind map[kind][]device.Offer) []device.Offer {
-	pending := slices.Clone(placements)
-	ordered := make([]device.Offer, 0, len(pending))
-	left, idle := card.Budget(), true
-	for len(pending) > 0 {
-		best, bestWorth := -1, int64(-1)
-		for i, candidate := range pending {
-			if !idle && !left.Covers(candidate.Costs) {
-				continue
+// New returns the node that has these cards.
+func New(cards []device.Card) *Node {
+	n := &Node{}
+	for _, c := range cards {
+		dense := newCard(c)
+		n.cards = append(n.cards, dense)
+		for k := range dense.places {
+			if !slices.Contains(n.kinds, k) {
+				n.kinds = append(n.kinds, k)
 			}
-			left.Sub(candidate.Costs)
-			if w := worth(left, byKind); w > bestWorth {
-				best, bestWorth = i, w
-			}
-			left.Add(candidate.Costs)
 		}
-		if idle = best < 0; idle {
-			left = card.Budget()
-			continue
-		}
-		left.Sub(pending[best].Costs)
-		ordered = append(ordered, pending[best])
-		pending = slices.Delete(pending, best, best+1)
 	}
-	return ordered
+	slices.SortFunc(n.kinds, func(a, b kind) int { return cmp.Or(a.size.Compare(b.size), cmp.Compare(a.profile, b.profile)) })
+	return n
 }
 
-// worth measures what a card can still serve. Each profile counts by its size
-// and by the share of its placements that is open, so the only place for a
-// large profile is the last to be given away.
-func worth(left device.Costs, byKind map[kind][]device.Offer) (total int64) {
-	for k, placements := range byKind {
-		for _, offer := range placements {
-			if left.Covers(offer.Costs) {
-				total += k.size.Memory / int64(len(placements))
+// Groups returns the devices by profile, and in each profile card by card.
+func (n *Node) Groups() [][]device.Offer {
+	groups := make([][]device.Offer, len(n.kinds))
+	for i, k := range n.kinds {
+		for _, c := range n.cards {
+			for _, offer := range c.places[k] {
+				groups[i] = append(groups[i], c.Offers[offer])
 			}
 		}
 	}
-	return total
+	return groups
+}
+
+// Use is the state of a node, by device name.
+type Use struct {
+	// Held devices are allocated, and Barred ones are tainted.
+	Held, Barred sets.Set[string]
+}
+
+// Ranking is by device name.
+type Ranking map[string]Rank
+
+// Rank is a device's place among those of its profile.
+type Rank struct {
+	Position int
+	// Open says that the device could be allocated now.
+	Open bool
+}
+
+// Compare orders two devices of one profile.
+func (r Ranking) Compare(a, b string) int { return cmp.Compare(r[a].Position, r[b].Position) }
+
+// Rank returns the order that a policy gives a node in some state.
+func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
+	if order == v1alpha1.Fixed {
+		use = Use{}
+	}
+	// Chips that are linked are worth more together, so a group that is in
+	// use goes before one that is whole.
+	groupUse, offers := map[string]int{}, 0
+	for _, c := range n.cards {
+		c.update(use)
+		groupUse[c.Group] += len(c.last.held)
+		offers += len(c.Offers)
+	}
+	compare := func(a, b queue) int {
+		x, y := a.steps[0], b.steps[0]
+		if order == v1alpha1.Spread {
+			return cmp.Compare(x.load, y.load)
+		}
+		return cmp.Or(cmp.Compare(x.damage, y.damage), cmp.Compare(y.load, x.load), cmp.Compare(groupUse[b.Group], groupUse[a.Group]))
+	}
+
+	ranking := make(Ranking, offers)
+	add := func(c *card, offer int, open bool) {
+		if _, ranked := ranking[c.Offers[offer].Device]; !ranked {
+			ranking[c.Offers[offer].Device] = Rank{Position: len(ranking), Open: open}
+		}
+	}
+	for _, k := range n.kinds {
+		var queues []queue
+		for _, c := range n.cards {
+			if len(c.runs[k]) > 0 {
+				queues = append(queues, queue{c, c.runs[k]})
+			}
+		}
+		for len(queues) > 0 {
+			best := 0
+			for i := range queues {
+				if compare(queues[i], queues[best]) < 0 {
+					best = i
+				}
+			}
+			add(queues[best].card, queues[best].steps[0].offer, true)
+			if queues[best].steps = queues[best].steps[1:]; len(queues[best].steps) == 0 {
+				queues = slices.Delete(queues, best, best+1)
+			}
+		}
+		for _, c := range n.cards {
+			open := c.open(c.last, c.places[k])
+			for _, offer := range c.places[k] {
+				add(c, offer, slices.Contains(open, offer))
+			}
+		}
+	}
+	return ranking
+}
+
+// queue is what is left of one card's run.
+type queue struct {
+	*card
+	steps []step
 }

@@ -69,7 +69,7 @@ func (t Test) Run(ctx context.Context) (report Report, model []byte, err error) 
 		return report, nil, err
 	}
 	report = Report{Kerf: version.String(), Time: metav1.Now(), Chip: t.Chip, Model: t.Card.Chips[0].Model}
-	for _, offers := range packing.Order([]device.Card{t.Card}) {
+	for _, offers := range packing.New([]device.Card{t.Card}).Groups() {
 		if i := slices.IndexFunc(offers, func(o device.Offer) bool { return slices.Contains(o.Chips, t.Chip) }); i >= 0 && ctx.Err() == nil {
 			result := t.try(ctx, offers[i])
 			t.Progress(result)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/packing"
 )
@@ -18,8 +19,8 @@ const devicesPerSlice = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
 // Taints are by device name.
 type Taints map[string][]resourceapi.DeviceTaint
 
-// Partitionable returns the counter sets, then every device of the cards in
-// the order in which the scheduler should try them.
+// Partitionable returns the counter sets, then every device of the cards in a
+// slice of its profile.
 func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 	var sets []resourceapi.CounterSet
 	for _, card := range cards {
@@ -34,7 +35,7 @@ func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 	for chunk := range slices.Chunk(sets, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
 	}
-	for _, offers := range packing.Order(cards) {
+	for _, offers := range packing.New(cards).Groups() {
 		devices := make([]resourceapi.Device, len(offers))
 		for i, offer := range offers {
 			devices[i] = plainDevice(offer, taints)
@@ -43,6 +44,11 @@ func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 		pool = appendDevices(pool, devices)
 	}
 	return pool
+}
+
+// Idle returns the pool of a node on which nothing is held.
+func Idle(cards []device.Card, order v1alpha1.Order) []resourceslice.Slice {
+	return Sort(Partitionable(cards, nil), packing.New(cards).Rank(order, packing.Use{}))
 }
 
 // Whole returns only devices that cannot overlap, and no counters. It is for

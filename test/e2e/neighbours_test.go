@@ -86,7 +86,7 @@ func TestNeighboursOnTheNode(t *testing.T) {
 			c.deleteClaims(pods("before")...)
 			c.eventually(func(t *assert.CollectT) { require.Equal(t, onePublisher, watches(t)) })
 		}
-		require.Equal(t, published, c.slices(), "down to their resource versions")
+		requireSamePool(t, published, c.slices())
 		require.Empty(t, c.warningsOfReason(t, "FailedPrepareDynamicResources"))
 		c.requireResidentsUntouched(r)
 		c.stop(r.pods...)

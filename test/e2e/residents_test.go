@@ -27,7 +27,8 @@ const (
 // briskLab describes a lab whose Kerf looks often and collects soon.
 func briskLab(hardware string) lab.Options {
 	return lab.Options{Hardware: hardware, DriverEnv: []string{
-		"KERF_SYNC_INTERVAL=" + briskInterval.String(), "KERF_GRACE_PERIOD=" + briskGrace.String(),
+		"KERF_SYNC_INTERVAL=" + briskInterval.String(), "KERF_REORDER_INTERVAL=" + briskInterval.String(),
+		"KERF_GRACE_PERIOD=" + briskGrace.String(),
 	}}
 }
 

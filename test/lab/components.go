@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 )
 
@@ -32,6 +33,7 @@ const (
 const (
 	etcdAddress      = "127.0.0.1:2379"
 	containerdSocket = "/run/containerd/containerd.sock"
+	schedulerConfig  = "scheduler.yaml"
 	tempDir          = runDir + "/tmp"
 	systemPath       = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
@@ -45,7 +47,7 @@ type spec struct {
 
 func (l *Lab) spec(c Component) (spec, error) {
 	s := &l.state
-	if s.ControlPlaneOnly && c != Etcd && c != APIServer {
+	if s.ControlPlaneOnly && c != Etcd && c != APIServer && c != Scheduler {
 		return spec{}, fmt.Errorf("a lab with only a control plane has no %s", c)
 	}
 	// Nothing is inherited: the caller's proxy or systemd settings would mislead.
@@ -60,7 +62,7 @@ func (l *Lab) spec(c Component) (spec, error) {
 	case ControllerManager:
 		return spec{s.controllerManagerArgs(), env, l.controllerManagerReady}, nil
 	case Scheduler:
-		return spec{s.controllerArgs(schedulerProgram), env, l.schedulerReady}, nil
+		return spec{s.schedulerArgs(), env, l.schedulerReady}, nil
 	case Kubelet:
 		return spec{s.kubeletArgs(), env, l.kubeletReady}, nil
 	case Driver:
@@ -82,6 +84,8 @@ func (s *state) etcdArgs() []string {
 		"--heartbeat-interval=20",
 		"--election-timeout=200",
 		"--log-level=warn",
+		// A thousand nodes' slices, and their history, outgrow the default.
+		"--quota-backend-bytes=8589934592",
 	}
 }
 
@@ -116,6 +120,18 @@ func (s *state) controllerManagerArgs() []string {
 		"--node-monitor-period=1s",
 		"--secure-port=0",
 	)
+}
+
+func (s *state) schedulerArgs() []string {
+	if s.SchedulerConfig != "" {
+		return s.kubernetesArgs(schedulerProgram, "--leader-elect=false", "--config="+s.path(configDir, schedulerConfig))
+	}
+	return s.controllerArgs(schedulerProgram)
+}
+
+func (s *state) writeSchedulerConfig() error {
+	text := fmt.Sprintf("%s\nclientConnection: {kubeconfig: %q, qps: 200, burst: 400}\n", s.SchedulerConfig, s.path(configDir, adminKubeconfig))
+	return os.WriteFile(s.path(configDir, schedulerConfig), []byte(text), 0o600)
 }
 
 func (s *state) controllerArgs(p Program, args ...string) []string {

@@ -51,6 +51,9 @@ type Options struct {
 	// ControlPlaneOnly runs just etcd and the API server. A bare Node object
 	// stands in for the kubelet's.
 	ControlPlaneOnly bool `json:"controlPlaneOnly,omitempty"`
+	// SchedulerConfig is the text of a KubeSchedulerConfiguration, without
+	// clientConnection. A control plane has no scheduler until Start(ctx, Scheduler).
+	SchedulerConfig string `json:"schedulerConfig,omitempty"`
 	// NoDriver leaves Kerf stopped until Start(ctx, Driver).
 	NoDriver bool `json:"noDriver,omitempty"`
 	// FeatureGates are set on every Kubernetes component.

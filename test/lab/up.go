@@ -186,7 +186,7 @@ func (l *Lab) layOut(ctx context.Context) error {
 	if err := programs.Build(ctx, s.Progress, needed); err != nil {
 		return err
 	}
-	if err := s.writeCredentials(); err != nil {
+	if err := errors.Join(s.writeCredentials(), s.writeSchedulerConfig()); err != nil {
 		return err
 	}
 	return s.writeNodeConfig()

@@ -128,7 +128,7 @@ func (r *Rig) start() {
 
 // Slices returns what the idle node publishes.
 func (r *Rig) Slices() []*resourceapi.ResourceSlice {
-	return slices.Objects(r.Vendor.Driver, NodeName, slices.Partitionable(r.Inventory.Cards, nil))
+	return slices.Objects(r.Vendor.Driver, NodeName, slices.Idle(r.Inventory.Cards, r.Config.Order()))
 }
 
 // Devices returns the published devices, in order.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/kerf-dra/kerf/internal/packing"
 )
 
 // features are the defaults of Kubernetes 1.37. A smaller set would select
@@ -21,6 +24,12 @@ var features = structured.Features{
 }
 
 var expressions = cel.NewCache(1000, cel.Features{EnableConsumableCapacity: true})
+
+// NewAllocator returns the upstream allocator as the scheduler sets it up, with
+// a class for all devices under every name.
+func NewAllocator(ctx context.Context, state structured.AllocatedState, pool []*resourceapi.ResourceSlice) (structured.Allocator, error) {
+	return structured.NewAllocator(ctx, features, state, anyClass{}, pool, expressions)
+}
 
 // Scheduler asks the upstream allocator about a node's slices.
 type Scheduler struct {
@@ -38,6 +47,15 @@ func (r *Rig) Scheduler() *Scheduler {
 			device.Attributes["test/name"] = resourceapi.DeviceAttribute{StringValue: &device.Name}
 		}
 		s.slices = append(s.slices, slice)
+	}
+	return s
+}
+
+// SchedulerFor returns a scheduler for the node's slices in another order.
+func (r *Rig) SchedulerFor(ranking packing.Ranking) *Scheduler {
+	s := r.Scheduler()
+	for _, slice := range s.slices {
+		slices.SortFunc(slice.Spec.Devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
 	}
 	return s
 }
@@ -110,7 +128,7 @@ func (s *Scheduler) Allocate(held []string, wanted resourceapi.DeviceClaim) (gra
 	for _, name := range held {
 		state.AllocatedDevices.Insert(structured.MakeDeviceID(s.rig.Vendor.Driver, NodeName, name))
 	}
-	allocator, err := structured.NewAllocator(s.rig.Ctx, features, state, anyClass{}, s.slices, expressions)
+	allocator, err := NewAllocator(s.rig.Ctx, state, s.slices)
 	require.NoError(s.rig.t, err)
 	results, err := allocator.Allocate(s.rig.Ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NodeName}},
 		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}})

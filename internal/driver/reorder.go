@@ -1,0 +1,116 @@
+package driver
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/kerf-dra/kerf/internal/packing"
+	kerfslices "github.com/kerf-dra/kerf/internal/slices"
+)
+
+// poolOrder has the device names of each slice.
+type poolOrder [][]string
+
+func (d *Driver) ownSlices() fields.Selector {
+	return fields.Set{resourceapi.ResourceSliceSelectorNodeName: d.NodeName, resourceapi.ResourceSliceSelectorDriver: d.Vendor.Driver}.AsSelector()
+}
+
+// storedSlice is what reordering needs to know of a slice in the API server.
+type storedSlice struct {
+	metav1.ObjectMeta
+	pool    resourceapi.ResourcePool
+	devices []string
+}
+
+// watchStored follows the node's own slices until ctx ends.
+func (d *Driver) watchStored(ctx context.Context) (cache.Store, error) {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(d.Client.ResourceV1().RESTClient(), "resourceslices", metav1.NamespaceNone, d.ownSlices()),
+		ObjectType:    &resourceapi.ResourceSlice{},
+		Handler:       cache.ResourceEventHandlerFuncs{},
+		Transform: func(object any) (any, error) {
+			if slice, ok := object.(*resourceapi.ResourceSlice); ok {
+				meta := metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}
+				return &storedSlice{ObjectMeta: meta, pool: slice.Spec.Pool, devices: kerfslices.Names(slice.Spec.Devices)}, nil
+			}
+			return object, nil
+		},
+	})
+	go informer.RunWithContext(ctx)
+	return store, wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
+}
+
+// storedOrder returns nil unless the stored pool is complete.
+func (p *publisher) storedOrder() (order poolOrder) {
+	var stored []*storedSlice
+	for _, object := range p.stored.List() {
+		stored = append(stored, object.(*storedSlice))
+	}
+	slices.SortFunc(stored, func(a, b *storedSlice) int { return strings.Compare(a.Name, b.Name) })
+	for _, slice := range stored {
+		if slice.pool != stored[0].pool || slice.pool.ResourceSliceCount != int64(len(stored)) {
+			return nil
+		}
+		order = append(order, slice.devices)
+	}
+	return order
+}
+
+// ranking orders the shown cards as they are used now. If the journal cannot
+// be read, it is that of an idle node.
+func (p *publisher) ranking() (packing.Ranking, error) {
+	held, err := p.claims.Taken()
+	use := packing.Use{Held: held, Barred: sets.New[string]()}
+	for name, taints := range p.shown.taints {
+		if slices.ContainsFunc(taints, func(t resourceapi.DeviceTaint) bool { return t.Effect != resourceapi.DeviceTaintEffectNone }) {
+			use.Barred.Insert(name)
+		}
+	}
+	return p.node.Rank(p.Config().Order(), use), err
+}
+
+// arrange gives each slice the order that it last had, and a slice with other
+// devices than before the best.
+func (p *publisher) arrange(pool []resourceslice.Slice) {
+	ranking, _ := p.ranking() // reorder reports that
+	kerfslices.Sort(pool, ranking)
+	order := make(poolOrder, len(pool))
+	for i, slice := range pool {
+		if i < len(p.order) {
+			kerfslices.Arrange(slice.Devices, p.order[i])
+		}
+		order[i] = kerfslices.Names(slice.Devices)
+	}
+	p.order = order
+}
+
+// reorder brings the order of one slice up to date, each in its turn. A second
+// change before the first is stored would raise the pool's generation, and
+// nothing could be allocated until every slice was rewritten.
+func (p *publisher) reorder() (changed bool, err error) {
+	if !slices.EqualFunc(p.storedOrder(), p.order, slices.Equal) {
+		return false, nil
+	}
+	ranking, err := p.ranking()
+	if err != nil {
+		return false, err
+	}
+	for range p.order {
+		p.turn = (p.turn + 1) % len(p.order)
+		if kerfslices.Outdated(p.order[p.turn], ranking) {
+			slices.SortFunc(p.order[p.turn], ranking.Compare)
+			return true, nil
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,208 @@
+package packing
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// card has a card's offers and counters by index, since ordering weighs each
+// layout against each offer.
+type card struct {
+	device.Card
+	budget []int64
+	costs  [][]cost
+	// clash says whether two offers exclude each other even on an idle card.
+	clash [][]bool
+	// weights share out each profile's size among its placements, so the
+	// only place for a large profile counts most.
+	weights []int64
+	// places has the offers of each kind, in the best order for an idle card.
+	places map[kind][]int
+
+	// runs are for the last use that was asked about.
+	last layout
+	runs map[kind][]step
+}
+
+type cost struct {
+	counter int
+	amount  int64
+}
+
+func newCard(c device.Card) *card {
+	dense := &card{Card: c, places: map[kind][]int{}}
+	index := map[[2]string]int{}
+	for _, chip := range c.Chips {
+		for name, amount := range chip.Counters {
+			index[[2]string{chip.Name, name}] = len(dense.budget)
+			dense.budget = append(dense.budget, amount)
+		}
+	}
+	for i, offer := range c.Offers {
+		var costs []cost
+		for chip, counters := range offer.Costs {
+			for name, amount := range counters {
+				if amount > 0 {
+					costs = append(costs, cost{index[[2]string{chip, name}], amount})
+				}
+			}
+		}
+		dense.costs = append(dense.costs, costs)
+		dense.places[kindOf(offer)] = append(dense.places[kindOf(offer)], i)
+	}
+	for i, offer := range c.Offers {
+		left := slices.Clone(dense.budget)
+		dense.spend(left, i, 1)
+		clash := make([]bool, len(c.Offers))
+		for j := range clash {
+			clash[j] = i == j || !dense.covers(left, j)
+		}
+		dense.clash = append(dense.clash, clash)
+		dense.weights = append(dense.weights, weight(offer)/int64(len(dense.places[kindOf(offer)])))
+	}
+	for k, places := range dense.places {
+		dense.places[k] = dense.idleOrder(places)
+	}
+	return dense
+}
+
+// weight is an offer's compute, scaled so that dividing it loses little. Few
+// claims want a special variant, so no room is kept for those.
+func weight(offer device.Offer) int64 {
+	if offer.Size.Special {
+		return 0
+	}
+	return offer.Size.Compute << 24
+}
+
+func (c *card) spend(left []int64, offer int, times int64) {
+	for _, cost := range c.costs[offer] {
+		left[cost.counter] -= times * cost.amount
+	}
+}
+
+func (c *card) covers(left []int64, offer int) bool {
+	for _, cost := range c.costs[offer] {
+		if cost.amount > left[cost.counter] {
+			return false
+		}
+	}
+	return true
+}
+
+// layout is the offers of a card that are held, and those that are barred.
+type layout struct{ held, barred []int }
+
+func (l layout) with(offer int) layout { return layout{append(slices.Clip(l.held), offer), l.barred} }
+
+func (c *card) left(l layout) []int64 {
+	left := slices.Clone(c.budget)
+	for _, held := range l.held {
+		c.spend(left, held, 1)
+	}
+	return left
+}
+
+// open returns those of the offers that could be allocated.
+func (c *card) open(l layout, offers []int) []int {
+	left := c.left(l)
+	return slices.DeleteFunc(slices.Clone(offers), func(offer int) bool {
+		return !c.covers(left, offer) || slices.Contains(l.held, offer) || slices.Contains(l.barred, offer)
+	})
+}
+
+// blockerShift divides the worth of a placement by four for each job in its
+// way. Jobs end, so one that is nearly free is worth keeping that way.
+const blockerShift = 2
+
+// worth measures what a card can serve, now and soon.
+func (c *card) worth(l layout) (total int64) {
+	left := c.left(l)
+	freed := make([]int64, len(left))
+	for offer, weight := range c.weights {
+		if slices.Contains(l.barred, offer) {
+			continue
+		}
+		copy(freed, left)
+		blockers := 0
+		for _, held := range l.held {
+			if c.clash[held][offer] {
+				c.spend(freed, held, -1)
+				blockers++
+			}
+		}
+		// Others are in the way only together, as three quarters are of a half.
+		for _, held := range l.held {
+			if !c.clash[held][offer] && !c.covers(freed, offer) {
+				c.spend(freed, held, -1)
+				blockers++
+			}
+		}
+		total += weight >> (blockerShift * blockers)
+	}
+	return total
+}
+
+// step is one allocation of a run.
+type step struct {
+	offer int
+	// damage is the worth that it destroys, and load the memory held before it.
+	damage, load int64
+}
+
+// run fills a card from the offers, taking each time the least damaging. A node
+// learns of an allocation late, so the order must be good for a burst.
+func (c *card) run(l layout, offers []int) (steps []step) {
+	var load int64
+	for _, held := range l.held {
+		load += c.Offers[held].Size.Memory
+	}
+	for open := c.open(l, offers); len(open) > 0; open = c.open(l, offers) {
+		worth := c.worth(l)
+		choices := make([]step, len(open))
+		for i, offer := range open {
+			choices[i] = step{offer: offer, damage: worth - c.worth(l.with(offer)), load: load}
+		}
+		best := slices.MinFunc(choices, func(a, b step) int { return cmp.Compare(a.damage, b.damage) })
+		steps, l = append(steps, best), l.with(best.offer)
+		load += c.Offers[best.offer].Size.Memory
+	}
+	return steps
+}
+
+// idleOrder is one run after another, each on an idle card.
+func (c *card) idleOrder(offers []int) (ordered []int) {
+	for pending := slices.Clone(offers); len(pending) > 0; {
+		steps := c.run(layout{}, pending)
+		if len(steps) == 0 {
+			return append(ordered, pending...)
+		}
+		for _, s := range steps {
+			ordered = append(ordered, s.offer)
+			pending = slices.DeleteFunc(pending, func(offer int) bool { return offer == s.offer })
+		}
+	}
+	return ordered
+}
+
+// update brings the runs up to date.
+func (c *card) update(use Use) {
+	var l layout
+	for i, offer := range c.Offers {
+		if use.Held.Has(offer.Device) {
+			l.held = append(l.held, i)
+		}
+		if use.Barred.Has(offer.Device) {
+			l.barred = append(l.barred, i)
+		}
+	}
+	if c.runs != nil && slices.Equal(l.held, c.last.held) && slices.Equal(l.barred, c.last.barred) {
+		return
+	}
+	c.last, c.runs = l, map[kind][]step{}
+	for k, places := range c.places {
+		c.runs[k] = c.run(l, places)
+	}
+}

@@ -1,0 +1,44 @@
+package slices
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+
+	"github.com/kerf-dra/kerf/internal/packing"
+)
+
+// Names returns the devices of a slice, in order.
+func Names(devices []resourceapi.Device) []string {
+	names := make([]string, len(devices))
+	for i := range devices {
+		names[i] = devices[i].Name
+	}
+	return names
+}
+
+// Arrange puts a slice's devices in the order of names. If those are not its
+// devices, it changes nothing and returns false.
+func Arrange(devices []resourceapi.Device, names []string) bool {
+	if !slices.Equal(slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(Names(devices)))) {
+		return false
+	}
+	slices.SortFunc(devices, func(a, b resourceapi.Device) int { return slices.Index(names, a.Name) - slices.Index(names, b.Name) })
+	return true
+}
+
+// Sort orders each slice of a pool, and moves no device to another.
+func Sort(pool []resourceslice.Slice, ranking packing.Ranking) []resourceslice.Slice {
+	for _, slice := range pool {
+		slices.SortFunc(slice.Devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
+	}
+	return pool
+}
+
+// Outdated reports whether a slice should be rewritten: whether it has the
+// devices that could be allocated now in another order than the ranking.
+func Outdated(names []string, ranking packing.Ranking) bool {
+	open := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !ranking[name].Open })
+	return !slices.IsSortedFunc(open, ranking.Compare)
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func h100s(t *testing.T) hardware {
+	r := rig.New(t, typicalMix.models)
+	return hardware{r.Vendor.Driver, r.Inventory.Cards}
+}
+
+func TestPackTurnsAwayLess(t *testing.T) {
+	t.Parallel()
+	h, jobs := h100s(t), typicalMix.jobs(1, 5000, offeredLoad*float64(typicalMix.units))
+	theirs, err := replay(t.Context(), h, 1, baseline, jobs)
+	require.NoError(t, err)
+	ours, err := replay(t.Context(), h, 1, packed, jobs)
+	require.NoError(t, err)
+	require.InDelta(t, 0.10, theirs.turnedAway(), 0.02)
+	require.LessOrEqual(t, ours.turnedAway(), typicalMix.target*theirs.turnedAway())
+}
+
+func TestGrantIsWhatTheWholePoolGives(t *testing.T) {
+	t.Parallel()
+	h := h100s(t)
+	for _, order := range []v1alpha1.Order{byName, v1alpha1.Pack} {
+		n, live := newNode(h, order), []string{}
+		for _, j := range typicalMix.jobs(1, 300, 1) {
+			want, err := n.allocate(t.Context(), n.slices, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{h.request("r", j.profile, 1)}})
+			require.NoError(t, err)
+			got, err := n.grant(t.Context(), j.profile)
+			require.NoError(t, err)
+			require.Equal(t, append(want, "")[0], got)
+			if live = append(live, got); len(live) > 25 {
+				n.held.Delete(live[0])
+				live = live[1:]
+			}
+			n.reorder(n.held)
+		}
+	}
+}
+
+func TestReadTrace(t *testing.T) {
+	read := func(text string) ([]job, error) {
+		path := filepath.Join(t.TempDir(), "trace.csv")
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		return readTrace(path)
+	}
+	const heading = "num_gpu,gpu_milli,creation_time,deletion_time\r\n"
+	jobs, err := read("\ufeff" + heading + "2,1000,5,9\r\n0,0,0,1\r\n,,,\r\n1, 460,1,3\r\n")
+	require.NoError(t, err)
+	require.Equal(t, []job{{size{"4g.40gb", 4}, 1, 2}, {size{"7g.80gb", 7}, 5, 4}, {size{"7g.80gb", 7}, 5, 4}}, jobs)
+	_, err = read(heading + "1,half,1,3\n")
+	require.ErrorContains(t, err, `trace.csv:2: gpu_milli is "half"`)
+	_, err = read("name;num_gpu\n")
+	require.ErrorContains(t, err, "separated by commas")
+}

@@ -1,0 +1,73 @@
+// Command bench measures Kerf against baselines, as ratios within one run.
+// docs/performance.md describes the methods.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/test/lab"
+)
+
+// checkout is the top of the source tree.
+var checkout string
+
+func bin(name string) string { return filepath.Join(checkout, "bin", name) }
+
+func main() {
+	root := &cobra.Command{Use: "bench", Short: "Measure Kerf's packing, start-up and scale", SilenceUsage: true}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(packingCommand(), startupCommand(), scaleCommand(), starvationCommand(), searchCommand())
+	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
+		checkout, err = lab.Checkout()
+		return err
+	}
+	root.PersistentPostRunE = func(*cobra.Command, []string) error { return missed }
+	ctx, stop := signal.NotifyContext(klog.NewContext(context.Background(), logr.Discard()), os.Interrupt, syscall.SIGTERM)
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		os.Exit(1)
+	}
+}
+
+// missed has the targets that this run has not met.
+var missed error
+
+// judge returns a figure with its verdict.
+func judge(what, figure string, met bool, target string) string {
+	if met {
+		return fmt.Sprintf("%s (%s: met)", figure, target)
+	}
+	missed = errors.Join(missed, fmt.Errorf("%s is %s, and the target is %s", what, figure, target))
+	return fmt.Sprintf("%s (%s: MISSED)", figure, target)
+}
+
+// table is rows of cells, the first being the heading.
+type table [][]string
+
+func (t *table) add(cells ...string) { *t = append(*t, cells) }
+
+func (t table) print(title string) {
+	fmt.Printf("\n%s\n\n", title)
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	for _, row := range t {
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // to a terminal
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func ratio(a, b float64) string { return fmt.Sprintf("%.2f", a/b) }

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/packing"
+	kerfslices "github.com/kerf-dra/kerf/internal/slices"
+	"github.com/kerf-dra/kerf/test/rig"
+)
+
+// node is a node's slices, kept in order as the driver does, with the upstream
+// allocator for a scheduler.
+type node struct {
+	hardware
+	order  v1alpha1.Order
+	packer *packing.Node
+	slices []*resourceapi.ResourceSlice
+	held   sets.Set[string]
+	// writes counts the slices that were reordered.
+	writes int
+}
+
+func newNode(h hardware, order v1alpha1.Order) *node {
+	return &node{hardware: h, order: order, packer: packing.New(h.cards), held: sets.New[string](),
+		slices: kerfslices.Objects(h.driver, rig.NodeName, h.idlePool(order))}
+}
+
+// reorder gives the slices the order for a state that the node knows of.
+func (n *node) reorder(known sets.Set[string]) {
+	if n.order == byName || n.order == v1alpha1.Fixed {
+		return
+	}
+	ranking := n.packer.Rank(n.order, packing.Use{Held: known})
+	for _, slice := range n.slices {
+		if kerfslices.Outdated(kerfslices.Names(slice.Spec.Devices), ranking) {
+			slices.SortFunc(slice.Spec.Devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
+			n.writes++
+		}
+	}
+}
+
+// allocate returns the devices that a claim would get.
+func (n *node) allocate(ctx context.Context, shown []*resourceapi.ResourceSlice, wanted resourceapi.DeviceClaim) (granted []string, err error) {
+	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
+	for name := range n.held {
+		state.AllocatedDevices.Insert(structured.MakeDeviceID(n.driver, rig.NodeName, name))
+	}
+	allocator, err := rig.NewAllocator(ctx, state, shown)
+	if err != nil {
+		return nil, err
+	}
+	results, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: rig.NodeName}},
+		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}})
+	for _, result := range results {
+		for _, d := range result.Devices.Results {
+			granted = append(granted, d.Device)
+		}
+	}
+	return granted, err
+}
+
+// grant allocates one device of a profile, or returns "". The allocator is not
+// shown the free devices of other profiles, which gives the same answer several
+// times sooner.
+func (n *node) grant(ctx context.Context, profile string) (string, error) {
+	shown := make([]*resourceapi.ResourceSlice, len(n.slices))
+	for i, slice := range n.slices {
+		part := *slice
+		part.Spec.Devices, shown[i] = nil, &part
+		for j := range slice.Spec.Devices {
+			if d := &slice.Spec.Devices[j]; profileOf(d) == profile || n.held.Has(d.Name) {
+				part.Spec.Devices = append(part.Spec.Devices, resourceapi.Device{Name: d.Name, ConsumesCounters: d.ConsumesCounters})
+			}
+		}
+	}
+	request := n.request("device", profile, 1)
+	request.Exactly.Selectors = nil
+	granted, err := n.allocate(ctx, shown, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{request}})
+	if len(granted) == 0 {
+		return "", err
+	}
+	n.held.Insert(granted[0])
+	return granted[0], nil
+}
+
+// pool returns the slices as they are ordered now.
+func (n *node) pool() (pool []resourceslice.Slice) {
+	for _, slice := range n.slices {
+		pool = append(pool, resourceslice.Slice{SharedCounters: slice.Spec.SharedCounters, Devices: slice.Spec.Devices})
+	}
+	return pool
+}

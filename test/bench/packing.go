@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+)
+
+var (
+	baseline = policy{order: byName}
+	fixed    = policy{order: v1alpha1.Fixed}
+	packed   = policy{order: v1alpha1.Pack}
+	lagging  = policy{order: v1alpha1.Pack, lag: 5}
+	policies = []policy{baseline, fixed, packed, lagging}
+)
+
+// comparison is the outcome of each policy for the same jobs.
+type comparison struct {
+	name     string
+	target   float64
+	outcomes map[policy]outcome
+}
+
+func packingCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "packing", Short: "The share of requested compute that each order turns away", Args: cobra.NoArgs}
+	arrivals := cmd.Flags().Uint("arrivals", 50_000, "jobs in each mix")
+	seed := cmd.Flags().Uint64("seed", 1, "seed of the arrivals")
+	trace := cmd.Flags().String("trace", "", "replay this CSV file of pods instead, on 2 to 8 nodes")
+	chart := cmd.Flags().String("chart", "", "also draw the result in this SVG file")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		debug.SetGCPercent(1000) // the allocator makes much garbage, and keeps little
+		var results []comparison
+		if *trace != "" {
+			results, err = compareTrace(cmd.Context(), *trace)
+		} else {
+			results, err = compareMixes(cmd.Context(), *seed, max(int(*arrivals), 1))
+		}
+		if err != nil {
+			return err
+		}
+		printPacking(results)
+		if *chart == "" {
+			return nil
+		}
+		return drawChart(*chart, results)
+	}
+	return cmd
+}
+
+func compareMixes(ctx context.Context, seed uint64, arrivals int) (results []comparison, err error) {
+	for _, m := range append(h100Mixes, otherMixes...) {
+		outcomes, err := compare(ctx, m.models, 1, m.jobs(seed, arrivals, offeredLoad*float64(m.units)))
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, comparison{m.String(), m.target, outcomes})
+	}
+	return results, nil
+}
+
+func compareTrace(ctx context.Context, path string) (results []comparison, err error) {
+	jobs, err := readTrace(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, nodes := range []int{2, 4, 6, 8} {
+		outcomes, err := compare(ctx, typicalMix.models, nodes, jobs)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, comparison{name: fmt.Sprintf("trace on %d nodes", nodes), outcomes: outcomes})
+	}
+	return results, nil
+}
+
+func compare(ctx context.Context, models string, nodes int, jobs []job) (map[policy]outcome, error) {
+	h, err := discover(ctx, models)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := make([]outcome, len(policies))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, p := range policies {
+		group.Go(func() (err error) {
+			outcomes[i], err = replay(ctx, h, nodes, p, jobs)
+			return err
+		})
+	}
+	err = group.Wait()
+	byPolicy := map[policy]outcome{}
+	for i, p := range policies {
+		byPolicy[p] = outcomes[i]
+	}
+	return byPolicy, err
+}
+
+func printPacking(results []comparison) {
+	t := table{{"WORKLOAD", "BY NAME", "FIXED", "PACK", "PACK, 5 BEHIND", "PACK / BY NAME", "WRITES PER POD"}}
+	for _, r := range results {
+		row := []string{r.name}
+		for _, p := range policies {
+			row = append(row, percent(r.outcomes[p].turnedAway()))
+		}
+		ours, theirs := r.outcomes[packed], r.outcomes[baseline]
+		figure := "-"
+		if theirs.refused > 0 {
+			figure = fmt.Sprintf("%.3f", ours.turnedAway()/theirs.turnedAway())
+		}
+		if r.target > 0 {
+			figure = judge("packing of "+r.name, figure, ours.turnedAway() <= r.target*theirs.turnedAway(), fmt.Sprintf("at most %.2f", r.target))
+		}
+		t.add(append(row, figure, ratio(float64(ours.writes), float64(ours.admitted)))...)
+	}
+	t.print("Requested compute that is turned away")
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+)
+
+// policy is how a replay places jobs.
+type policy struct {
+	order v1alpha1.Order
+	// lag is how many allocations old the state is that the order is for.
+	lag int
+}
+
+// outcome is what became of a replay's jobs.
+type outcome struct {
+	requested, refused int // units
+	admitted, writes   int
+}
+
+func (o outcome) turnedAway() float64 { return float64(o.refused) / float64(o.requested) }
+
+type running struct {
+	job
+	node   int
+	device string
+}
+
+// replay gives each job to the first node with room, or drops it.
+func replay(ctx context.Context, h hardware, nodeCount int, p policy, jobs []job) (o outcome, err error) {
+	nodes := make([]*node, nodeCount)
+	past := make([][]sets.Set[string], nodeCount)
+	for i := range nodes {
+		nodes[i] = newNode(h, p.order)
+		past[i] = make([]sets.Set[string], p.lag)
+	}
+	var live []running
+	for _, j := range jobs {
+		// Each event is followed by a reordering, as far as the node knows.
+		for {
+			ended := slices.IndexFunc(live, func(r running) bool { return r.arrival+r.lifetime <= j.arrival })
+			if ended < 0 {
+				break
+			}
+			n := nodes[live[ended].node]
+			if n.held.Delete(live[ended].device); p.lag == 0 {
+				n.reorder(n.held)
+			}
+			live = slices.Delete(live, ended, ended+1)
+		}
+		o.requested += j.units
+		o.refused += j.units
+		for i, n := range nodes {
+			device, err := n.grant(ctx, j.profile)
+			if err != nil {
+				return o, err
+			} else if device == "" {
+				continue
+			}
+			o.refused -= j.units
+			o.admitted++
+			live = append(live, running{j, i, device})
+			past[i] = append(past[i], n.held.Clone())
+			n.reorder(past[i][0])
+			past[i] = past[i][1:]
+			break
+		}
+	}
+	for _, n := range nodes {
+		o.writes += n.writes
+	}
+	return o, ctx.Err()
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+)
+
+// size is a profile, and the compute units that it counts for.
+type size struct {
+	profile string
+	units   int
+}
+
+// job asks for one device.
+type job struct {
+	size
+	arrival, lifetime float64
+}
+
+// mix is a kind of node, and how often each size is asked for.
+type mix struct {
+	models string
+	// units is the node's capacity.
+	units   int
+	sizes   []size
+	weights []int
+	// target is the most that Kerf may turn away of what the baseline does.
+	target float64
+}
+
+var h100Sizes = []size{{"1g.10gb", 1}, {"1g.20gb", 1}, {"2g.20gb", 2}, {"3g.40gb", 3}, {"4g.40gb", 4}, {"7g.80gb", 7}}
+
+func h100Mix(target float64, weights ...int) mix {
+	return mix{"h100-80:8", 56, h100Sizes, weights, target}
+}
+
+var (
+	h100Mixes = []mix{
+		h100Mix(0.85, 1, 1, 1, 1, 1, 1),
+		h100Mix(0.85, 50, 10, 20, 10, 7, 3),
+		h100Mix(0.85, 40, 0, 20, 20, 20, 0),
+		h100Mix(0.85, 3, 0, 0, 0, 1, 0),
+		h100Mix(0.90, 32, 0, 280, 389, 971, 1406),
+	}
+	// typicalMix is the one that the scale is judged on.
+	typicalMix = h100Mixes[1]
+	otherMixes = []mix{
+		{models: "a30:8", units: 32, sizes: []size{{"1g.6gb", 1}, {"2g.12gb", 2}, {"4g.24gb", 4}}, weights: []int{4, 2, 1}},
+		{models: "rtx-pro-6000:8", units: 32, sizes: []size{{"1g.24gb", 1}, {"2g.48gb", 2}, {"4g.96gb", 4}}, weights: []int{4, 2, 1}},
+		{models: "910b3:8", units: 32, sizes: []size{{"vir05_1c_16g", 1}, {"vir10_3c_32g", 2}, {whole, 4}}, weights: []int{4, 2, 1}},
+	}
+)
+
+func (m mix) String() string {
+	model, _, _ := strings.Cut(m.models, ":")
+	return model + " " + strings.ReplaceAll(strings.Trim(fmt.Sprint(m.weights), "[]"), " ", ":")
+}
+
+// offeredLoad is the share of the node that would be in use if nothing were turned away.
+const offeredLoad = 0.7
+
+// jobs returns Poisson arrivals with exponential lifetimes of mean 1, which
+// would keep so many units busy.
+func (m mix) jobs(seed uint64, count int, busy float64) []job {
+	var deck []size
+	units := 0
+	for i, weight := range m.weights {
+		for range weight {
+			deck, units = append(deck, m.sizes[i]), units+m.sizes[i].units
+		}
+	}
+	rate := busy * float64(len(deck)) / float64(units)
+	random := rand.New(rand.NewPCG(seed, 0))
+	jobs, now := make([]job, count), 0.0
+	for i := range jobs {
+		now += random.ExpFloat64() / rate
+		jobs[i] = job{deck[random.IntN(len(deck))], now, random.ExpFloat64()}
+	}
+	return jobs
+}

@@ -1,0 +1,78 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+
+	kerfslices "github.com/kerf-dra/kerf/internal/slices"
+	"github.com/kerf-dra/kerf/test/lab"
+)
+
+func TestSchedulerFollowsTheOrder(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, briskLab("h100-80:3"))
+	idle := c.slices()
+	// awaitFirst waits until a device is listed before another.
+	awaitFirst := func(first, second string) {
+		c.eventually(func(t *assert.CollectT) {
+			names := slices.Concat(orderOf(c.slices())...)
+			require.Less(t, slices.Index(names, first), slices.Index(names, second))
+		})
+	}
+	requireGets := func(pod, profile, want string) {
+		c.start(pod, migRequest(profile))
+		require.Equal(t, want, c.allocated(pod)[0].Name)
+	}
+
+	c.createClaimOn("large", c.device("gpu-2-mig-4g40gb-5-0"))
+	c.createPod("large", "large")
+	awaitFirst("gpu-2-mig-3g40gb-9-4", "gpu-0-mig-3g40gb-9-4")
+	requireGets("packed", "3g.40gb", "gpu-2-mig-3g40gb-9-4")
+
+	c.stop("packed")
+	awaitFirst("gpu-2-mig-3g40gb-9-4", "gpu-0-mig-3g40gb-9-4")
+	c.eventually(func(t *assert.CollectT) {
+		before := c.slices()
+		c.killComponent(lab.Driver)
+		c.startComponent(lab.Driver)
+		c.requireOutlastsGrace(c.partitions())
+		require.Equal(t, before, c.slices(), "a restart rewrites nothing")
+	})
+
+	c.configure(`{order: spread}`)
+	awaitFirst("gpu-1-mig-1g10gb-19-6", "gpu-0-mig-1g10gb-19-4")
+	requireGets("one", "1g.10gb", "gpu-0-mig-1g10gb-19-6")
+	requireGets("two", "1g.10gb", "gpu-1-mig-1g10gb-19-6")
+
+	c.configure(`{order: pack}`)
+	c.stop("large", "one", "two")
+	c.eventually(func(t *assert.CollectT) { require.Equal(t, orderOf(idle), orderOf(c.slices())) })
+	requireSamePool(t, idle, c.slices())
+}
+
+func orderOf(pool []resourceapi.ResourceSlice) (order [][]string) {
+	for _, slice := range pool {
+		order = append(order, kerfslices.Names(slice.Spec.Devices))
+	}
+	return order
+}
+
+// requireSamePool asserts that only the order within slices has changed, and
+// so that the pool's generation has not.
+func requireSamePool(t *testing.T, before, after []resourceapi.ResourceSlice) {
+	t.Helper()
+	require.Len(t, after, len(before))
+	for i := range before {
+		a, b := before[i].DeepCopy(), after[i].DeepCopy()
+		for _, slice := range []*resourceapi.ResourceSlice{a, b} {
+			slices.SortFunc(slice.Spec.Devices, func(a, b resourceapi.Device) int { return strings.Compare(a.Name, b.Name) })
+		}
+		require.Equal(t, a.UID, b.UID)
+		require.Equal(t, a.Spec, b.Spec)
+	}
+}
