@@ -26,8 +26,9 @@ import (
 
 const (
 	statusWriters = 4
-	// statusLag lets a burst of Prepares have the hardware first.
-	statusLag = 200 * time.Millisecond
+	// A burst of Prepares has the hardware first: statuses wait until none has
+	// ended for statusLag, or for maxStatusLag in all.
+	statusLag, maxStatusLag = 300 * time.Millisecond, 3 * time.Second
 	// maxMessage keeps a claim with many devices within the size of an object.
 	maxMessage = 1024
 )
@@ -87,12 +88,22 @@ func (r *reporter) run(ctx context.Context) {
 	for {
 		select {
 		case <-r.wake:
-			time.Sleep(statusLag)
+			r.awaitLull()
 		case <-time.After(r.Interval):
 		case <-ctx.Done():
 			return
 		}
 		within(ctx, roundTimeout, func(ctx context.Context) { r.log.report(ctx, "Cannot report the status of claims", r.round(ctx)) })
+	}
+}
+
+func (r *reporter) awaitLull() {
+	for began := time.Now(); time.Since(began) < maxStatusLag; {
+		select {
+		case <-r.wake:
+		case <-time.After(statusLag):
+			return
+		}
 	}
 }
 

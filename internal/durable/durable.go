@@ -24,16 +24,49 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	return syncDir(dir)
 }
 
+// Replace is WriteFile for a file that must outlast a crash but not a power cut.
+func Replace(path string, data []byte, mode fs.FileMode) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+	if err != nil {
+		return err
+	}
+	_, err = pending.Write(data)
+	if err = errors.Join(err, pending.Close()); err == nil {
+		err = os.Rename(pending.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(pending.Name()) // or RemoveScraps does
+	}
+	return err
+}
+
 // Remove removes the file at path, if there is one.
 func Remove(path string) error {
-	// On a read-only disk, removing fails even where there is nothing.
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+	if absent(path) {
 		return nil
 	}
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := Unlink(path); err != nil {
 		return err
 	}
 	return syncDir(filepath.Dir(path))
+}
+
+// Unlink is to Remove what Replace is to WriteFile.
+func Unlink(path string) error {
+	// On a read-only disk, removing fails even where there is nothing.
+	if err := os.Remove(path); err != nil && !absent(path) {
+		return err
+	}
+	return nil
+}
+
+func absent(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // Names lists a directory, which need not exist.

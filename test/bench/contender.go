@@ -113,27 +113,32 @@ func (s *session) stop() (err error) {
 	return errors.Join(err, s.lab.Down(), os.RemoveAll(s.dir))
 }
 
-// memory returns the resident MiB of a process and its descendants, with the
-// pages that they share counted once.
-func memory(pid string) (mib float64, err error) {
+// resident is memory in MiB. All counts the pages that processes share once,
+// and heap leaves out those of files, which the kernel can drop.
+type resident struct{ all, heap float64 }
+
+// add measures a process and its descendants.
+func (r *resident) add(pid string) error {
 	rollup, err := os.ReadFile("/proc/" + pid + "/smaps_rollup")
 	if err != nil {
-		return 0, err
+		return err
 	}
-	_, pss, _ := strings.Cut(string(rollup), "\nPss:")
-	if _, err := fmt.Sscan(pss, &mib); err != nil {
-		return 0, err
+	for field, total := range map[string]*float64{"Pss": &r.all, "Pss_Anon": &r.heap} {
+		var kib float64
+		_, value, _ := strings.Cut(string(rollup), "\n"+field+":")
+		if _, err := fmt.Sscan(value, &kib); err != nil {
+			return err
+		}
+		*total += kib / 1024
 	}
-	mib /= 1024
 	lists, err := filepath.Glob("/proc/" + pid + "/task/*/children")
 	for _, list := range lists {
 		children, _ := os.ReadFile(list) // the thread may have ended
 		for child := range strings.FieldsSeq(string(children)) {
-			more, _ := memory(child) // and so may the child
-			mib += more
+			_ = r.add(child) // and so may the child
 		}
 	}
-	return mib, err
+	return err
 }
 
 type call func(context.Context, *resourceapi.ResourceClaim) error

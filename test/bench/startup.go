@@ -30,7 +30,7 @@ const (
 // figures are what one contender achieved.
 type figures struct {
 	published                 time.Duration
-	idleMiB, fullMiB          float64
+	idle, full                resident
 	prepare, release          burst
 	lockedPrepare, lockedFree burst
 	// alone and beside are the sorted times of single Prepares, on an idle
@@ -83,19 +83,17 @@ func (s *session) measure(ctx context.Context, samples int) (f figures, err erro
 		}
 		return b
 	}
-	resident := func() (mib float64) {
-		if err == nil {
-			mib, err = memory(strconv.Itoa(s.cmd.Process.Pid))
-		}
-		return mib
+	memory := func() (r resident) {
+		err = errors.Join(err, r.add(strconv.Itoa(s.cmd.Process.Pid)))
+		return r
 	}
 	slow := func(latency sim.Latency) { err = errors.Join(err, s.lab.Node().SetLatency(latency)) }
-	singly := func() (times []time.Duration) {
+	singly := func(others int) (times []time.Duration) {
 		for i := 0; i < samples && err == nil; i++ {
 			began := time.Now()
 			err = s.prepare(ctx, claims[0])
 			times = append(times, time.Since(began))
-			err = errors.Join(err, s.plugin.Unprepare(ctx, claims[0]))
+			err = errors.Join(err, s.checkCarved(others+1), s.plugin.Unprepare(ctx, claims[0]))
 			time.Sleep(pace)
 		}
 		slices.Sort(times)
@@ -104,18 +102,18 @@ func (s *session) measure(ctx context.Context, samples int) (f figures, err erro
 	calls := map[string]time.Duration{"nvmlDeviceCreateGpuInstanceWithPlacement": createTime, "nvmlGpuInstanceDestroy": destroyTime}
 
 	time.Sleep(rest)
-	f.idleMiB = resident()
+	f.idle = memory()
 	slow(sim.Latency{Calls: calls})
 	f.prepare = together(s.prepare, claims, len(claims))
-	f.fullMiB = resident()
+	f.full = memory()
 	f.release = together(s.plugin.Unprepare, claims, 0)
 	slow(sim.Latency{Calls: calls, NodeLock: true})
 	f.lockedPrepare = together(s.prepare, claims, len(claims))
 	f.lockedFree = together(s.plugin.Unprepare, claims, 0)
 	slow(sim.Latency{})
-	f.alone = singly()
+	f.alone = singly(0)
 	together(s.prepare, claims[slots:], len(claims)-slots)
-	f.beside = singly()
+	f.beside = singly(len(claims) - slots)
 	return f, err
 }
 
@@ -163,7 +161,9 @@ func printStartup(kerf, other figures, peer bool) {
 	sooner("one claim, p99", quantile(kerf.alone, 0.99), quantile(other.alone, 0.99))
 	sooner("one claim beside 49, median", quantile(kerf.beside, 0.5), quantile(other.beside, 0.5))
 	sooner("start to published slices", kerf.published, other.published)
-	lower("memory, idle", "MiB", kerf.idleMiB, other.idleMiB)
-	lower("memory, 56 claims", "MiB", kerf.fullMiB, other.fullMiB)
+	lower("memory, idle", "MiB", kerf.idle.all, other.idle.all)
+	lower("memory, 56 claims", "MiB", kerf.full.all, other.full.all)
+	lower("of which heap, idle", "MiB", kerf.idle.heap, other.idle.heap)
+	lower("of which heap, 56 claims", "MiB", kerf.full.heap, other.full.heap)
 	t.print("Start-up on 8 simulated H100")
 }

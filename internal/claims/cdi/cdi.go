@@ -23,7 +23,8 @@ import (
 )
 
 // Specs are one driver's files in the CDI directory, one per claim. A caller
-// that changes a claim's file holds the claim's lock.
+// that changes a claim's file holds the claim's lock. They are not synced: a
+// power cut ends the containers too, and the journal has all that is in them.
 type Specs struct{ dir, vendor string }
 
 // New returns the files of a DRA driver in dir.
@@ -98,7 +99,7 @@ func (s *Specs) Delete(uid types.UID, p device.Partition) error {
 
 // Purge removes a claim's file, whatever is in it.
 func (s *Specs) Purge(uid types.UID) error {
-	return durable.Remove(filepath.Join(s.dir, s.fileName(uid)))
+	return durable.Unlink(filepath.Join(s.dir, s.fileName(uid)))
 }
 
 // Tidy removes what interrupted writes left of a claim's file.
@@ -118,14 +119,14 @@ func (s *Specs) update(uid types.UID, change func(*cdispec.Spec)) error {
 	spec.Kind = s.kind()
 	change(spec)
 	if len(spec.Devices) == 0 {
-		return durable.Remove(path)
+		return durable.Unlink(path)
 	}
 	data, err := encode(spec)
 	// The runtime reads the whole directory again at each write.
 	if err != nil || bytes.Equal(data, old) {
 		return err
 	}
-	if err := durable.WriteFile(path, data, 0o644); err != nil {
+	if err := durable.Replace(path, data, 0o644); err != nil {
 		return fmt.Errorf("write the CDI file: %w; check that %s is writable and has room", err, s.dir)
 	}
 	return nil
@@ -133,6 +134,11 @@ func (s *Specs) update(uid types.UID, change func(*cdispec.Spec)) error {
 
 // parse reads a damaged file as an empty one: all in it can be made again.
 func parse(data []byte) *cdispec.Spec {
+	// Kerf's own files are JSON, which reads ten times quicker as such.
+	var own cdispec.Spec
+	if len(data) == 0 || json.Unmarshal(data, &own) == nil {
+		return &own
+	}
 	if spec, err := cdiapi.ParseSpec(data); err == nil && spec != nil {
 		return spec
 	}
