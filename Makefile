@@ -6,15 +6,19 @@ HOOK = github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
 STAMP = -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)
 RELEASE = go build -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 
-.PHONY: version dist build programs demo test test-unit test-integration test-e2e soak bench fuzz lint clean
+.PHONY: version dist build plugin programs demo test test-unit test-integration test-e2e soak bench fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
-build:
+build: plugin
 	go build -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
 	go build -o bin/ ./cmd/kerf-lab $(HOOK)
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
 	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...
+
+plugin:
+	go build -ldflags='$(STAMP)' -o bin/ ./cmd/kubectl-kerf
+	ln -sf kubectl-kerf bin/kubectl_complete-kerf
 
 # Kubernetes, etcd, containerd and the rest of the lab's cluster, cached outside the checkout.
 programs: build
@@ -50,10 +54,10 @@ soak:
 	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
 
 # BENCH names the parts, and PEER is a command that runs another DRA driver.
-BENCH ?= packing search startup starvation scale
+BENCH ?= packing defrag search plugin startup starvation scale
 bench: build
 	go build -o bin/ ./test/bench
-	$(if $(filter-out packing search,$(BENCH)),@$(MAKE) --no-print-directory programs)
+	$(if $(filter-out packing defrag search plugin,$(BENCH)),@$(MAKE) --no-print-directory programs)
 	@status=0; for part in $(BENCH); do bin/bench $$part || status=1; done; exit $$status
 
 FUZZTIME ?= 1m
@@ -68,13 +72,17 @@ lint:
 version:
 	@echo '$(VERSION)'
 
-dist: dist/linux-amd64 dist/linux-arm64
+dist: dist/linux-amd64 dist/linux-arm64 $(addprefix dist/kubectl-,linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64)
 	for dir in $^; do tar -czf "dist/kerf-$(VERSION)-$${dir#dist/}.tar.gz" -C "$$dir" .; done
 	$(HELM) package '$(CURDIR)/deployments/helm/kerf' -d '$(CURDIR)/dist' --version '$(VERSION:v%=%)' --app-version '$(VERSION)'
 	cd dist && sha256sum *.tar.gz *.tgz >SHA256SUMS
 
 dist/linux-%: FORCE
 	CGO_ENABLED=1 GOOS=linux GOARCH=$* CC=$(subst amd64,x86_64,$(subst arm64,aarch64,$*))-linux-gnu-gcc $(RELEASE) -o $@/ ./cmd/kerf $(HOOK)
+	cp LICENSE $@
+
+dist/kubectl-%: FORCE
+	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(RELEASE) -o $@/ ./cmd/kubectl-kerf
 	cp LICENSE $@
 
 FORCE:

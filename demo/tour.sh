@@ -71,8 +71,11 @@ start_pod whole-gpu
 say "A fourth asks for a quarter of the NPU. The same driver carves that too."
 start_pod vnpu
 show kerf-lab partitions
-echo '$ kubectl get resourceclaims -o custom-columns=...'
-kubectl get resourceclaims -o 'custom-columns=CLAIM:.metadata.name,DEVICE:.status.allocation.devices.results[*].device'
+
+say "The kubectl plugin shows who has what, and what is left."
+show kubectl kerf map
+show kubectl kerf claims
+show kubectl kerf free
 
 say "A container gets its partition's device nodes, and the driver's libraries."
 show kubectl logs by-profile

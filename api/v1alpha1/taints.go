@@ -7,3 +7,15 @@ const (
 	// TaintWithheld marks a device that could not be prepared now.
 	TaintWithheld = "kerf.dev/withheld"
 )
+
+// What kubectl kerf sets and reads.
+const (
+	// TaintCordoned marks the devices of a chip that is out of service.
+	TaintCordoned = "kerf.dev/cordoned"
+	// TaintDefrag keeps room free while pods are moved.
+	TaintDefrag = "kerf.dev/defrag"
+	// LabelChip names the chip of a DeviceTaintRule.
+	LabelChip = "kerf.dev/chip"
+	// AnnotationDoNotMove keeps defrag from evicting a pod, unless it is "false".
+	AnnotationDoNotMove = "kerf.dev/do-not-move"
+)

@@ -28,7 +28,7 @@ func bin(name string) string { return filepath.Join(checkout, "bin", name) }
 func main() {
 	root := &cobra.Command{Use: "bench", Short: "Measure Kerf's packing, start-up and scale", SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(packingCommand(), startupCommand(), scaleCommand(), starvationCommand(), searchCommand())
+	root.AddCommand(packingCommand(), defragCommand(), pluginCommand(), startupCommand(), scaleCommand(), starvationCommand(), searchCommand())
 	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
 		checkout, err = lab.Checkout()
 		return err

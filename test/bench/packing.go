@@ -55,7 +55,11 @@ func packingCommand() *cobra.Command {
 
 func compareMixes(ctx context.Context, seed uint64, arrivals int) (results []comparison, err error) {
 	for _, m := range append(h100Mixes, otherMixes...) {
-		outcomes, err := compare(ctx, m.models, 1, m.jobs(seed, arrivals, offeredLoad*float64(m.units)))
+		h, err := discover(ctx, m.models)
+		if err != nil {
+			return nil, err
+		}
+		outcomes, err := compare(ctx, h, 1, m.jobs(seed, arrivals, offeredLoad*float64(m.units)), policies)
 		if err != nil {
 			return nil, err
 		}
@@ -69,8 +73,12 @@ func compareTrace(ctx context.Context, path string) (results []comparison, err e
 	if err != nil {
 		return nil, err
 	}
+	h, err := discover(ctx, typicalMix.models)
+	if err != nil {
+		return nil, err
+	}
 	for _, nodes := range []int{2, 4, 6, 8} {
-		outcomes, err := compare(ctx, typicalMix.models, nodes, jobs)
+		outcomes, err := compare(ctx, h, nodes, jobs, policies)
 		if err != nil {
 			return nil, err
 		}
@@ -79,11 +87,7 @@ func compareTrace(ctx context.Context, path string) (results []comparison, err e
 	return results, nil
 }
 
-func compare(ctx context.Context, models string, nodes int, jobs []job) (map[policy]outcome, error) {
-	h, err := discover(ctx, models)
-	if err != nil {
-		return nil, err
-	}
+func compare(ctx context.Context, h hardware, nodes int, jobs []job, policies []policy) (map[policy]outcome, error) {
 	outcomes := make([]outcome, len(policies))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -93,7 +97,7 @@ func compare(ctx context.Context, models string, nodes int, jobs []job) (map[pol
 			return err
 		})
 	}
-	err = group.Wait()
+	err := group.Wait()
 	byPolicy := map[policy]outcome{}
 	for i, p := range policies {
 		byPolicy[p] = outcomes[i]

@@ -14,12 +14,14 @@ type policy struct {
 	order v1alpha1.Order
 	// lag is how many allocations old the state is that the order is for.
 	lag int
+	// defrag makes room for a job that does not fit.
+	defrag bool
 }
 
 // outcome is what became of a replay's jobs.
 type outcome struct {
-	requested, refused int // units
-	admitted, writes   int
+	requested, refused          int // units
+	admitted, writes, evictions int
 }
 
 func (o outcome) turnedAway() float64 { return float64(o.refused) / float64(o.requested) }
@@ -56,6 +58,11 @@ func replay(ctx context.Context, h hardware, nodeCount int, p policy, jobs []job
 		o.refused += j.units
 		for i, n := range nodes {
 			device, err := n.grant(ctx, j.profile)
+			if device == "" && err == nil && p.defrag {
+				o.evictions += n.makeRoom(ctx, live, j)
+				n.reorder(n.held)
+				device, err = n.grant(ctx, j.profile)
+			}
 			if err != nil {
 				return o, err
 			} else if device == "" {

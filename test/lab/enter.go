@@ -54,7 +54,8 @@ func (l *Lab) RunCommand(cmd *exec.Cmd) error {
 // Kubectl returns a kubectl command for StartCommand or RunCommand.
 func (l *Lab) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, l.state.program(kubectlProgram), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig(), "KUBECACHEDIR="+runDir+"/kubectl")
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig(), "KUBECACHEDIR="+runDir+"/kubectl",
+		"PATH="+l.state.BinDir+":"+os.Getenv("PATH")) // for kubectl kerf
 	return cmd
 }
 

@@ -1,0 +1,87 @@
+// Package defrag finds the fewest evictions that make room, and carries them out.
+package defrag
+
+import (
+	"context"
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+)
+
+// Limits bound a search.
+type Limits struct {
+	Evictions int
+	// Steps is about how many placements may be tried.
+	Steps int
+}
+
+// DefaultSteps take a few seconds.
+const DefaultSteps = 50_000_000
+
+// celSteps is what evaluating a selector on a device counts as.
+const celSteps = 20
+
+// Move is an eviction, with a place that its replacement can have.
+type Move struct {
+	Pod      *cluster.Pod
+	From, To []*cluster.Device
+}
+
+// Plan makes room.
+type Plan struct {
+	// Room is nil if no plan was found.
+	Room  []*cluster.Device
+	Moves []Move
+	// Obstacles say why pods that were in the way may not be evicted.
+	Obstacles []string
+	// StoppedShort says that the steps ran out, so there may be a plan yet.
+	StoppedShort bool
+	// Capped says that there may be one with more evictions.
+	Capped bool
+}
+
+// Find returns a plan with the fewest evictions. An evicted pod may in turn
+// displace others.
+func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, job *Job, limits Limits) (plan Plan) {
+	s := newSearch(c, budgets, limits)
+	if job.Pod != nil {
+		job.needs = job.Pod.Needs()
+	}
+	s.found = func() {
+		plan.Room = slices.Clone(s.placed[job])
+		for _, pod := range s.evicted {
+			plan.Moves = append(plan.Moves, Move{Pod: pod, From: devicesOf(pod), To: slices.Clone(s.placed[s.jobs[pod]])})
+		}
+	}
+	s.queue, s.capped = []*Job{job}, true
+	for most := 0; most <= limits.Evictions && s.capped && s.steps > 0; most++ {
+		if s.evictions, s.capped = most, false; s.placeNext(ctx) {
+			return plan
+		}
+	}
+	return Plan{Obstacles: sets.List(s.obstacles), StoppedShort: s.steps <= 0, Capped: s.capped}
+}
+
+// Blockers returns the fewest claims whose end would make room on a node, or
+// nil if it finds none within the limits.
+func Blockers(ctx context.Context, c *cluster.Cluster, n *cluster.Node, job *Job, limits Limits) (blockers []*cluster.Claim) {
+	s := newSearch(c, nil, limits)
+	var ended []*cluster.Claim
+	end := func(held *cluster.Device, then func() bool) bool {
+		ended = append(ended, held.Holders[0])
+		defer func() { ended = ended[:len(ended)-1] }()
+		return s.lift(held.Holders[0].Devices, then)
+	}
+	for s.evictions = 1; s.evictions <= limits.Evictions && blockers == nil; s.evictions++ {
+		for _, units := range s.variants(ctx, job, n) {
+			s.choose(units, nil, 0, end, func([]*cluster.Device) bool {
+				blockers = slices.Clone(ended)
+				return true
+			})
+		}
+	}
+	return blockers
+}

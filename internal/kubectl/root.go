@@ -1,0 +1,78 @@
+// Package kubectl is the commands and the output of the kubectl plugin.
+package kubectl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kerf-dra/kerf/internal/version"
+)
+
+// The exit codes.
+const (
+	exitOK = iota
+	exitError
+	// exitNoRoom is for a pod that waits, and for room that cannot be made.
+	exitNoRoom
+	// exitPartial is for an answer that lacks what could not be read.
+	exitPartial
+)
+
+// plugin is one run of a command.
+type plugin struct {
+	genericiooptions.IOStreams
+	config *genericclioptions.ConfigFlags
+	from   string
+	output string
+	code   int
+}
+
+// Run runs a command line, and returns its exit code.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	p := &plugin{IOStreams: streams, config: genericclioptions.NewConfigFlags(true)}
+	root := &cobra.Command{
+		Use:   "kubectl-kerf",
+		Short: "See what is free on GPUs and NPUs, learn why a pod waits, and make room",
+		Long: "See what is free on GPUs and NPUs, learn why a pod waits, and make room.\n\n" +
+			"It exits with 1 on an error, 2 if the pod waits or no room can be made, and 3 if the answer is partial.",
+		Version:       version.String(),
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kerf"},
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	p.config.AddFlags(root.PersistentFlags())
+	root.AddCommand(p.mapCommand(), p.freeCommand(), p.claimsCommand(), p.whyCommand(), p.defragCommand(),
+		p.claimCommand(), p.cordonCommand(), p.uncordonCommand(), p.snapshotCommand())
+	// kubectl completes a plugin's arguments by running it under this name.
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {
+		args = append([]string{args[0], cobra.ShellCompRequestCmd}, args[1:]...)
+	}
+	root.SetArgs(args[1:])
+	root.SetOut(p.Out)
+	root.SetErr(p.ErrOut)
+	if err := root.ExecuteContext(ctx); err != nil {
+		if ctx.Err() != nil {
+			err = errors.Join(errors.New("interrupted"), err)
+		}
+		for line := range strings.Lines("error: " + err.Error()) {
+			p.warn("%s", strings.TrimSuffix(line, "\n"))
+		}
+		return exitError
+	}
+	return p.code
+}
+
+func (p *plugin) warn(format string, args ...any) {
+	fmt.Fprintln(p.ErrOut, plain(fmt.Sprintf(format, args...)))
+}
+
+func (p *plugin) say(format string, args ...any) {
+	fmt.Fprintln(p.Out, plain(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,69 @@
+// Package snapshot is the objects that the kubectl plugin reads, from a cluster
+// or from a file.
+package snapshot
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourceapi "k8s.io/api/resource/v1"
+)
+
+// Snapshot is a cluster at about one moment.
+type Snapshot struct {
+	Slices     []*resourceapi.ResourceSlice
+	Claims     []*resourceapi.ResourceClaim
+	Classes    []*resourceapi.DeviceClass
+	TaintRules []*resourceapi.DeviceTaintRule
+	Pods       []*corev1.Pod
+	Nodes      []*corev1.Node
+	Budgets    []*policyv1.PodDisruptionBudget
+	Gaps       Gaps
+}
+
+// Resource is a kind of object, as kubectl names it.
+type Resource string
+
+// The resources of a snapshot.
+const (
+	Slices     Resource = "resourceslices"
+	Claims     Resource = "resourceclaims"
+	Classes    Resource = "deviceclasses"
+	TaintRules Resource = "devicetaintrules"
+	Pods       Resource = "pods"
+	Nodes      Resource = "nodes"
+	Budgets    Resource = "poddisruptionbudgets"
+)
+
+// Gap is a resource that could not be read in full.
+type Gap struct {
+	Resource Resource `json:"resource"`
+	// Except is the one namespace that could be read, if any.
+	Except string `json:"except,omitempty"`
+}
+
+func (g Gap) String() string {
+	if g.Except != "" {
+		return string(g.Resource) + " outside namespace " + g.Except
+	}
+	return string(g.Resource)
+}
+
+// Gaps are all that a snapshot lacks.
+type Gaps []Gap
+
+// In returns the gaps in some resources.
+func (gaps Gaps) In(resources ...Resource) Gaps {
+	return slices.DeleteFunc(slices.Clone(gaps), func(g Gap) bool { return !slices.Contains(resources, g.Resource) })
+}
+
+// Has reports whether any of the resources is incomplete.
+func (gaps Gaps) Has(resources ...Resource) bool {
+	return slices.ContainsFunc(gaps, func(g Gap) bool { return slices.Contains(resources, g.Resource) })
+}
+
+// Hides reports whether a resource could not be read in a namespace.
+func (gaps Gaps) Hides(resource Resource, namespace string) bool {
+	return slices.ContainsFunc(gaps, func(g Gap) bool { return g.Resource == resource && (g.Except == "" || g.Except != namespace) })
+}
