@@ -16,6 +16,8 @@ const (
 	TaintDefrag = "kerf.dev/defrag"
 	// LabelChip names the chip of a DeviceTaintRule.
 	LabelChip = "kerf.dev/chip"
+	// LabelPurpose is cordoned or defrag on a DeviceTaintRule.
+	LabelPurpose = "kerf.dev/purpose"
 	// AnnotationDoNotMove keeps defrag from evicting a pod, unless it is "false".
 	AnnotationDoNotMove = "kerf.dev/do-not-move"
 )

@@ -32,8 +32,9 @@ func Rule(key string, d *cluster.Device) *resourceapi.DeviceTaintRule {
 			Taint:          resourceapi.DeviceTaint{Key: key, Effect: resourceapi.DeviceTaintEffectNoSchedule},
 		},
 	}
+	rule.Labels = map[string]string{v1alpha1.LabelPurpose: path.Base(key)}
 	if len(d.Chips) > 0 {
-		rule.Labels = map[string]string{v1alpha1.LabelChip: d.Chips[0].Name}
+		rule.Labels[v1alpha1.LabelChip] = d.Chips[0].Name
 	}
 	return rule
 }

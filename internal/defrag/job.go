@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -167,6 +168,21 @@ func pinned(claim *cluster.Claim) string {
 		if !metav1.IsControlledBy(c, pod) {
 			return fmt.Sprintf("pod %s has the named claim %s, which could keep its device", pod, c.Name)
 		}
+		if toleratesDefrag(c) {
+			return fmt.Sprintf("claim %s tolerates the taint that would keep it from coming back", c)
+		}
 	}
 	return ""
+}
+
+func toleratesDefrag(claim *cluster.Claim) bool {
+	taint := resourceapi.DeviceTaint{Key: v1alpha1.TaintDefrag, Effect: resourceapi.DeviceTaintEffectNoSchedule}
+	for _, request := range claim.Spec.Devices.Requests {
+		for _, option := range cluster.Options(request) {
+			if slices.ContainsFunc(option.Tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) }) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -3,8 +3,10 @@ package defrag
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -35,6 +37,8 @@ type Plan struct {
 	// Room is nil if no plan was found.
 	Room  []*cluster.Device
 	Moves []Move
+	// Caveats are what to know before applying it.
+	Caveats []string
 	// Obstacles say why pods that were in the way may not be evicted.
 	Obstacles []string
 	// StoppedShort says that the steps ran out, so there may be a plan yet.
@@ -56,13 +60,33 @@ func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisrup
 			plan.Moves = append(plan.Moves, Move{Pod: pod, From: devicesOf(pod), To: slices.Clone(s.placed[s.jobs[pod]])})
 		}
 	}
+	// What is being released needs no eviction.
+	var releasing []*cluster.Device
+	for _, claim := range c.Claims {
+		if phase, _ := claim.Phase(); phase == cluster.Releasing {
+			releasing = append(releasing, slices.DeleteFunc(slices.Clone(claim.Devices), func(d *cluster.Device) bool { return len(d.Holders) > 1 })...)
+		}
+	}
 	s.queue, s.capped = []*Job{job}, true
 	for most := 0; most <= limits.Evictions && s.capped && s.steps > 0; most++ {
-		if s.evictions, s.capped = most, false; s.placeNext(ctx) {
+		if s.evictions, s.capped = most+1, false; s.lift(releasing, func() bool { return s.placeNext(ctx) }) {
+			plan.Caveats = caveats(job, plan)
 			return plan
 		}
 	}
 	return Plan{Obstacles: sets.List(s.obstacles), StoppedShort: s.steps <= 0, Capped: s.capped}
+}
+
+func caveats(job *Job, plan Plan) (notes []string) {
+	if job.Pod != nil && len(plan.Moves) > 0 && tied(job.Pod) {
+		notes = append(notes, fmt.Sprintf("The volumes, host ports, pod affinity and spreading of %s were not checked, and may keep it off that node.", job.Pod))
+	}
+	for _, move := range plan.Moves {
+		if slices.ContainsFunc(move.Pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
+			notes = append(notes, fmt.Sprintf("%s loses what is in its emptyDir.", move.Pod))
+		}
+	}
+	return notes
 }
 
 // Blockers returns the fewest claims whose end would make room on a node, or

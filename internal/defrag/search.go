@@ -206,6 +206,7 @@ func (s *search) jobOf(pod *cluster.Pod) *Job {
 
 // overBudget names a disruption budget that does not allow one more eviction.
 func (s *search) overBudget(pod *cluster.Pod) string {
+	covering := 0
 	for _, budget := range s.budgets {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 		covers := func(p *cluster.Pod) bool {
@@ -213,6 +214,9 @@ func (s *search) overBudget(pod *cluster.Pod) string {
 		}
 		if !covers(pod) {
 			continue
+		}
+		if covering++; covering > 1 {
+			return fmt.Sprintf("pod %s has several disruption budgets, so the API refuses to evict it", pod)
 		}
 		allowed := budget.Status.DisruptionsAllowed
 		for _, other := range s.evicted {

@@ -82,11 +82,11 @@ func (e Explainer) Pod(ctx context.Context, pod *cluster.Pod) Answer {
 		return Answer{Cause: NotDevices, Message: "The pod has the scheduling gate " + pod.Spec.SchedulingGates[0].Name + ".", Remedy: "Ask whatever set the gate, such as a queue."}
 	case e.Gaps.Hides(snapshot.Claims, pod.Namespace):
 		return unknown("The pod's claims cannot be read.")
-	case pod.Spec.NodeName != "":
-		return starting(pod)
 	}
 	if answer, found := e.missing(pod); found {
 		return answer
+	} else if pod.Spec.NodeName != "" {
+		return starting(pod)
 	}
 	wanted := e.Wants(pod)
 	if len(wanted) == 0 {
@@ -134,7 +134,10 @@ func schedulerSays(pod *cluster.Pod) string {
 
 func starting(pod *cluster.Pod) Answer {
 	for _, claim := range pod.Claims {
-		if phase, _ := claim.Phase(); phase == cluster.Allocated {
+		if phase, _ := claim.Phase(); phase == cluster.Pending {
+			return Answer{Cause: NotDevices, Message: fmt.Sprintf("The pod's nodeName bypasses the scheduler, so nothing allocates claim %s.", claim.Name),
+				Remedy: "Choose the node with a nodeSelector on kubernetes.io/hostname instead."}
+		} else if phase == cluster.Allocated {
 			return Answer{Cause: Unknown, Message: fmt.Sprintf("The pod is on %s, whose driver has not reported on claim %s.", pod.Spec.NodeName, claim.Name),
 				Remedy: "Check that the driver runs there. " + describe(pod)}
 		}
@@ -160,7 +163,7 @@ func (e Explainer) missing(pod *cluster.Pod) (Answer, bool) {
 		}
 	}
 	for _, resource := range slices.Sorted(maps.Keys(pod.ExtendedResources())) {
-		if e.ClassFor(resource) != "" || slices.ContainsFunc(e.Nodes, func(n *cluster.Node) bool {
+		if pod.Spec.NodeName != "" || e.ClassFor(resource) != "" || slices.ContainsFunc(e.Nodes, func(n *cluster.Node) bool {
 			return n.Object != nil && !n.Object.Status.Allocatable.Name(resource, "").IsZero()
 		}) {
 			continue

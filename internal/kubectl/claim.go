@@ -48,6 +48,9 @@ func (p *plugin) claimCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("memory", "profile")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("profile", p.complete(profileNames)))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if w.memory+w.profile == "" {
+			return errors.New("--memory or --profile is empty; give a size such as 19Gi, or a profile such as 1g.10gb")
+		}
 		if w.count < 1 || w.count > resourceapi.AllocationResultsMaxSize {
 			return fmt.Errorf("--count is %d; a claim has 1 to %d devices", w.count, resourceapi.AllocationResultsMaxSize)
 		}
@@ -112,6 +115,9 @@ func (p *plugin) choose(c *cluster.Cluster, w wish) (chosen []*cluster.Device, c
 		return nil, nil, fmt.Errorf("no device has %s; the largest is %s, so ask for less, with --count", w.memory, describeDevice(all[len(all)-1]))
 	}
 	driver := chosen[0].Driver()
+	if w.memory != "" && slices.ContainsFunc(all, func(d *cluster.Device) bool { return d.Driver() != driver }) {
+		p.warn("The cluster has chips of several vendors, and the smallest fit is %s; --model chooses another.", describeDevice(chosen[0]))
+	}
 	attribute := func(name string) string { return fmt.Sprintf("device.attributes[%q].%s", driver, name) }
 	if w.memory != "" {
 		for _, d := range all {
@@ -157,23 +163,29 @@ func classFor(ctx context.Context, c *cluster.Cluster, d *cluster.Device) (best 
 }
 
 // checkCount refuses what could never start.
-func checkCount(chosen []*cluster.Device, w wish) error {
+func checkCount(c *cluster.Cluster, chosen []*cluster.Device, w wish) error {
 	if w.count > 1 && chosen[0].Attribute("type") == "vnpu" {
 		return errors.New("a container can have only one vNPU; ask for a larger one, or give each container a claim")
 	}
-	var most int64
-	for _, sample := range chosen {
-		left, count := slices.Clone(sample.Node.Idle), int64(0)
-		for _, d := range sample.Chips[0].Devices {
-			if d.Profile() == sample.Profile() && left.Fits(d) {
+	var perChip, perNode int64
+	for _, n := range c.Nodes {
+		left, onNode, onChip := slices.Clone(n.Idle), int64(0), map[*cluster.Chip]int64{}
+		for _, d := range n.Devices {
+			if len(d.Chips) > 0 && left.Fits(d) && slices.ContainsFunc(chosen, func(s *cluster.Device) bool {
+				return s.Profile() == d.Profile() && s.Chips[0].Model == d.Chips[0].Model
+			}) {
 				left.Take(d)
-				count++
+				onNode++
+				onChip[d.Chips[0]]++
+				perChip, perNode = max(perChip, onChip[d.Chips[0]]), max(perNode, onNode)
 			}
 		}
-		most = max(most, count)
 	}
-	if w.sameChip && w.count > most {
-		return fmt.Errorf("a chip holds at most %d of %s; lower --count, or drop --same-chip", most, chosen[0].Profile())
+	switch {
+	case w.sameChip && w.count > perChip:
+		return fmt.Errorf("a chip holds at most %d of %s; lower --count, or drop --same-chip", perChip, chosen[0].Profile())
+	case w.count > perNode:
+		return fmt.Errorf("a node holds at most %d of %s; lower --count", perNode, chosen[0].Profile())
 	}
 	return nil
 }
@@ -186,7 +198,7 @@ func (p *plugin) printTemplate(ctx context.Context, c *cluster.Cluster, w wish) 
 		return err
 	}
 	class, err := classFor(ctx, c, chosen[0])
-	if err := errors.Join(err, checkCount(chosen, w)); err != nil {
+	if err := errors.Join(err, checkCount(c, chosen, w)); err != nil {
 		return err
 	}
 	if w.name == "" {

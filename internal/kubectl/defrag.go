@@ -12,6 +12,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/defrag"
+	"github.com/kerf-dra/kerf/internal/explain"
 )
 
 type planView struct {
@@ -37,7 +38,13 @@ func places(devices []*cluster.Device) []string {
 }
 
 func (p *plugin) defragCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "defrag --for POD|--profile PROFILE", Short: "Find the fewest evictions that make room, and with --apply carry them out", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "defrag --for POD|--profile PROFILE", Short: "Find the fewest evictions that make room, and with --apply carry them out",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("defrag takes no argument; write --for %[1]s or --profile %[1]s", args[0])
+			}
+			return nil
+		}}
 	flags := cmd.Flags()
 	target := flags.String("for", "", "the waiting pod, or claim/NAME, to make room for")
 	profile := flags.String("profile", "", "make room for one device of this profile, or for a whole chip")
@@ -60,7 +67,7 @@ func (p *plugin) defragCommand() *cobra.Command {
 			return fmt.Errorf("%s, and a plan needs the whole cluster; ask an administrator to run this", p.lacking(s.Gaps))
 		}
 		c := cluster.New(s)
-		job, err := p.job(c, *target, *profile)
+		job, err := p.job(ctx, c, *target, *profile)
 		if err != nil {
 			return err
 		}
@@ -90,13 +97,26 @@ func checkProfile(c *cluster.Cluster, profile string) error {
 	return nil
 }
 
-func (p *plugin) job(c *cluster.Cluster, target, profile string) (*defrag.Job, error) {
+var beyondRoom = []explain.Cause{
+	explain.MissingClaim, explain.MissingClass, explain.NoSuchDevice, explain.SelectorError, explain.TooLarge, explain.ImpossibleConstraint,
+}
+
+func (p *plugin) job(ctx context.Context, c *cluster.Cluster, target, profile string) (*defrag.Job, error) {
 	if target == "" {
 		return &defrag.Job{Profile: profile}, checkProfile(c, profile)
 	}
 	pod, claim, err := p.subject(c, target)
 	if err != nil {
 		return nil, err
+	}
+	var answer explain.Answer
+	if explainer := (explain.Explainer{Cluster: c, PerNode: time.Second, Total: 10 * time.Second}); pod != nil {
+		answer = explainer.Pod(ctx, pod)
+	} else {
+		answer = explainer.Claim(ctx, claim)
+	}
+	if slices.Contains(beyondRoom, answer.Cause) || pod != nil && len(pod.Spec.SchedulingGates) > 0 {
+		return nil, fmt.Errorf("making room would not help. %s %s", answer.Message, answer.Remedy)
 	}
 	job := &defrag.Job{Pod: pod}
 	if pod != nil && pod.Spec.NodeName == "" {
@@ -120,11 +140,14 @@ func (p *plugin) printPlan(plan defrag.Plan, most int) error {
 	if plan.Room == nil {
 		p.code = exitNoRoom
 	}
+	for _, caveat := range plan.Caveats {
+		p.warn("Warning: %s", caveat)
+	}
 	switch {
 	case p.structured():
 		return printData(p, view)
 	case plan.Room != nil && len(plan.Moves) == 0:
-		p.say("There is room already, on %s.", p.few(view.Room))
+		p.say("No eviction is needed: %s is free, or its pods are ending.", p.few(view.Room))
 	case plan.Room != nil:
 		p.say("This makes room on %s:", p.few(view.Room))
 		return p.printTable(rows, 0)

@@ -26,7 +26,7 @@ func trim(object runtime.Object) runtime.Object {
 			NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, SchedulerName: s.SchedulerName,
 			TopologySpreadConstraints: s.TopologySpreadConstraints, SchedulingGates: s.SchedulingGates, ResourceClaims: s.ResourceClaims,
 			Resources: s.Resources, Overhead: s.Overhead, InitContainers: trimContainers(s.InitContainers), Containers: trimContainers(s.Containers),
-			Volumes: slices.DeleteFunc(s.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil }),
+			Volumes: slices.DeleteFunc(s.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.EmptyDir == nil }),
 		}
 		o.Status.InitContainerStatuses, o.Status.EphemeralContainerStatuses = trimStatuses(o.Status.InitContainerStatuses), nil
 		o.Status.ContainerStatuses = trimStatuses(o.Status.ContainerStatuses)

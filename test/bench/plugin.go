@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -111,7 +113,19 @@ func writeSnapshot(ctx context.Context, h hardware, nodes int, path string) erro
 	return errors.Join(err, last, file.Close())
 }
 
-func runPlugin(ctx context.Context, file string, args []string) (expense, error) {
+// runPlugin returns the median of three runs.
+func runPlugin(ctx context.Context, file string, args []string) (_ expense, err error) {
+	runs := make([]expense, 3)
+	for i := range runs {
+		if runs[i], err = runOnce(ctx, file, args); err != nil {
+			return expense{}, err
+		}
+	}
+	slices.SortFunc(runs, func(a, b expense) int { return cmp.Compare(a.seconds, b.seconds) })
+	return runs[1], nil
+}
+
+func runOnce(ctx context.Context, file string, args []string) (expense, error) {
 	cmd := exec.CommandContext(ctx, bin("kubectl-kerf"), append([]string{"--from", file, "-n", "default"}, args...)...)
 	cmd.Stderr = os.Stderr
 	began := time.Now()

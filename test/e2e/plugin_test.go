@@ -227,6 +227,11 @@ func TestPluginMakesRoom(t *testing.T) {
 	require.Contains(t, refused.stdout, "disruption budget default/mover")
 	c.kubectl("delete", "poddisruptionbudget", "mover")
 
+	template := c.kubectl("get", "resourceclaimtemplate", "small", "-o", "yaml")
+	c.kubectl("delete", "resourceclaimtemplate", "small")
+	c.plugin("defrag", "--for", "large", "--apply").requireFailure(t, "nothing was changed")
+	c.apply(template)
+
 	// It waits a moment between the taints and the first eviction.
 	interrupted := c.pluginCommand("defrag", "--for", "large", "--apply")
 	require.NoError(t, c.StartCommand(interrupted))

@@ -134,6 +134,28 @@ func TestDefragRespectsPods(t *testing.T) {
 	require.Contains(t, plan().stdout, "pod default/b has no controller")
 }
 
+func TestDefragEvictsNothingInVain(t *testing.T) {
+	t.Parallel()
+	for want, change := range map[string]func(*rig.Scene){
+		"No eviction is needed: node/gpu-1-mig-4g":        func(s *rig.Scene) { s.Pods[1].DeletionTimestamp = new(metav1.Now()) },
+		"would not help. The pod has the scheduling gate": func(s *rig.Scene) { s.Pods[2].Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}} },
+		"would not help. There is no claim":               func(s *rig.Scene) { s.Claims = s.Claims[:2] },
+		"default/a loses what is in its emptyDir": func(s *rig.Scene) {
+			s.Pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		},
+		"claim default/b tolerates": func(s *rig.Scene) {
+			for _, claim := range s.Claims[:2] {
+				claim.Spec.Devices.Requests[0].Exactly.Tolerations = []resourceapi.DeviceToleration{{Operator: resourceapi.DeviceTolerationOpExists}}
+			}
+		},
+	} {
+		s := scattered(t)
+		change(s)
+		got := runPlugin(t, saved(t, s), "defrag", "--for", "large")
+		require.Contains(t, got.stdout+got.stderr, want)
+	}
+}
+
 func TestPluginClaimRefusesWhatCannotStart(t *testing.T) {
 	t.Parallel()
 	file := saved(t, scattered(t))
@@ -141,6 +163,8 @@ func TestPluginClaimRefusesWhatCannotStart(t *testing.T) {
 		"the largest is 7g.80gb":           {"--memory", "1Ti"},
 		"give a size with its unit":        {"--memory", "20"},
 		`no chip has the profile "1g.5gb"`: {"--profile", "1g.5gb"},
+		"is empty":                         {"--memory", ""},
+		"a node holds at most 2":           {"--profile", "7g.80gb", "--count", "3"},
 		"a claim has 1 to 32":              {"--profile", "1g.10gb", "--count", "33"},
 		"holds at most 2 of 3g.40gb":       {"--profile", "3g.40gb", "--count", "3", "--same-chip"},
 	} {
