@@ -14,6 +14,7 @@ build: plugin
 	go build -o bin/ ./cmd/kerf-lab $(HOOK)
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
 	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/sim/nvidia-smi ./test/sim/smi
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...
 
 plugin:

@@ -40,6 +40,9 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 // SetMode implements device.Backend. An Ascend chip switches by itself.
 func (*backend) SetMode(context.Context, device.Address, device.Mode) error { return nil }
 
+// Tune implements device.Backend. A claim has no way to ask for it.
+func (*backend) Tune(context.Context, device.Partition) error { return nil }
+
 // Create implements device.Backend.
 func (b *backend) Create(_ context.Context, p device.Partition) error {
 	chips, err := b.chipsOf(p)

@@ -42,8 +42,8 @@ func (v *visit) occupants(except journal.Record) []occupant {
 	var occupants []occupant
 	for i, r := range v.records {
 		_, exists := v.own(r)
-		// Until its record goes, a release would destroy whatever took its place.
-		byPlace := v.m.mayOwn(r, v.boot) && r.Partition.ID == 0
+		// Until its record goes, a release would undo whatever took its place.
+		byPlace := v.m.mayHaveChanged(r, v.boot) && r.Partition.ID == 0
 		if !r.Admin && i != v.index(except) && (exists || byPlace || r.Phase != journal.Releasing) {
 			occupants = append(occupants, occupant{fmt.Sprintf("%s of claim %s", r.Partition.Device, r.Claim), r.Partition.Device, r.Costs})
 		}

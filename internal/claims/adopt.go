@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/claims/cdi"
 	"github.com/kerf-dra/kerf/internal/claims/journal"
+	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/kubelet"
 )
 
@@ -76,14 +78,35 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 	if err != nil {
 		return nil, err
 	}
-	record := need{card: card, offer: offer, admin: grant.Admin}.newRecord(
-		journal.Claim{UID: grant.UID, Namespace: grant.Claim.Namespace, Name: grant.Claim.Name})
+	inherited := m.inherit(ctx, grant)
+	n, claim := need{card: card, offer: offer, admin: grant.Admin || inherited.Admin}, cmp.Or(grant.Claim, inherited.Claim)
+	if inherited.Static && !offer.Whole() {
+		// It is charged as any partition that Kerf did not make.
+		n.offer.Static, n.offer.Costs = true, nil
+	}
+	if offer.Whole() && !n.admin && m.Vendor.TuningOf != nil {
+		n.tuning = device.UnknownTuning
+	}
+	record := n.newRecord(journal.Claim{UID: grant.UID, Namespace: claim.Namespace, Name: claim.Name})
 	record.Phase, record.Boot, record.Partition.ID, record.FormerIDs = journal.Prepared, boot, grant.ID, grant.FormerIDs
 	if err := m.journal.Put(record); err != nil {
 		return nil, err
 	}
 	klog.FromContext(ctx).Info("Adopted a device that had no record", "claim", record.Claim.String(), "device", grant.Device)
 	return append(records, record), nil
+}
+
+// inherit errs on the side of never destroying what Kerf knows nothing about.
+func (m *Manager) inherit(ctx context.Context, grant cdi.Grant) device.Inheritance {
+	if m.Vendor.Inherit == nil {
+		return device.Inheritance{}
+	}
+	inherited, err := m.Vendor.Inherit(m.Host, grant.UID, grant.Device)
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Cannot read the state of the driver that Kerf has replaced")
+		inherited.Static = grant.Claim.Name == ""
+	}
+	return inherited
 }
 
 // AdoptRunning rebuilds missing records from what the kubelet says its pods

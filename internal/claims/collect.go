@@ -161,7 +161,7 @@ func (c *Collector) abandon(ctx context.Context, listed []journal.Record) error 
 func (m *Manager) finishUnswept(ctx context.Context, listed journal.Record) error {
 	boot, err := m.Host.BootID()
 	card, _, _ := m.Catalog.Find(listed.Partition.Device)
-	if err != nil || m.mayOwn(listed, boot) && card.ID == listed.Partition.Card.ID {
+	if err != nil || m.mayHaveChanged(listed, boot) && card.ID == listed.Partition.Card.ID {
 		return err
 	}
 	unlock, ok := m.locks.TryLock(claimLock(listed.Claim.UID))
@@ -176,7 +176,7 @@ func (m *Manager) finishUnswept(ctx context.Context, listed journal.Record) erro
 	if err := m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
 		return err
 	}
-	if !m.mayOwn(record, boot) {
+	if !m.mayHaveChanged(record, boot) {
 		return m.journal.Delete(record)
 	}
 	v, err := m.visit(ctx, record.Partition.Card)

@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,6 +18,7 @@ type need struct {
 	offer    device.Offer
 	requests []string
 	admin    bool
+	tuning   device.Tuning
 }
 
 // plan returns this driver's part of the allocation. The kubelet helper checks
@@ -46,7 +48,7 @@ func (m *Manager) plan(claim *resourceapi.ResourceClaim) ([]need, error) {
 	if err := checkAlone(needs); err != nil {
 		return nil, err
 	}
-	return needs, m.checkConfig(claim.Status.Allocation.Devices.Config)
+	return needs, m.readConfig(claim.Status.Allocation.Devices.Config, needs)
 }
 
 // checkAlone refuses a request that no container could use.
@@ -63,17 +65,32 @@ func checkAlone(needs []need) error {
 	return nil
 }
 
-// checkConfig refuses parameters rather than run a pod without what they ask.
-func (m *Manager) checkConfig(configs []resourceapi.DeviceAllocationConfiguration) error {
-	for _, config := range configs {
-		if config.Opaque == nil || config.Opaque.Driver != m.Vendor.Driver {
-			continue
+// readConfig refuses parameters rather than run a pod without what they ask.
+func (m *Manager) readConfig(all []resourceapi.DeviceAllocationConfiguration, needs []need) error {
+	var configs []resourceapi.DeviceAllocationConfiguration
+	// A claim's own outweigh those of its classes.
+	for _, fromClaim := range []bool{false, true} {
+		for _, config := range all {
+			if config.Opaque != nil && config.Opaque.Driver == m.Vendor.Driver && (config.Source == resourceapi.AllocationConfigSourceClaim) == fromClaim {
+				configs = append(configs, config)
+			}
 		}
-		if m.Vendor.CheckParameters == nil {
-			return fmt.Errorf("%s takes no opaque parameters; remove them from the claim or its class", m.Vendor.Driver)
-		}
-		if err := m.Vendor.CheckParameters(config.Opaque.Parameters.Raw); err != nil {
-			return fmt.Errorf("opaque parameters of the claim or its class: %w", err)
+	}
+	if len(configs) == 0 {
+		return nil
+	}
+	if m.Vendor.TuningOf == nil {
+		return fmt.Errorf("%s takes no opaque parameters; remove them from the claim or its class", m.Vendor.Driver)
+	}
+	for i, n := range needs {
+		for _, request := range n.requests {
+			tuning, err := m.Vendor.TuningOf(configs, request, n.offer.Cut)
+			if err != nil {
+				return fmt.Errorf("opaque parameters of the claim or its class: %w", err)
+			}
+			if !n.admin {
+				needs[i].tuning = cmp.Or(tuning, needs[i].tuning)
+			}
 		}
 	}
 	return nil
@@ -88,7 +105,7 @@ func (n need) newRecord(claim journal.Claim) journal.Record {
 	record := journal.Record{
 		Claim:     claim,
 		Phase:     journal.Preparing,
-		Partition: device.Partition{Cut: n.offer.Cut, Card: n.card.Address},
+		Partition: device.Partition{Cut: n.offer.Cut, Card: n.card.Address, Tuning: n.tuning},
 		Admin:     n.admin,
 	}
 	if !n.admin {

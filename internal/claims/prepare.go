@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -109,12 +110,18 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 	if i := slices.IndexFunc(card.records, func(r journal.Record) bool { return r.Claim.UID == claim.UID && n.describes(r) }); i >= 0 {
 		record = card.records[i]
 		record.Claim = claim // an adopted one may lack the name
+		record.Partition.Tuning = cmp.Or(n.tuning, record.Partition.Tuning)
 	}
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing
 	}
 	if err := card.ensure(ctx, n.card, &record, n.offer.IDs); err != nil {
 		return carved{}, err
+	}
+	if n.tuning != device.Untuned {
+		if err := m.Backend.Tune(ctx, record.Partition); err != nil {
+			return carved{}, err
+		}
 	}
 	edits, err := m.Backend.Edits(ctx, record.Partition)
 	return carved{record: record, edits: edits}, err

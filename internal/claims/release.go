@@ -67,7 +67,7 @@ func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
 		if err != nil {
 			return err
 		}
-		if !m.mayOwn(record, boot) {
+		if !m.mayHaveChanged(record, boot) {
 			return m.journal.Delete(record)
 		}
 		card, err := m.visit(ctx, record.Partition.Card)
@@ -93,6 +93,9 @@ func (m *Manager) postpone(ctx context.Context, record journal.Record, cause err
 
 // remove destroys the record's partition, then forgets it.
 func (v *visit) remove(ctx context.Context, record journal.Record) error {
+	if err := v.untune(ctx, record); err != nil {
+		return err
+	}
 	_, exists := v.own(record)
 	v.date(&record)
 	if exists && record.Made.Add(v.m.Grace).Before(record.ReplayUntil) {
@@ -129,6 +132,22 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 		v.records = slices.Delete(v.records, i, i+1)
 	}
 	return nil
+}
+
+// untune insists only where a tuning is known to have taken effect. Elsewhere
+// the means may be lacking, and the device must not be held up for good.
+func (v *visit) untune(ctx context.Context, record journal.Record) error {
+	p, certain := record.Partition, record.Served && record.Partition.Tuning != device.UnknownTuning
+	if p.Tuning == device.Untuned {
+		return nil
+	}
+	p.Tuning = device.Untuned
+	err := v.m.Backend.Tune(ctx, p)
+	if err != nil && !certain {
+		klog.FromContext(ctx).Error(err, "Releasing a device that may keep its claim's settings", "device", p.Device)
+		return nil
+	}
+	return err
 }
 
 // staleReplay reports whether a partition that has gone should be made once

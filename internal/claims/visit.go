@@ -60,6 +60,11 @@ func (m *Manager) mayOwn(record journal.Record, boot string) bool {
 	return !record.Admin && !record.Partition.Static && !record.Partition.Whole() && (record.Boot == boot || m.Vendor.Replays)
 }
 
+// mayHaveChanged reports whether releasing a record may take the hardware.
+func (m *Manager) mayHaveChanged(record journal.Record, boot string) bool {
+	return m.mayOwn(record, boot) || record.Partition.Tuning != device.Untuned
+}
+
 // own returns the instance that Kerf made for a record.
 func (v *visit) own(record journal.Record) (device.Instance, bool) {
 	if !v.m.mayOwn(record, v.boot) {

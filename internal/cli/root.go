@@ -34,7 +34,7 @@ func New(vendors ...device.Vendor) *cobra.Command {
 	root.PersistentFlags().AddGoFlag(logging.Lookup("v"))
 
 	root.AddCommand(runCommand(vendors), inspectCommand(vendors), pauseCommand(vendors), resumeCommand(vendors), clearCommand(vendors))
-	root.AddCommand(doctorCommand(vendors), selftestCommand(vendors), cleanupCommand(vendors))
+	root.AddCommand(doctorCommand(vendors), selftestCommand(vendors), cleanupCommand(vendors), importCommand())
 	root.AddCommand(&cobra.Command{
 		Use:    "worker ASSIGNMENT",
 		Hidden: true,

@@ -6,6 +6,8 @@ import (
 	"os"
 	"regexp"
 
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -30,6 +32,8 @@ type Backend interface {
 	Create(ctx context.Context, p Partition) error
 	// Destroy removes whatever is left of the partition.
 	Destroy(ctx context.Context, p Partition) error
+	// Tune gives the partition its Tuning.
+	Tune(ctx context.Context, p Partition) error
 	// Edits returns what a container needs to use the partition.
 	Edits(ctx context.Context, p Partition) (Edits, error)
 	// Identify returns what the hardware calls the partition. It may be slow.
@@ -98,7 +102,18 @@ type Vendor struct {
 	// their ids that has no served chip's UUID in it, or returns "".
 	PluginResources *regexp.Regexp
 	PluginChip      func(id string) string
-	// CheckParameters refuses a claim's opaque parameters unless they are
-	// honoured. It is nil for a driver that takes none.
-	CheckParameters func(raw []byte) error
+	// TuningOf reads a claim's opaque parameters, the weakest first, for one
+	// device. It refuses any that would not be honoured, and is nil for a
+	// driver that takes none.
+	TuningOf func(configs []resourceapi.DeviceAllocationConfiguration, request string, cut Cut) (Tuning, error)
+	// Inherit, if set, returns what the driver that Kerf has replaced knew of
+	// a claim's device, or the zero value.
+	Inherit func(host Host, claim types.UID, device string) (Inheritance, error)
+}
+
+// Inheritance is what another driver's CDI file does not say.
+type Inheritance struct {
+	Claim types.NamespacedName
+	// Static says that the partition was there before the claim.
+	Admin, Static bool
 }

@@ -48,7 +48,19 @@ type Partition struct {
 	Card Address `json:"card"`
 	// ID is one of the offer's IDs, or 0 if its placement identifies it.
 	ID int `json:"id,omitempty"`
+	// Tuning is what the claim's parameters ask of it.
+	Tuning Tuning `json:"tuning,omitempty"`
 }
+
+// Tuning is a setting that lasts as long as a claim, in its vendor's words.
+type Tuning string
+
+const (
+	// Untuned is the hardware's default.
+	Untuned Tuning = ""
+	// UnknownTuning is that of an adopted device.
+	UnknownTuning Tuning = "unknown"
+)
 
 // Instance is a partition that exists on the hardware, whoever made it.
 type Instance struct {

@@ -30,7 +30,8 @@ var Vendor = device.Vendor{
 	ModeNodes:       regexp.MustCompile(`/dev/nvidia\d+$`),
 	PluginResources: regexp.MustCompile(`^nvidia\.com/(gpu|mig-)`),
 	PluginChip:      regexp.MustCompile(`^GPU-[0-9a-f-]+`).FindString, // another GPU, such as an ignored one
-	CheckParameters: checkParameters,
+	TuningOf:        tuningOf,
+	Inherit:         inherit,
 }
 
 // libraryDirs are where distributions put the driver.

@@ -4,12 +4,23 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/kerf-dra/kerf/internal/device"
 )
 
-const parametersVersion = "resource.nvidia.com/v1beta1"
+const (
+	parametersVersion    = "resource.nvidia.com/v1beta1"
+	gpuConfig, migConfig = "GpuConfig", "MigDeviceConfig"
+)
+
+// intervals are the time slices, at the numbers that nvidia-smi has for them.
+var intervals = []string{"Default", "Short", "Medium", "Long"}
 
 // parameters is the opaque configuration of NVIDIA's DRA driver.
 type parameters struct {
@@ -24,27 +35,54 @@ type parameters struct {
 	IOMMU json.RawMessage `json:"iommu"`
 }
 
-// checkParameters accepts those that ask for what a GPU does anyway.
-func checkParameters(raw []byte) error {
-	var p parameters
+// decodeParameters refuses what Kerf would not honour.
+func decodeParameters(raw []byte) (p parameters, err error) {
 	unknown, err := strictjson.UnmarshalStrict(raw, &p)
 	if err := errors.Join(append(unknown, err)...); err != nil {
-		return fmt.Errorf("%w; see GpuConfig and MigDeviceConfig in %s", err, parametersVersion)
+		return p, fmt.Errorf("%w; see GpuConfig and MigDeviceConfig in %s", err, parametersVersion)
 	}
-	sharing := p.Sharing
+	sharing, interval := p.Sharing, p.Sharing.TimeSlicing.Interval
 	switch {
 	case p.APIVersion != parametersVersion:
-		return fmt.Errorf("apiVersion is %q; write %s", p.APIVersion, parametersVersion)
+		err = fmt.Errorf("apiVersion is %q; write %s", p.APIVersion, parametersVersion)
 	case p.Kind == "VfioDeviceConfig" || p.IOMMU != nil:
-		return errors.New("VFIO passthrough is not supported; remove the VfioDeviceConfig")
-	case p.Kind != "GpuConfig" && p.Kind != "MigDeviceConfig":
-		return fmt.Errorf("kind is %q; write GpuConfig or MigDeviceConfig", p.Kind)
+		err = errors.New("VFIO passthrough is not supported; remove the VfioDeviceConfig")
+	case p.Kind != gpuConfig && p.Kind != migConfig:
+		err = fmt.Errorf("kind is %q; write GpuConfig or MigDeviceConfig", p.Kind)
 	case sharing.Strategy == "MPS" || sharing.MPS != nil:
-		return errors.New("MPS is not supported; remove it, or ask for a partition per pod")
+		err = errors.New("MPS is not supported; remove it, or ask for a partition per pod")
 	case sharing.Strategy != "" && sharing.Strategy != "TimeSlicing":
-		return fmt.Errorf("sharing.strategy is %q; write TimeSlicing or leave it out", sharing.Strategy)
-	case sharing.TimeSlicing.Interval != "" && sharing.TimeSlicing.Interval != "Default":
-		return fmt.Errorf("the time slicing interval %q is not supported; write Default or leave it out", sharing.TimeSlicing.Interval)
+		err = fmt.Errorf("sharing.strategy is %q; write TimeSlicing or leave it out", sharing.Strategy)
+	case interval != "" && !slices.Contains(intervals, interval):
+		err = fmt.Errorf("the time slicing interval is %q; write one of %v", interval, intervals)
+	case interval != "" && interval != intervals[0] && p.Kind == migConfig:
+		err = errors.New("a MIG device has no time slicing interval; leave out timeSlicingConfig")
 	}
-	return nil
+	return p, err
+}
+
+// tuningOf follows NVIDIA's driver. The last configuration that applies counts,
+// and none are merged. One of the other kind is an error if it names the
+// request, and otherwise does not apply.
+func tuningOf(configs []resourceapi.DeviceAllocationConfiguration, request string, cut device.Cut) (tuning device.Tuning, err error) {
+	kind := migConfig
+	if cut.Whole() {
+		kind = gpuConfig
+	}
+	for _, config := range configs {
+		p, invalid := decodeParameters(config.Opaque.Parameters.Raw)
+		named := slices.Contains(config.Requests, request) || slices.Contains(config.Requests, resourceclaim.BaseRequestRef(request))
+		switch {
+		case invalid != nil:
+			return "", invalid
+		case named && p.Kind != kind:
+			err = fmt.Errorf("a %s cannot apply to %s of request %q; write %s", p.Kind, cut.Device, request, kind)
+		case p.Kind == kind && (named || len(config.Requests) == 0):
+			tuning, err = device.Tuning(p.Sharing.TimeSlicing.Interval), nil
+		}
+	}
+	if string(tuning) == intervals[0] {
+		tuning = device.Untuned
+	}
+	return tuning, err
 }

@@ -64,6 +64,12 @@ func (p *Pool) Destroy(ctx context.Context, partition device.Partition) error {
 	return err
 }
 
+// Tune implements device.Backend.
+func (p *Pool) Tune(ctx context.Context, partition device.Partition) error {
+	_, err := p.call(ctx, Request{Method: "Tune", Card: partition.Card, Partition: partition})
+	return err
+}
+
 // Edits implements device.Backend.
 func (p *Pool) Edits(ctx context.Context, partition device.Partition) (device.Edits, error) {
 	reply, err := p.call(ctx, Request{Method: "Edits", Card: partition.Card, Partition: partition})

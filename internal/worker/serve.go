@@ -147,6 +147,8 @@ func dispatch(backend device.Backend, request Request, reply *Reply) (err error)
 		err = backend.Create(ctx, request.Partition)
 	case "Destroy":
 		err = backend.Destroy(ctx, request.Partition)
+	case "Tune":
+		err = backend.Tune(ctx, request.Partition)
 	case "Edits":
 		reply.Edits, err = backend.Edits(ctx, request.Partition)
 	case "Identify":

@@ -140,8 +140,15 @@ func install(root string, groups map[string][]core.Group, libDir string) error {
 		if err := v.install(machine, groups[v.name], library); err != nil {
 			return err
 		}
+		if v.tool != "" {
+			tool, err := os.ReadFile(filepath.Join(libDir, toolDir, v.tool))
+			if err != nil {
+				return fmt.Errorf("%w: build it with `make build`", err)
+			}
+			tree.Executable("usr/bin/"+v.tool, tool)
+		}
 	}
-	return nil
+	return tree.Err()
 }
 
 func newBootID() string {

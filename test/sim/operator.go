@@ -86,6 +86,15 @@ func (n *Node) MIGMode(chip string) (current, pending bool, err error) {
 	return current, pending, nil
 }
 
+// TimeSlice returns nvidia-smi's number for a GPU's time slicing interval.
+func (n *Node) TimeSlice(chip string) (int, error) {
+	gpu, err := find[*nvidia.GPU](n, chip)
+	if err != nil {
+		return 0, err
+	}
+	return gpu.TimeSlice()
+}
+
 // SetMIGMode switches a GPU's mode by hand. On Ampere, or while the GPU is
 // held, it succeeds and leaves the mode pending.
 func (n *Node) SetMIGMode(chip string, on bool) error {

@@ -22,6 +22,8 @@ type vendor struct {
 	// library is the file name of its simulated library, and source the
 	// package that builds it.
 	library, source string
+	// tool, if set, is the name of its simulated program, and toolSource the package.
+	tool, toolSource string
 	// installed is where a node has the library, relative to its root.
 	installed string
 	// install puts its chips and its driver, library included, on a new node.
@@ -39,6 +41,8 @@ var vendors = []vendor{{
 	name:        nvidia.Vendor,
 	library:     nvidia.Library,
 	source:      "github.com/kerf-dra/kerf/test/sim/libnvml",
+	tool:        "nvidia-smi",
+	toolSource:  "github.com/kerf-dra/kerf/test/sim/smi",
 	installed:   filepath.Join(core.LibraryDir(), nvidia.Library),
 	install:     nvidia.Install,
 	deviceNodes: nvidia.DeviceNodes,
@@ -56,6 +60,9 @@ var vendors = []vendor{{
 	load:        ascend.Load,
 	chips:       ascend.Chips,
 }}
+
+// toolDir keeps the simulated programs off a PATH that has the libraries' directory.
+const toolDir = "sim"
 
 // BuildLibraries compiles the simulated libraries into dir. It needs Go, a C
 // compiler and a working directory inside this module.
@@ -77,6 +84,13 @@ func (v vendor) build(ctx context.Context, dir string) error {
 	build.Env = append(os.Environ(), "CGO_ENABLED=1")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", v.library, err, output)
+	}
+	if v.tool != "" {
+		build = exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", filepath.Join(dir, toolDir, v.tool), v.toolSource)
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build %s: %w\n%s", v.tool, err, output)
+		}
 	}
 	// The go command leaves a C header beside the library.
 	return os.RemoveAll(strings.TrimSuffix(library, filepath.Ext(library)) + ".h")

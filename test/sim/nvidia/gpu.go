@@ -23,6 +23,8 @@ type state struct {
 	// Held is set while a client keeps the mode from switching.
 	Held      bool
 	Instances []Instance
+	// TimeSlice is nvidia-smi's number for the interval, 0 being the default.
+	TimeSlice int
 
 	// Started is the time of the last reset.
 	Started time.Time
@@ -81,6 +83,26 @@ func (g *GPU) SetHeld(held bool) error {
 		s.Held = held
 		return nil
 	})
+}
+
+// SetTimeSlice sets the interval at which processes take turns.
+func (g *GPU) SetTimeSlice(interval int) error {
+	return g.update(func(s *state) error {
+		switch {
+		case interval < 0 || interval > 3:
+			return ErrInvalidArgument
+		case s.MIG:
+			return fmt.Errorf("MIG is on: %w", ErrNotSupported)
+		}
+		s.TimeSlice = interval
+		return nil
+	})
+}
+
+// TimeSlice returns the interval.
+func (g *GPU) TimeSlice() (int, error) {
+	s, err := g.store.Load()
+	return s.TimeSlice, err
 }
 
 // InUse implements core.Chip.

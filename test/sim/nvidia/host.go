@@ -19,12 +19,8 @@ const (
 	uvmMajor  = 510
 )
 
-// The simulator has no CUDA and no nvidia-smi, but container tools look for
-// the files.
-const (
-	placeholder = "This file stands in for a part of the NVIDIA driver that is not simulated.\n"
-	nvidiaSMI   = "#!/bin/sh\necho 'nvidia-smi is not simulated; try: kerf-lab partitions' >&2\nexit 1\n"
-)
+// The simulator has no CUDA, but container tools look for the files.
+const placeholder = "This file stands in for a part of the NVIDIA driver that is not simulated.\n"
 
 func (b *Board) deviceNode() string { return fmt.Sprintf("dev/nvidia%d", b.Minor) }
 
@@ -45,7 +41,6 @@ func layOutUserSpace(tree *core.Tree, version string, library []byte) {
 	}
 	install("libnvidia-ml.so", library)
 	install("libcuda.so", []byte(placeholder))
-	tree.Executable("usr/bin/nvidia-smi", []byte(nvidiaSMI))
 	tree.File(path.Join(firmwareDir, version, "gsp_ga10x.bin"), placeholder)
 }
 

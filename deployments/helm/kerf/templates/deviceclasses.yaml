@@ -22,7 +22,11 @@
 
 {{- range $class := $classes }}
 {{- $known = append $known .name }}
-{{- if and (get $.Values .vendor).enabled (not (has .name $.Values.deviceClasses.disabled)) }}
+{{- /* One that is there already, such as that of NVIDIA's chart, is left to its owner. */}}
+{{- $existing := lookup "resource.k8s.io/v1" "DeviceClass" "" .name }}
+{{- $owner := list (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $existing) (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $existing) }}
+{{- $foreign := and $existing (ne (join "/" $owner) (printf "%s/%s" $.Release.Namespace $.Release.Name)) }}
+{{- if and (get $.Values .vendor).enabled (not $foreign) (not (has .name $.Values.deviceClasses.disabled)) }}
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass

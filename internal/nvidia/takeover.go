@@ -1,0 +1,67 @@
+package nvidia
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// checkpoint is what Kerf reads of the state of NVIDIA's DRA driver.
+type checkpoint struct {
+	V2 struct {
+		PreparedClaims map[types.UID]struct {
+			Namespace, Name string
+			Status          resourceapi.ResourceClaimStatus
+			PreparedDevices []struct {
+				Devices []struct {
+					MIG *struct {
+						Concrete struct{ MIGUUID, ParentUUID string }
+						Device   struct{ DeviceName string }
+					}
+				}
+			}
+		}
+	}
+}
+
+// inherit looks a device up in the checkpoint that NVIDIA's driver has left.
+func inherit(host device.Host, uid types.UID, name string) (found device.Inheritance, err error) {
+	path := filepath.Join(host.PluginDir, "checkpoint.json")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return found, nil
+	} else if err != nil {
+		return found, err
+	}
+	var state checkpoint
+	if err := json.Unmarshal(data, &state); err != nil {
+		return found, fmt.Errorf("%s: %w", path, err)
+	}
+	claim, known := state.V2.PreparedClaims[uid]
+	if !known || claim.Status.Allocation == nil {
+		return found, nil
+	}
+	found.Claim, found.Admin = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, true
+	for _, result := range claim.Status.Allocation.Devices.Results {
+		found.Admin = found.Admin && (result.Device != name || ptr.Deref(result.AdminAccess, false))
+	}
+	for _, group := range claim.PreparedDevices {
+		for _, d := range group.Devices {
+			// Nothing else tells the two apart: of a partition that the driver has
+			// made itself, it records the parent's UUID in place of its own.
+			if d.MIG != nil && d.MIG.Device.DeviceName == name {
+				found.Static = d.MIG.Concrete.MIGUUID != d.MIG.Concrete.ParentUUID
+			}
+		}
+	}
+	return found, nil
+}

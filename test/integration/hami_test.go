@@ -1,0 +1,131 @@
+package integration
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kerf-dra/kerf/internal/config"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/hami"
+	"github.com/kerf-dra/kerf/internal/inventory"
+	"github.com/kerf-dra/kerf/test/rig"
+)
+
+func importText(t *testing.T, text string) hami.Result {
+	result, err := hami.Import(strings.NewReader(text))
+	require.NoError(t, err)
+	return result
+}
+
+func readFixture(t *testing.T, name string) string {
+	data, err := os.ReadFile("testdata/" + name)
+	require.NoError(t, err)
+	return string(data)
+}
+
+// offered returns the partitions of a model's first chip under an imported config.
+func offered(t *testing.T, model string, imported hami.Result) (offers []device.Offer) {
+	parsed, err := config.Parse(imported.Output)
+	require.NoError(t, err)
+	r := rig.New(t, model)
+	found, err := inventory.Discover(r.Ctx, r.Backend, parsed)
+	require.NoError(t, err)
+	require.Empty(t, found.Problems, model)
+	offers = slices.DeleteFunc(found.Cards[0].Offers, device.Offer.Whole)
+	return slices.CompactFunc(offers, func(a, b device.Offer) bool { return a.Profile == b.Profile })
+}
+
+func profilesIn(offers []device.Offer) (profiles []string) {
+	for _, offer := range offers {
+		profiles = append(profiles, offer.Profile)
+	}
+	return profiles
+}
+
+func TestImportedConfigKeepsTheIntent(t *testing.T) {
+	t.Parallel()
+	imported := importText(t, readFixture(t, "hami-config.yaml"))
+	for model, want := range map[string][]string{
+		"h100-80": {"1g.10gb", "2g.20gb", "3g.40gb", "7g.80gb"},
+		"h200":    {"1g.18gb", "2g.35gb", "3g.71gb", "7g.141gb"},
+		"a100-80": {"1g.10gb", "7g.80gb"},
+		"gh200":   {"1g.12gb", "7g.96gb"},
+		"a30":     {"1g.6gb", "2g.12gb"},
+		"910a":    {"vir02"},
+		"910b2":   {"vir06_1c_16g"},
+	} {
+		require.ElementsMatch(t, want, profilesIn(offered(t, model, imported)), model)
+	}
+	notes := strings.Join(imported.Notes, "\n")
+	for _, note := range []string{"H100-SXM5-80GB", "7g.79gb", "vir02 has 2048 MiB, not 2184", "left out: vir03_1c_8g", "hygon", "deviceSplitCount"} {
+		require.Contains(t, notes, note)
+	}
+}
+
+// The importer has a table of its own, since it runs away from the hardware.
+func TestImportersTableAgreesWithTheChips(t *testing.T) {
+	t.Parallel()
+	for model, name := range map[string]string{
+		"a30": "A30", "a100-40": "A100-PCIE-40GB", "a100-80": "A100-PCIE-80GB", "h100-80": "H100-PCIE-80GB", "h100-94": "H100-PCIE-94GB",
+		"gh200": "H100 on GH200", "h200": "H200-SXM5", "b200": "B200", "gb200": "GB200", "rtx-pro-6000": "RTX PRO 6000 Blackwell Server Edition",
+	} {
+		imported := importText(t, fmt.Sprintf("nvidia: {migProfileAllowlist: [{models: [%q], profiles: [1g.1gb, 2g.1gb, 3g.1gb, 4g.1gb, 7g.1gb]}]}", name))
+		require.Contains(t, []int{3, 5}, len(offered(t, model, imported)), model)
+		require.NotContains(t, strings.Join(profilesIn(offered(t, model, imported)), " "), "+")
+	}
+	everything := importText(t, "vnpus: []")
+	for model, word := range map[string]string{
+		"310p3": "310P", "910a": "910A", "910b2": "910B2", "910b3": "910B3", "910b4": "910B4", "910b4-1": "910B4-1", "910c:policy=independent": "910C",
+	} {
+		var templates []string
+		for _, offer := range offered(t, model, everything) {
+			templates = append(templates, fmt.Sprintf("{name: %s, memory: %d}", offer.Profile, offer.Size.Memory/device.MiB))
+		}
+		imported := importText(t, fmt.Sprintf("vnpus: [{commonWord: Ascend%s, templates: [%s]}]", word, strings.Join(templates, ",")))
+		require.NotRegexp(t, "corrected|left out", strings.Join(imported.Notes, "\n"))
+	}
+}
+
+func TestImportedWorkloads(t *testing.T) {
+	t.Parallel()
+	imported := importText(t, readFixture(t, "hami-workloads.yaml"))
+	require.Equal(t, readFixture(t, "hami-workloads.want.yaml"), string(imported.Output))
+	require.Regexp(t, `(?s)larger: CronJob nightly .* ask for 15360.*Pod throttled, container main, needs software sharing`, strings.Join(imported.Notes, "\n"))
+	require.Equal(t, imported.Output, importText(t, string(imported.Output)).Output, "a second run changes nothing")
+}
+
+func TestImportReadsFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"hami-config.yaml", "hami-workloads.yaml"} {
+		clean := readFixture(t, name)
+		windows := strings.ReplaceAll(clean, "\n", "\r\n")
+		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
+		require.NoError(t, err)
+		for _, text := range []string{"\ufeff" + windows, utf16, "---\n" + clean + "---\n", strings.TrimSpace(clean)} {
+			require.Equal(t, importText(t, clean), importText(t, text))
+		}
+	}
+	var configMap struct{ Data map[string]string }
+	clean := readFixture(t, "hami-config.yaml")
+	require.NoError(t, yaml.Unmarshal([]byte(clean), &configMap))
+	require.Equal(t, importText(t, clean), importText(t, configMap.Data["device-config.yaml"]))
+
+	for text, message := range map[string]string{
+		"nvidia:\n  resourceCountName: {{ .Values.resourceName }}": "helm template",
+		"":                          "neither",
+		"kind: Service":             "neither",
+		"a: &a [*a]":                "correct the YAML",
+		strings.Repeat("#", 17<<20): "over 16 MiB",
+	} {
+		_, err := hami.Import(bytes.NewBufferString(text))
+		require.ErrorContains(t, err, message)
+	}
+}
