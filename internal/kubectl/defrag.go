@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -83,6 +85,7 @@ func (p *plugin) defragCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		signal.Ignore(syscall.SIGPIPE) // a closed pipe must not leave the taints behind
 		ctx, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()
 		return defrag.Apply(ctx, client, plan, func(line string) { p.warn("%s", line) })
