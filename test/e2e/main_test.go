@@ -29,9 +29,9 @@ func TestMain(m *testing.M) {
 		fmt.Println("Left out: the tests on a real cluster, which need root.")
 		return
 	}
-	// A default, which -parallel overrides. Many more labs at once would use
+	// A default, which -parallel overrides. Tests mostly wait, but many more labs at once would use
 	// up the 128 inotify instances that Linux usually allows a user.
-	parallel := strconv.Itoa(min(runtime.GOMAXPROCS(0), 4))
+	parallel := strconv.Itoa(min(2*runtime.GOMAXPROCS(0), 4))
 	if err := errors.Join(flag.Set("test.parallel", parallel), build()); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
