@@ -80,7 +80,8 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 	}
 	inherited := m.inherit(ctx, grant)
 	n, claim := need{card: card, offer: offer, admin: grant.Admin || inherited.Admin}, cmp.Or(grant.Claim, inherited.Claim)
-	if inherited.Static && !offer.Whole() {
+	// What another driver prepared is destroyed only if it surely carved it.
+	if (grant.Static || (grant.Foreign || inherited.Known) && !inherited.Carved) && !offer.Whole() {
 		// It is charged as any partition that Kerf did not make.
 		n.offer.Static, n.offer.Costs = true, nil
 	}
@@ -96,15 +97,14 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 	return append(records, record), nil
 }
 
-// inherit errs on the side of never destroying what Kerf knows nothing about.
+// inherit is not for Kerf's own files: the claim may have been allocated anew since.
 func (m *Manager) inherit(ctx context.Context, grant cdi.Grant) device.Inheritance {
-	if m.Vendor.Inherit == nil {
+	if m.Vendor.Inherit == nil || grant.Own {
 		return device.Inheritance{}
 	}
 	inherited, err := m.Vendor.Inherit(m.Host, grant.UID, grant.Device)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot read the state of the driver that Kerf has replaced")
-		inherited.Static = grant.Claim.Name == ""
 	}
 	return inherited
 }

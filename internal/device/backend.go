@@ -114,6 +114,7 @@ type Vendor struct {
 // Inheritance is what another driver's CDI file does not say.
 type Inheritance struct {
 	Claim types.NamespacedName
-	// Static says that the partition was there before the claim.
-	Admin, Static bool
+	// Known says that the driver had the device, and Carved that it surely made
+	// the partition for this claim.
+	Known, Admin, Carved bool
 }

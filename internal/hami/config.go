@@ -79,6 +79,11 @@ func (im *importer) gpuRules(nvidia *yaml.Node) (rules []v1alpha1.Rule) {
 			}
 		}
 	}
+	for _, setting := range [][2]string{{"memoryFactor", "1"}, {"defaultMemory", "0"}, {"resourceCountName", gpuCount}, {"resourceMemoryName", gpuMemory}} {
+		if value := text(nvidia, setting[0]); value != "" && value != setting[1] {
+			im.note("take care: %s is %s, and workloads are converted as if it were %s; adjust them first", setting[0], value, setting[1])
+		}
+	}
 	if rest := slices.DeleteFunc(keysOf(nvidia), func(key string) bool { return slices.Contains(profileLists, key) }); len(rest) > 0 {
 		im.note("left out: software sharing and HAMi's resource names, that is nvidia's %s", strings.Join(rest, ", "))
 	}

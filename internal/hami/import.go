@@ -35,7 +35,7 @@ func (im *importer) note(format string, args ...any) {
 	}
 }
 
-var helmAction = regexp.MustCompile(`\{\{[^}]*\.(Values|Release|Chart)\b|\{\{-?\s*include "`)
+var helmAction = regexp.MustCompile(`(?m)^[^#\n]*\{\{([^}]*\.(Values|Release|Chart)\b|-?\s*include ")`)
 
 // Import converts a device config into Kerf's configuration, or else rewrites workloads.
 func Import(input io.Reader) (result Result, err error) {
@@ -62,6 +62,9 @@ func Import(input io.Reader) (result Result, err error) {
 		return result, err
 	}
 	if config != nil {
+		if len(documents) > 1 || len(items(documents[0].Content[0], "items")) > 1 {
+			im.note("left out: all in the file but the device config; give workloads in a file of their own")
+		}
 		result.Output, err = im.convertConfig(config)
 	} else {
 		result.Output, err = im.convertWorkloads(documents)

@@ -113,3 +113,15 @@ func expand(node *yaml.Node) *yaml.Node {
 	}
 	return &copied
 }
+
+// steady avoids the forms that the library would write with another meaning.
+func steady(node *yaml.Node) {
+	switch {
+	case node.Style&yaml.FoldedStyle != 0:
+		node.Style = yaml.LiteralStyle
+	case node.Tag == "!!null" && node.Value == "":
+		node.Value = "null"
+	case node.Tag == "!!merge":
+		node.Tag = ""
+	}
+}

@@ -25,6 +25,8 @@ const (
 	all = 100 // percent
 	// maxMiB is more than any chip has, and less than an amount in bytes.
 	maxMiB = 1 << 20
+	// largestMIG is about a GB200's largest partition.
+	largestMIG = 186 << 10
 )
 
 // template asks for the smallest partitions that have some memory.
@@ -43,6 +45,12 @@ type share struct {
 	// whole, if set, is the resource for whole chips that serves in place of the template.
 	whole   string
 	warning string
+	// claim is the pod's name for it, once it has one.
+	claim string
+}
+
+func (s share) fitsIn(other share) bool {
+	return other.claim != "" && s.class == other.class && s.model == other.model && s.count == other.count && s.mib <= other.mib
 }
 
 // sharesOf fails for a container that no partition can serve as HAMi would.
@@ -55,7 +63,7 @@ func (im *importer) sharesOf(resources *yaml.Node) (shares []share, err error) {
 			}
 			value := text(resources, list, key)
 			amount, err := resource.ParseQuantity(value)
-			if amounts[key] = amount.Value(); err != nil || amounts[key] < 0 || amounts[key] > maxMiB {
+			if amounts[key] = amount.Value(); err != nil || amounts[key] < 0 || amount.MilliValue()%1000 != 0 || amounts[key] > maxMiB {
 				return nil, fmt.Errorf("has %s: %q; HAMi takes a whole number, and memory in MiB", key, value)
 			}
 		}
@@ -77,6 +85,11 @@ func (im *importer) sharesOf(resources *yaml.Node) (shares []share, err error) {
 	}
 	if has(gpuMemory, gpuCores, gpuPercent) {
 		s := share{template: template{class: "mig", mib: amounts[gpuMemory], count: countOf(gpuCount)}, drop: []string{gpuMemory, gpuCores, gpuPercent}}
+		if s.mib > largestMIG {
+			return nil, fmt.Errorf("asks for %d MiB, which no partition has; ask for whole GPUs", s.mib)
+		} else if s.count > 1 && s.mib > 0 {
+			s.warning = "may get several partitions of one GPU, and a CUDA process can use only one"
+		}
 		shares = append(shares, s.as(gpuCount, s.mib == 0 || amounts[gpuCores] >= all))
 	}
 	for _, model := range im.models.NPUs {
@@ -88,8 +101,8 @@ func (im *importer) sharesOf(resources *yaml.Node) (shares []share, err error) {
 		sizes := slices.Sorted(maps.Values(model.Templates))
 		fit, _ := slices.BinarySearch(sizes, s.mib)
 		// HAMi rounds by the templates' nominal sizes.
-		if fit > 0 && fit < len(sizes) && s.mib <= sizes[fit-1]*8/7+1 {
-			s.warning = fmt.Sprintf("asks for %d MiB and gets %d; ask for %d if that is enough", s.mib, sizes[fit], sizes[fit-1])
+		if fit > 0 && s.mib <= sizes[fit-1]*8/7+1 {
+			s.warning = fmt.Sprintf("asks for %d MiB and gets the next size; ask for %d if that is enough", s.mib, sizes[fit-1])
 		}
 		shares = append(shares, s.as(count, s.mib == 0 || fit == len(sizes) || s.count > 1 || amounts[cores] >= all))
 		delete(amounts, memory)

@@ -50,16 +50,19 @@ func inherit(host device.Host, uid types.UID, name string) (found device.Inherit
 	if !known || claim.Status.Allocation == nil {
 		return found, nil
 	}
-	found.Claim, found.Admin = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}, true
+	found.Claim = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
 	for _, result := range claim.Status.Allocation.Devices.Results {
-		found.Admin = found.Admin && (result.Device != name || ptr.Deref(result.AdminAccess, false))
+		if result.Device == name {
+			found.Admin = ptr.Deref(result.AdminAccess, false) && (found.Admin || !found.Known)
+			found.Known = true
+		}
 	}
 	for _, group := range claim.PreparedDevices {
 		for _, d := range group.Devices {
-			// Nothing else tells the two apart: of a partition that the driver has
+			// Nothing else tells it from a static one: of a partition that the driver has
 			// made itself, it records the parent's UUID in place of its own.
 			if d.MIG != nil && d.MIG.Device.DeviceName == name {
-				found.Static = d.MIG.Concrete.MIGUUID != d.MIG.Concrete.ParentUUID
+				found.Carved = d.MIG.Concrete.MIGUUID != "" && d.MIG.Concrete.MIGUUID == d.MIG.Concrete.ParentUUID
 			}
 		}
 	}

@@ -21,7 +21,7 @@ func TestClaimsKnownOnlyByUIDAreCollected(t *testing.T) {
 	live := r.Claim("live", small)
 	ids := r.Prepare(live)
 	r.Prepare(r.Claim("gone", medium))
-	// NVIDIA's driver leaves such files, and no journal.
+	// NVIDIA's driver leaves such files. Without its checkpoint, nothing says who made the partitions.
 	files, err := filepath.Glob(filepath.Join(r.CDIDir, "*"))
 	require.NoError(t, err)
 	for _, file := range files {
@@ -31,11 +31,17 @@ func TestClaimsKnownOnlyByUIDAreCollected(t *testing.T) {
 	}
 	require.NoError(t, os.RemoveAll(r.JournalDir()))
 	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+	r.Reconcile()
+	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 
 	r.Claims.Grace = 0
 	require.NoError(t, r.Claims.Collector(fake.NewClientset(live).ResourceV1()).Collect(r.Ctx, kubelet.Usage{}))
 	r.Reconcile()
-	requireServed(t, r, ids)
+	require.Len(t, records(t, r.JournalDir()), 1)
+	require.NotEmpty(t, r.Nodes(ids...))
+	r.Unprepare(live)
+	require.Len(t, r.Carved(), 2)
 }
 
 func TestReleaseOnACardThatIsNoLongerPublishedIsFinished(t *testing.T) {

@@ -41,9 +41,9 @@ type Device struct {
 
 // Annotations let a file stand in for a lost journal.
 const (
-	claimAnnotation       = "kerf.dev/claim"
-	roleAnnotation        = "kerf.dev/role"
-	roleAdmin, roleFormer = "admin", "former"
+	claimAnnotation                   = "kerf.dev/claim"
+	roleAnnotation                    = "kerf.dev/role"
+	roleAdmin, roleFormer, roleStatic = "admin", "former", "static"
 )
 
 func (s *Specs) kind() string { return s.vendor + "/claim" }
@@ -81,6 +81,8 @@ func (s *Specs) Put(uid types.UID, claim string, devices ...Device) error {
 			entry := cdispec.Device{Name: name(uid, d.Partition), ContainerEdits: d.Edits.Device}
 			if d.Admin {
 				entry.Annotations = map[string]string{roleAnnotation: roleAdmin}
+			} else if d.Partition.Static {
+				entry.Annotations = map[string]string{roleAnnotation: roleStatic}
 			}
 			spec.Devices = append(spec.Devices, entry)
 			for _, id := range d.FormerIDs {

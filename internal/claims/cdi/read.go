@@ -22,10 +22,12 @@ type Grant struct {
 	Device string
 	// ID is the partition's, or 0.
 	ID int
+	// Own and Foreign say who wrote the file that has it, if it is from one.
+	Own, Foreign bool
 	// The rest is known only from Kerf's own files.
-	FormerIDs []int
-	Claim     types.NamespacedName
-	Admin     bool
+	FormerIDs     []int
+	Claim         types.NamespacedName
+	Admin, Static bool
 }
 
 // ParseID reads one of this driver's CDI ids.
@@ -67,6 +69,9 @@ func (s *Specs) Grants(uid types.UID) ([]Grant, error) {
 		} else if ok {
 			grant.Claim = types.NamespacedName{Namespace: namespace, Name: name}
 			grant.Admin = d.Annotations[roleAnnotation] == roleAdmin
+			grant.Static = d.Annotations[roleAnnotation] == roleStatic
+			grant.Own = spec.Annotations[claimAnnotation] != ""
+			grant.Foreign = !grant.Own
 			grants = append(grants, grant)
 		}
 	}
