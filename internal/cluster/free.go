@@ -61,8 +61,8 @@ func (n *Node) Free() (vacancies []Vacancy) {
 		}
 		v.PerPod = min(v.Fit, resourceapi.AllocationResultsMaxSize)
 		for chip, hasRoom := range roomy {
-			if _, free := chip.Memory(); !hasRoom {
-				v.Stranded += free
+			if !hasRoom {
+				v.Stranded += chip.FreeMemory()
 			}
 		}
 	}

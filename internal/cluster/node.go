@@ -173,18 +173,17 @@ func (n *Node) Problems() (problems []string) {
 	return problems
 }
 
-// Memory returns what a chip has, and how much of it no claim holds.
-func (c *Chip) Memory() (total, free int64) {
+// FreeMemory returns how much of a chip's memory no claim holds.
+func (c *Chip) FreeMemory() (free int64) {
 	if counter, ok := c.counters[memory]; ok {
-		n := c.Devices[0].Node
-		return n.Idle[counter], max(n.Left[counter], 0)
+		return max(c.Devices[0].Node.Left[counter], 0)
 	}
 	for _, d := range c.Devices {
-		if total += d.Memory; len(d.Holders) == 0 {
+		if len(d.Holders) == 0 {
 			free += d.Memory
 		}
 	}
-	return total, free
+	return free
 }
 
 // Partitionable reports whether the chip's devices share counters.

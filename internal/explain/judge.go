@@ -156,8 +156,7 @@ func enough(demands ...demand) bool {
 					continue
 				}
 				if seen[chip] = true; slices.ContainsFunc(chip.Devices, d.Node.Left.Fits) {
-					_, left := chip.Memory()
-					free += left
+					free += chip.FreeMemory()
 				}
 			}
 		}

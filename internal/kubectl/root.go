@@ -15,10 +15,9 @@ import (
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
-// The exit codes.
+// The exit codes other than 0.
 const (
-	exitOK = iota
-	exitError
+	exitError = iota + 1
 	// exitNoRoom is for a pod that waits, and for room that cannot be made.
 	exitNoRoom
 	// exitPartial is for an answer that lacks what could not be read.

@@ -19,21 +19,25 @@ func Names(devices []resourceapi.Device) []string {
 }
 
 // Arrange puts a slice's devices in the order of names. If those are not its
-// devices, it changes nothing and returns false.
-func Arrange(devices []resourceapi.Device, names []string) bool {
+// devices, it changes nothing.
+func Arrange(devices []resourceapi.Device, names []string) {
 	if !slices.Equal(slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(Names(devices)))) {
-		return false
+		return
 	}
 	slices.SortFunc(devices, func(a, b resourceapi.Device) int { return slices.Index(names, a.Name) - slices.Index(names, b.Name) })
-	return true
 }
 
 // Sort orders each slice of a pool, and moves no device to another.
 func Sort(pool []resourceslice.Slice, ranking packing.Ranking) []resourceslice.Slice {
 	for _, slice := range pool {
-		slices.SortFunc(slice.Devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
+		SortDevices(slice.Devices, ranking)
 	}
 	return pool
+}
+
+// SortDevices orders the devices of one slice.
+func SortDevices(devices []resourceapi.Device, ranking packing.Ranking) {
+	slices.SortFunc(devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
 }
 
 // Outdated reports whether a slice should be rewritten: whether it has the

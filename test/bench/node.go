@@ -2,14 +2,10 @@ package main
 
 import (
 	"context"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
-	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/packing"
@@ -42,30 +38,15 @@ func (n *node) reorder(known sets.Set[string]) {
 	ranking := n.packer.Rank(n.order, packing.Use{Held: known})
 	for _, slice := range n.slices {
 		if kerfslices.Outdated(kerfslices.Names(slice.Spec.Devices), ranking) {
-			slices.SortFunc(slice.Spec.Devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
+			kerfslices.SortDevices(slice.Spec.Devices, ranking)
 			n.writes++
 		}
 	}
 }
 
 // allocate returns the devices that a claim would get.
-func (n *node) allocate(ctx context.Context, shown []*resourceapi.ResourceSlice, wanted resourceapi.DeviceClaim) (granted []string, err error) {
-	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
-	for name := range n.held {
-		state.AllocatedDevices.Insert(structured.MakeDeviceID(n.driver, rig.NodeName, name))
-	}
-	allocator, err := rig.NewAllocator(ctx, state, shown)
-	if err != nil {
-		return nil, err
-	}
-	results, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: rig.NodeName}},
-		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}})
-	for _, result := range results {
-		for _, d := range result.Devices.Results {
-			granted = append(granted, d.Device)
-		}
-	}
-	return granted, err
+func (n *node) allocate(ctx context.Context, shown []*resourceapi.ResourceSlice, wanted resourceapi.DeviceClaim) ([]string, error) {
+	return rig.Allocate(ctx, n.driver, shown, n.held.UnsortedList(), wanted)
 }
 
 // grant allocates one device of a profile, or returns "". The allocator is not

@@ -14,6 +14,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-dra/kerf/internal/packing"
+	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
 
 // features are the defaults of Kubernetes 1.37. A smaller set would select
@@ -25,10 +26,25 @@ var features = structured.Features{
 
 var expressions = cel.NewCache(1000, cel.Features{EnableConsumableCapacity: true})
 
-// NewAllocator returns the upstream allocator as the scheduler sets it up, with
-// a class for all devices under every name.
-func NewAllocator(ctx context.Context, state structured.AllocatedState, pool []*resourceapi.ResourceSlice) (structured.Allocator, error) {
-	return structured.NewAllocator(ctx, features, state, anyClass{}, pool, expressions)
+// Allocate returns the devices of a node's pool that a claim gets beside the held
+// ones. It asks the upstream allocator, set up as the scheduler does.
+func Allocate(ctx context.Context, driver string, pool []*resourceapi.ResourceSlice, held []string, wanted resourceapi.DeviceClaim) (granted []string, err error) {
+	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
+	for _, name := range held {
+		state.AllocatedDevices.Insert(structured.MakeDeviceID(driver, NodeName, name))
+	}
+	allocator, err := structured.NewAllocator(ctx, features, state, anyClass{}, pool, expressions)
+	if err != nil {
+		return nil, err
+	}
+	results, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NodeName}},
+		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}})
+	for _, result := range results {
+		for _, device := range result.Devices.Results {
+			granted = append(granted, device.Device)
+		}
+	}
+	return granted, err
 }
 
 // Scheduler asks the upstream allocator about a node's slices.
@@ -55,7 +71,7 @@ func (r *Rig) Scheduler() *Scheduler {
 func (r *Rig) SchedulerFor(ranking packing.Ranking) *Scheduler {
 	s := r.Scheduler()
 	for _, slice := range s.slices {
-		slices.SortFunc(slice.Spec.Devices, func(a, b resourceapi.Device) int { return ranking.Compare(a.Name, b.Name) })
+		kerfslices.SortDevices(slice.Spec.Devices, ranking)
 	}
 	return s
 }
@@ -123,21 +139,9 @@ func (s *Scheduler) GrantAll(selectors ...string) (held []string) {
 }
 
 // Allocate returns the devices that a claim gets beside the held ones.
-func (s *Scheduler) Allocate(held []string, wanted resourceapi.DeviceClaim) (granted []string) {
-	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
-	for _, name := range held {
-		state.AllocatedDevices.Insert(structured.MakeDeviceID(s.rig.Vendor.Driver, NodeName, name))
-	}
-	allocator, err := NewAllocator(s.rig.Ctx, state, s.slices)
+func (s *Scheduler) Allocate(held []string, wanted resourceapi.DeviceClaim) []string {
+	granted, err := Allocate(s.rig.Ctx, s.rig.Vendor.Driver, s.slices, held, wanted)
 	require.NoError(s.rig.t, err)
-	results, err := allocator.Allocate(s.rig.Ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NodeName}},
-		[]*resourceapi.ResourceClaim{{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}})
-	require.NoError(s.rig.t, err)
-	for _, result := range results {
-		for _, device := range result.Devices.Results {
-			granted = append(granted, device.Device)
-		}
-	}
 	return granted
 }
 
