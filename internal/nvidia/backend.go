@@ -65,6 +65,8 @@ type gpu struct {
 	// profiles is empty on a GPU without MIG.
 	profiles []profile
 	counters device.Counters
+	// computeProfiles is by profile id, and filled as instances are met.
+	computeProfiles map[uint32][]nvml.ComputeInstanceProfileInfo
 	// events is nil until the first check.
 	events nvml.EventSet
 }
@@ -151,7 +153,7 @@ func (b *backend) gpu(card device.Address) (*gpu, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gpu{Device: wrapped}
+	g := &gpu{Device: wrapped, computeProfiles: map[uint32][]nvml.ComputeInstanceProfileInfo{}}
 	if g.profiles, err = readProfiles(handle); err != nil {
 		return nil, err
 	}

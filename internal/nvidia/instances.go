@@ -13,6 +13,7 @@ import (
 type gpuInstance struct {
 	nvml.GpuInstance
 	info nvml.GpuInstanceInfo
+	gpu  *gpu
 }
 
 // Observe implements device.Backend.
@@ -68,7 +69,7 @@ func (g *gpu) instances(p profile) ([]gpuInstance, error) {
 	}
 	instances := make([]gpuInstance, len(handles))
 	for i, handle := range handles {
-		instances[i].GpuInstance = handle
+		instances[i].GpuInstance, instances[i].gpu = handle, g
 		if instances[i].info, ret = handle.GetInfo(); ret != nvml.SUCCESS {
 			return nil, failure("read a GPU instance", ret)
 		}
@@ -91,9 +92,13 @@ func (g *gpu) find(cut device.Cut) (*gpuInstance, error) {
 	return nil, err
 }
 
-// computeProfiles can only be asked of a live GPU instance.
+// computeProfiles can only be asked of a live GPU instance, but is the same for
+// all of one profile.
 func (gi *gpuInstance) computeProfiles() ([]nvml.ComputeInstanceProfileInfo, error) {
-	var profiles []nvml.ComputeInstanceProfileInfo
+	profiles := gi.gpu.computeProfiles[gi.info.ProfileId]
+	if len(profiles) > 0 {
+		return profiles, nil
+	}
 	for index := range maxProfileIndex {
 		info, ret := gi.GetComputeInstanceProfileInfo(index, nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED)
 		if ret == nvml.ERROR_INVALID_ARGUMENT && index >= nvml.COMPUTE_INSTANCE_PROFILE_COUNT {
@@ -106,6 +111,7 @@ func (gi *gpuInstance) computeProfiles() ([]nvml.ComputeInstanceProfileInfo, err
 			profiles = append(profiles, info)
 		}
 	}
+	gi.gpu.computeProfiles[gi.info.ProfileId] = profiles
 	return profiles, nil
 }
 
