@@ -3,7 +3,9 @@
 package durable
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,23 +16,28 @@ import (
 
 // WriteFile replaces the file at path, and makes its directory if need be.
 func WriteFile(path string, data []byte, mode fs.FileMode) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	return Copy(path, bytes.NewReader(data), mode)
+}
+
+// Copy is WriteFile for content that is too large to hold in memory.
+func Copy(path string, content io.Reader, mode fs.FileMode) error {
+	pending, err := begin(path, mode)
+	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(path, data, mode, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode)); err != nil {
+	defer func() { _ = pending.Cleanup() }() // or RemoveScraps does
+	if _, err := io.Copy(pending, content); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
 }
 
 // Replace is WriteFile for a file that must outlast a crash but not a power cut.
 func Replace(path string, data []byte, mode fs.FileMode) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+	pending, err := begin(path, mode)
 	if err != nil {
 		return err
 	}
@@ -44,6 +51,14 @@ func Replace(path string, data []byte, mode fs.FileMode) error {
 	return err
 }
 
+func begin(path string, mode fs.FileMode) (*renameio.PendingFile, error) {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	return renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+}
+
 // Remove removes the file at path, if there is one.
 func Remove(path string) error {
 	if absent(path) {
@@ -52,7 +67,7 @@ func Remove(path string) error {
 	if err := Unlink(path); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	return SyncDir(filepath.Dir(path))
 }
 
 // Unlink is to Remove what Replace is to WriteFile.
@@ -93,7 +108,8 @@ func RemoveScraps(dir, part string) error {
 	return err
 }
 
-func syncDir(dir string) error {
+// SyncDir makes the names in a directory durable.
+func SyncDir(dir string) error {
 	file, err := os.Open(dir)
 	if err != nil {
 		return err
