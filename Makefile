@@ -4,13 +4,15 @@ VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 
 
 HOOK = github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
 STAMP = -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)
-RELEASE = go build -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
+# gRPC's debug pages use templates, for which the linker would keep every unused method.
+TAGS = -tags=grpcnotrace
+RELEASE = go build $(TAGS) -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 
 .PHONY: version dist build plugin programs demo test test-unit test-integration test-e2e soak bench fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build: plugin
-	go build -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
+	go build $(TAGS) -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
 	go build -o bin/ ./cmd/kerf-lab $(HOOK)
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
 	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi

@@ -45,3 +45,11 @@ func KindOf(err error) Kind {
 	}
 	return Transient
 }
+
+// Flatten returns err as it is sent to another process, or nil.
+func Flatten(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Kind: KindOf(err), Message: err.Error()}
+}

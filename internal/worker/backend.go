@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
@@ -58,6 +60,12 @@ func (p *Pool) Create(ctx context.Context, partition device.Partition) error {
 	return err
 }
 
+// Carve is device.Carve in one call.
+func (p *Pool) Carve(ctx context.Context, partition device.Partition) (device.Carving, error) {
+	reply, err := p.call(ctx, Request{Method: "Carve", Card: partition.Card, Partition: partition})
+	return reply.Carving, err
+}
+
 // Destroy implements device.Backend.
 func (p *Pool) Destroy(ctx context.Context, partition device.Partition) error {
 	_, err := p.call(ctx, Request{Method: "Destroy", Card: partition.Card, Partition: partition})
@@ -73,7 +81,7 @@ func (p *Pool) Tune(ctx context.Context, partition device.Partition) error {
 // Edits implements device.Backend.
 func (p *Pool) Edits(ctx context.Context, partition device.Partition) (device.Edits, error) {
 	reply, err := p.call(ctx, Request{Method: "Edits", Card: partition.Card, Partition: partition})
-	return reply.Edits, err
+	return ptr.Deref(reply.Edits, device.Edits{}), err
 }
 
 // Identify implements device.Backend.

@@ -67,22 +67,23 @@ func (p *Pool) WhenIdle(card device.Address, done func()) {
 	}()
 }
 
-type outcome struct {
-	reply Reply
-	err   error
-}
-
 func (p *Pool) call(ctx context.Context, request Request) (Reply, error) {
 	unlock, err := p.cards.Lock(ctx, request.Card.ID)
 	if err != nil {
 		return Reply{}, p.hung()
 	}
+	child, err := p.acquire(request)
+	if err != nil {
+		unlock()
+		return Reply{}, err
+	}
+	request.Timeout = p.options.Timeout / 2
+	coming, done := child.client.call(request), make(chan outcome, 1)
 	// The card stays locked until the call can no longer take effect, which
 	// may be after the caller has given up.
-	done := make(chan outcome, 1)
 	go func() {
 		defer unlock()
-		p.run(request, done)
+		p.await(child, request, coming, done)
 	}()
 	select {
 	case result := <-done:
@@ -92,17 +93,10 @@ func (p *Pool) call(ctx context.Context, request Request) (Reply, error) {
 	}
 }
 
-func (p *Pool) run(request Request, done chan<- outcome) {
-	child, err := p.acquire(request)
-	if err != nil {
-		done <- outcome{err: err}
-		return
-	}
-	var reply Reply
-	request.Timeout = p.options.Timeout / 2
-	call := child.client.Go("Backend.Call", request, &reply, nil)
+func (p *Pool) await(child *process, request Request, coming <-chan outcome, done chan<- outcome) {
+	var result outcome
 	select {
-	case <-call.Done:
+	case result = <-coming:
 	case <-time.After(p.options.Timeout):
 		p.suspect(request, true)
 		p.release(child, true)
@@ -110,11 +104,12 @@ func (p *Pool) run(request Request, done chan<- outcome) {
 		<-child.exited
 		return
 	}
-	p.suspect(request, call.Error != nil)
-	p.release(child, call.Error != nil || reply.Spent || len(reply.Listing.Broken) > 0)
+	reply := result.reply
+	p.suspect(request, result.err != nil)
+	p.release(child, result.err != nil || reply.Spent || len(reply.Listing.Broken) > 0)
 	switch {
-	case call.Error != nil:
-		done <- outcome{err: device.Transient.Errorf("the process that calls the %s library ended (%v); see Kerf's log on the node", p.options.Vendor.Name, call.Error)}
+	case result.err != nil:
+		done <- outcome{err: device.Transient.Errorf("the process that calls the %s library ended (%v); see Kerf's log on the node", p.options.Vendor.Name, result.err)}
 		<-child.exited
 	case reply.Err != nil:
 		done <- outcome{err: reply.Err}

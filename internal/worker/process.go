@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"net/rpc"
-	"net/rpc/jsonrpc"
 	"os"
 	"os/exec"
 	"syscall"
@@ -15,7 +13,7 @@ import (
 // process is one child.
 type process struct {
 	cmd    *exec.Cmd
-	client *rpc.Client
+	client *client
 	exited chan struct{}
 
 	// Guarded by the pool's mutex.
@@ -54,10 +52,10 @@ func start(options Options) (*process, error) {
 		_ = conn.Close()
 		return nil, fmt.Errorf("start a worker process: %w", err)
 	}
-	p := &process{cmd: cmd, client: jsonrpc.NewClient(conn), exited: make(chan struct{})}
+	p := &process{cmd: cmd, client: newClient(conn), exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // callers learn of a crash from the connection
-		_ = p.client.Close()
+		_ = conn.Close()
 		close(p.exited)
 	}()
 	return p, nil

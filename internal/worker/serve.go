@@ -6,13 +6,13 @@ package worker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-	"net/rpc"
-	"net/rpc/jsonrpc"
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -30,6 +30,7 @@ const socketFD = 3
 
 // Request holds the arguments of any Backend method.
 type Request struct {
+	Number    uint64           `json:"number"`
 	Method    string           `json:"method"`
 	Card      device.Address   `json:"card,omitzero"`
 	Partition device.Partition `json:"partition,omitzero"`
@@ -41,14 +42,18 @@ type Request struct {
 
 // Reply holds the results of any Backend method.
 type Reply struct {
+	Number      uint64             `json:"number"`
 	Listing     device.Listing     `json:"listing,omitzero"`
 	Card        device.Card        `json:"card,omitzero"`
 	Observation device.Observation `json:"observation,omitzero"`
 	Health      device.Health      `json:"health,omitzero"`
 	Identity    v1alpha1.Identity  `json:"identity,omitzero"`
 	Survey      device.Survey      `json:"survey,omitzero"`
-	Edits       device.Edits       `json:"edits,omitzero"`
+	Edits       *device.Edits      `json:"edits,omitempty"`
+	Carving     device.Carving     `json:"carving,omitzero"`
 	Err         *device.Error      `json:"err,omitempty"`
+	// SameCommon says that the edits lack their common part, which is as last sent.
+	SameCommon bool `json:"sameCommon,omitempty"`
 	// Spent says that the process is of no further use.
 	Spent bool `json:"spent,omitempty"`
 }
@@ -70,7 +75,6 @@ func Serve(vendors []device.Vendor, argument string) error {
 	if i < 0 {
 		return fmt.Errorf("unknown vendor %q", job.Vendor)
 	}
-	server := rpc.NewServer()
 	// Without a plugin directory there is no one to wait for this lock.
 	held = attachment(job.Host)
 	_ = held.RLock()
@@ -80,53 +84,31 @@ func Serve(vendors []device.Vendor, argument string) error {
 		}
 		return vendors[i].Open(job.Host)
 	})
-	if err := server.RegisterName("Backend", &service{open: open}); err != nil {
-		return err
-	}
-	conn := &watchedConn{ReadWriteCloser: os.NewFile(socketFD, "parent"), closed: make(chan struct{})}
-	go server.ServeCodec(jsonrpc.NewServerCodec(conn))
+	broken := answer(os.NewFile(socketFD, "parent"), func(request Request) Reply { return handle(open, request) })
 	for checkPaused(job.Host) == nil {
 		select {
-		case <-conn.closed:
-			return nil
+		case err := <-broken:
+			if errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+				return nil
+			}
+			return err
 		case <-time.After(pausePoll):
 		}
 	}
 	return nil
 }
 
-// watchedConn signals the end of input at once; net/rpc waits for its calls.
-type watchedConn struct {
-	io.ReadWriteCloser
-	once   sync.Once
-	closed chan struct{}
-}
-
-func (c *watchedConn) Read(p []byte) (int, error) {
-	n, err := c.ReadWriteCloser.Read(p)
-	if err != nil {
-		c.once.Do(func() { close(c.closed) })
-	}
-	return n, err
-}
-
-type service struct {
-	open func() (device.Backend, error)
-}
-
-// Call runs one Backend method.
-func (s *service) Call(request Request, reply *Reply) error {
-	backend, err := s.open()
+func handle(open func() (device.Backend, error), request Request) (reply Reply) {
+	backend, err := open()
 	reply.Spent = err != nil
 	if err == nil {
-		err = dispatch(backend, request, reply)
+		err = dispatch(backend, request, &reply)
 	}
-	if err != nil {
-		reply.Err = &device.Error{Kind: device.KindOf(err), Message: err.Error()}
+	if reply.Err = device.Flatten(err); err != nil {
 		// The driver that comes next may need another library.
 		reply.Spent = reply.Spent || reply.Err.Kind == device.Unloaded
 	}
-	return nil
+	return reply
 }
 
 func dispatch(backend device.Backend, request Request, reply *Reply) (err error) {
@@ -145,12 +127,15 @@ func dispatch(backend device.Backend, request Request, reply *Reply) (err error)
 		err = backend.SetMode(ctx, request.Card, request.Mode)
 	case "Create":
 		err = backend.Create(ctx, request.Partition)
+	case "Carve":
+		reply.Carving, err = device.Carve(ctx, backend, request.Partition)
 	case "Destroy":
 		err = backend.Destroy(ctx, request.Partition)
 	case "Tune":
 		err = backend.Tune(ctx, request.Partition)
 	case "Edits":
-		reply.Edits, err = backend.Edits(ctx, request.Partition)
+		reply.Edits = new(device.Edits)
+		*reply.Edits, err = backend.Edits(ctx, request.Partition)
 	case "Identify":
 		reply.Identity, err = backend.Identify(ctx, request.Partition)
 	case "Survey":
