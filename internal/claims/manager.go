@@ -8,7 +8,6 @@ package claims
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -33,6 +32,8 @@ type Catalog interface {
 // Backend is a backend whose calls can outlast their callers.
 type Backend interface {
 	device.Backend
+	// Carve does what device.Carve does.
+	Carve(ctx context.Context, p device.Partition) (device.Carving, error)
 	// WhenIdle calls done once no call can still take effect on the card.
 	WhenIdle(card device.Address, done func())
 }
@@ -149,17 +150,4 @@ func retry(ctx context.Context, attempt func() error) error {
 			return cause
 		}
 	}
-}
-
-// each runs do for every item at once, and returns all the errors.
-func each[T any](items []T, do func(T) error) error {
-	errs := make(chan error, len(items))
-	for _, item := range items {
-		go func() { errs <- do(item) }()
-	}
-	var all error
-	for range items {
-		all = errors.Join(all, <-errs)
-	}
-	return all
 }

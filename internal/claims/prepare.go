@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/claims/cdi"
 	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/parallel"
 )
 
 // carved is a device that exists, and that no container may have had yet.
@@ -81,20 +82,20 @@ func (m *Manager) releaseOutdated(ctx context.Context, claim journal.Claim, need
 func (m *Manager) carveAll(ctx context.Context, claim journal.Claim, needs []need) ([]carved, error) {
 	made := make([]carved, len(needs))
 	// One failure stops the others' retries, but not a call under way.
-	group, retrying := errgroup.WithContext(ctx)
-	for i, n := range needs {
-		group.Go(func() error {
-			err := retry(retrying, func() (err error) {
-				made[i], err = m.carve(ctx, claim, n)
-				return err
-			})
-			if err != nil {
-				return fmt.Errorf("device %s: %w", n.offer.Device, err)
-			}
-			return nil
+	retrying, stop := context.WithCancel(ctx)
+	defer stop()
+	var first sync.Once
+	return made, parallel.Each(needs, func(i int, n need) (failure error) {
+		err := retry(retrying, func() (err error) {
+			made[i], err = m.carve(ctx, claim, n)
+			return err
 		})
-	}
-	return made, group.Wait()
+		if err != nil {
+			first.Do(func() { failure = fmt.Errorf("device %s: %w", n.offer.Device, err) })
+			stop()
+		}
+		return failure
+	})
 }
 
 // carve is one attempt at one device.
@@ -115,15 +116,14 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing
 	}
-	if err := card.ensure(ctx, n.card, &record, n.offer.IDs); err != nil {
+	due, err := card.reserve(n.card, &record, n.offer.IDs)
+	if err != nil {
 		return carved{}, err
 	}
-	if n.tuning != device.Untuned {
-		if err := m.Backend.Tune(ctx, record.Partition); err != nil {
-			return carved{}, err
-		}
+	edits, err := card.provide(ctx, record.Partition, due)
+	if err == nil && n.tuning != device.Untuned {
+		err = m.Backend.Tune(ctx, record.Partition)
 	}
-	edits, err := m.Backend.Edits(ctx, record.Partition)
 	return carved{record: record, edits: edits}, err
 }
 
@@ -136,7 +136,7 @@ func (m *Manager) commit(claim journal.Claim, made []carved) error {
 	if err := m.specs.Put(claim.UID, claim.String(), devices...); err != nil {
 		return err
 	}
-	return each(made, func(c carved) error {
+	return parallel.Each(made, func(_ int, c carved) error {
 		if c.record.Phase == journal.Prepared {
 			return nil
 		}

@@ -119,7 +119,7 @@ func (v *visit) settleOne(ctx context.Context, card device.Card, listed journal.
 		return err
 	}
 	v.records[v.index(record)] = record
-	return errors.Join(v.remove(ctx, record), v.m.tidy(record.Claim.UID))
+	return errors.Join(v.remove(ctx, record), v.m.specs.Tidy(record.Claim.UID))
 }
 
 // restore keeps a prepared device usable: a container that restarts gets no
@@ -131,13 +131,14 @@ func (v *visit) restore(ctx context.Context, card device.Card, record journal.Re
 		}
 	}
 	_, offer, _ := v.m.Catalog.Find(record.Partition.Device)
-	if err := v.ensure(ctx, card, &record, offer.IDs); err != nil {
+	due, err := v.reserve(card, &record, offer.IDs)
+	if err != nil {
 		if record.Admin { // its owner has gone
 			return v.m.specs.Delete(record.Claim.UID, record.Partition)
 		}
 		return err
 	}
-	edits, err := v.m.Backend.Edits(ctx, record.Partition)
+	edits, err := v.provide(ctx, record.Partition, due)
 	if err != nil {
 		return err
 	}

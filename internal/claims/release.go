@@ -13,6 +13,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/parallel"
 )
 
 // Unprepare removes all that was made for a claim. A claim that was never
@@ -34,12 +35,7 @@ func (m *Manager) Unprepare(ctx context.Context, uid types.UID) error {
 		return err
 	}
 	m.released.add(uid)
-	return errors.Join(m.specs.Purge(uid), m.tidy(uid))
-}
-
-// tidy removes what a crash left of writes for a claim whose lock the caller holds.
-func (m *Manager) tidy(uid types.UID) error {
-	return errors.Join(m.specs.Tidy(uid), m.journal.Tidy(uid))
+	return errors.Join(m.specs.Purge(uid), m.specs.Tidy(uid))
 }
 
 // release removes devices of a claim whose lock the caller holds.
@@ -49,7 +45,7 @@ func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 			return err
 		}
 	}
-	return each(records, func(record journal.Record) error {
+	return parallel.Each(records, func(_ int, record journal.Record) error {
 		if err := m.destroy(ctx, record); err != nil {
 			return fmt.Errorf("device %s: %w", record.Partition.Device, err)
 		}

@@ -1,7 +1,6 @@
 package claims
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -105,48 +104,67 @@ func (v *visit) date(record *journal.Record) {
 	record.Boot = v.boot
 }
 
-// ensure makes the record's partition exist. The journal has it first.
-func (v *visit) ensure(ctx context.Context, card device.Card, record *journal.Record, ids []int) error {
+// reserve admits a record to the card and stores it. It reports whether the
+// hardware may have to change for it.
+func (v *visit) reserve(card device.Card, record *journal.Record, ids []int) (due bool, err error) {
 	instance, ours := v.own(*record)
 	switch {
 	case record.Partition.Static:
-		return v.borrow(card, record, ids)
+		return false, v.borrow(card, record, ids)
 	case record.Admin:
-		return v.attach(record)
+		return false, v.attach(record)
 	case ours && instance.Complete:
 		v.date(record)
-		return v.put(*record)
+		return false, v.put(*record)
 	}
 	if err := v.admit(card, *record); err != nil {
-		return err
+		return false, err
 	}
 	if err := v.pickID(record, ids); err != nil {
-		return err
+		return false, err
 	}
 	v.date(record)
-	partition := record.Partition
-	if !partition.Whole() {
+	if !record.Partition.Whole() {
 		record.Made = time.Now()
 	}
-	if err := v.put(*record); err != nil {
-		return err
+	return true, v.put(*record)
+}
+
+// provide makes a reserved partition if that is due, and returns its edits.
+func (v *visit) provide(ctx context.Context, partition device.Partition, due bool) (device.Edits, error) {
+	if due {
+		if err := v.ensureMode(ctx, partition.Mode()); err != nil {
+			return device.Edits{}, err
+		}
 	}
-	if err := v.ensureMode(ctx, partition.Mode()); err != nil || partition.Whole() {
-		return err
+	if due && !partition.Whole() {
+		carving, err := v.make(ctx, partition)
+		if err != nil {
+			return device.Edits{}, err
+		} else if carving.Edits != nil {
+			return *carving.Edits, nil
+		}
 	}
-	err := v.m.Backend.Create(ctx, partition)
-	if readErr := v.observe(ctx); readErr != nil {
-		return cmp.Or(err, readErr)
+	return v.m.Backend.Edits(ctx, partition)
+}
+
+// make fails unless the card shows the partition afterwards.
+func (v *visit) make(ctx context.Context, partition device.Partition) (device.Carving, error) {
+	carving, err := v.m.Backend.Carve(ctx, partition)
+	if err != nil {
+		return carving, err
 	}
-	if instance, ours = v.own(*record); ours && instance.Complete {
+	if v.seen = carving.Seen; v.seen.Has(partition) {
 		klog.FromContext(ctx).Info("Carved", "device", partition.Device)
-		return nil
+		return carving, nil
 	}
-	err = cmp.Or(err, unheeded("made the partition"))
+	if err = unheeded("made the partition"); carving.Err != nil {
+		err = carving.Err
+	}
 	if foreign := v.foreign(); len(foreign) > 0 {
-		return fmt.Errorf("%w; partitions that Kerf did not make may be in the way: %v", err, foreign)
+		err = fmt.Errorf("%w; partitions that Kerf did not make may be in the way: %v", err, foreign)
 	}
-	return err
+	return carving, err
 }
 
 // borrow gives a claim something that someone else has made.

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/parallel"
 )
 
 // plugin answers the kubelet.
@@ -55,16 +57,13 @@ func (p *plugin) HandleError(ctx context.Context, err error, msg string) {
 func perClaim[Claim, Result any](batch []Claim, serve func(Claim) (types.UID, Result)) map[types.UID]Result {
 	results := make(map[types.UID]Result, len(batch))
 	var mu sync.Mutex
-	var wg sync.WaitGroup
-	for _, claim := range batch {
-		wg.Go(func() {
-			uid, result := serve(claim)
-			mu.Lock()
-			defer mu.Unlock()
-			results[uid] = result
-		})
-	}
-	wg.Wait()
+	_ = parallel.Each(batch, func(_ int, claim Claim) error { // a failure is a result
+		uid, result := serve(claim)
+		mu.Lock()
+		defer mu.Unlock()
+		results[uid] = result
+		return nil
+	})
 	return results
 }
 

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
@@ -110,14 +111,22 @@ func (c *cluster) waitForWarning(kind, name, reason string) (message string) {
 	return message
 }
 
-// driverFiles returns the journal's entries and the CDI files.
+func (c *cluster) glob(pattern string) []string {
+	c.t.Helper()
+	paths, err := filepath.Glob(c.Path(pattern))
+	require.NoError(c.t, err)
+	return paths
+}
+
+func (c *cluster) journals() []string { return c.glob(lab.KubeletDir + "/plugins/*/journal") }
+
+// driverFiles returns the journals' records and the CDI files.
 func (c *cluster) driverFiles() (journal, cdi []string) {
 	c.t.Helper()
-	journal, err := filepath.Glob(c.Path(lab.KubeletDir + "/plugins/*/journal/*.json"))
-	require.NoError(c.t, err)
-	cdi, err = filepath.Glob(c.Path(lab.CDIDir + "/*"))
-	require.NoError(c.t, err)
-	return journal, cdi
+	for _, path := range c.journals() {
+		journal = append(journal, rig.Records(c.t, path)...)
+	}
+	return journal, c.glob(lab.CDIDir + "/*")
 }
 
 // requireNothingLeft does not wait: a pod is gone only after its Unprepare.

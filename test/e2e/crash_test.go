@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/durable"
 	"github.com/kerf-dra/kerf/test/harness"
 	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
@@ -177,11 +178,10 @@ func (v *victim) sweep(call string, trap trap, try func(claim *resourceapi.Resou
 		where := fmt.Sprintf("after %d %s of %s", point, trap, call)
 		require.NoError(v.t, v.plugin.Unprepare(v.t.Context(), claim), where)
 		require.Empty(v.t, v.partitions(), where)
-		for _, dir := range []string{v.cdiDir(), filepath.Join(v.dir, "plugins", v.driver, "journal")} {
-			names, err := durable.Names(dir)
-			require.NoError(v.t, err)
-			require.Empty(v.t, names, where)
-		}
+		require.Empty(v.t, rig.Records(v.t, filepath.Join(v.dir, "plugins", v.driver, "journal")), where)
+		files, err := durable.Names(v.cdiDir())
+		require.NoError(v.t, err)
+		require.Empty(v.t, files, where)
 		if !killed {
 			require.Greater(v.t, point, 2*len(v.crashCase.devices), "the trap misses most %s", trap)
 			v.t.Logf("%s recovers at each of %d %s", call, point, trap)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
@@ -201,16 +201,19 @@ func TestRecoveryOfTheJournal(t *testing.T) {
 			journal, cdi := c.driverFiles()
 			require.Len(t, journal, len(r.pods))
 			var unreadable []string
-			for _, file := range journal {
+			for _, file := range c.journals() {
 				if test.rewrite == nil {
-					require.NoError(t, os.RemoveAll(filepath.Dir(file)))
+					require.NoError(t, os.Remove(file))
 					continue
 				}
-				record, err := os.ReadFile(file)
+				text, err := os.ReadFile(file)
 				require.NoError(t, err)
-				record = test.rewrite(record)
-				require.NoError(t, os.WriteFile(file, record, 0o600))
-				unreadable = append(unreadable, string(record))
+				for _, record := range rig.Records(t, file) {
+					rewritten := test.rewrite([]byte(record))
+					text = bytes.Replace(text, []byte(record), rewritten, 1)
+					unreadable = append(unreadable, string(rewritten))
+				}
+				require.NoError(t, os.WriteFile(file, text, 0o600))
 			}
 			if test.loseCDI {
 				for _, file := range cdi {
@@ -221,7 +224,8 @@ func TestRecoveryOfTheJournal(t *testing.T) {
 			c.startComponent(lab.Driver)
 			c.eventually(func(t *assert.CollectT) {
 				journalNow, cdiNow := c.driverFiles()
-				require.Equal(t, journal, journalNow)
+				require.Len(t, journalNow, len(journal))
+				require.False(t, slices.ContainsFunc(journalNow, func(record string) bool { return slices.Contains(unreadable, record) }))
 				require.Equal(t, cdi, cdiNow)
 			})
 			c.requireResidentsUntouched(r)
@@ -234,16 +238,11 @@ func TestRecoveryOfTheJournal(t *testing.T) {
 	}
 }
 
-// recordsSetAside returns the content of the journal's files that Kerf could not read.
-func (c *cluster) recordsSetAside() []string {
+// recordsSetAside returns the lines of the journals that Kerf could not read.
+func (c *cluster) recordsSetAside() (records []string) {
 	c.t.Helper()
-	files, err := filepath.Glob(c.Path(lab.KubeletDir + "/plugins/*/journal-unreadable/*"))
-	require.NoError(c.t, err)
-	records := make([]string, len(files))
-	for i, file := range files {
-		record, err := os.ReadFile(file)
-		require.NoError(c.t, err)
-		records[i] = string(record)
+	for _, file := range c.glob(lab.KubeletDir + "/plugins/*/journal-unreadable/*") {
+		records = append(records, rig.Records(c.t, file)...)
 	}
 	return records
 }

@@ -19,9 +19,9 @@ type tripwire struct {
 	tripped atomic.Bool
 }
 
-// A write syncs a new file, renames it and syncs the directory. A removal
-// unlinks and syncs.
-var writeSteps = []uint32{unix.SYS_FSYNC, unix.SYS_RENAMEAT, unix.SYS_UNLINKAT}
+// The journal is written in place and synced. Other files are synced, renamed
+// and unlinked.
+var writeSteps = []uint32{unix.SYS_PWRITE64, unix.SYS_FTRUNCATE, unix.SYS_FDATASYNC, unix.SYS_FSYNC, unix.SYS_RENAMEAT, unix.SYS_UNLINKAT}
 
 // The kernel's seccomp_notif and seccomp_notif_resp.
 type (

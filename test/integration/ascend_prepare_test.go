@@ -2,8 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -94,12 +92,8 @@ func TestVNPUIDIsJournaledFirst(t *testing.T) {
 		done <- err
 	}()
 	awaitFault(t, r, 1)
-	records, err := filepath.Glob(filepath.Join(r.JournalDir(), "*.json"))
-	require.NoError(t, err)
-	require.Len(t, records, 1)
-	record, err := os.ReadFile(records[0])
-	require.NoError(t, err)
-	require.Contains(t, string(record), `"id":100`)
+	require.Len(t, r.Records(), 1)
+	require.Contains(t, r.Records()[0], `"id":100`)
 	require.NoError(t, r.ClearFaults())
 	require.NoError(t, <-done)
 	require.Equal(t, 100, r.Carved()[0].ID)

@@ -29,16 +29,16 @@ func TestClaimsKnownOnlyByUIDAreCollected(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(file, []byte(strings.ReplaceAll(string(data), "kerf.dev/claim", "other")), 0o600))
 	}
-	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, os.RemoveAll(r.JournalPath()))
 	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 	r.Reconcile()
-	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, os.RemoveAll(r.JournalPath()))
 	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 
 	r.Claims.Grace = 0
 	require.NoError(t, r.Claims.Collector(fake.NewClientset(live).ResourceV1()).Collect(r.Ctx, kubelet.Usage{}))
 	r.Reconcile()
-	require.Len(t, records(t, r.JournalDir()), 1)
+	require.Len(t, r.Records(), 1)
 	require.NotEmpty(t, r.Nodes(ids...))
 	r.Unprepare(live)
 	require.Len(t, r.Carved(), 2)

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -151,12 +152,22 @@ func TestDiskFullOrReadOnly(t *testing.T) {
 
 			filler := filepath.Join(dir, "filler")
 			require.ErrorIs(t, os.WriteFile(filler, make([]byte, 1<<20), 0o600), unix.ENOSPC)
+			if dir == r.Host.PluginDir {
+				fillJournal(t, r)
+			}
 			refused()
 			r.Unprepare(running) // pods can still end
 			require.NoError(t, os.Remove(filler))
 			r.RequireClean()
 		}
 	})
+}
+
+// fillJournal takes the room that the journal has within its blocks, with a
+// record's own line, which may end in spaces.
+func fillJournal(t *testing.T, r *rig.Rig) {
+	require.Len(t, r.Records(), 1)
+	require.NoError(t, os.WriteFile(r.JournalPath(), fmt.Appendf(nil, "%-*s\n", os.Getpagesize()-100, r.Records()[0]), 0o600))
 }
 
 func TestPodEndsOnACardThatDoesNotAnswer(t *testing.T) {

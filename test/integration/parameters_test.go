@@ -61,7 +61,7 @@ func TestTimeSlicing(t *testing.T) {
 
 	claim := claimWith(sharing(own, gpu, "Long"))
 	r.Prepare(claim)
-	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, os.RemoveAll(r.JournalPath()))
 	r.Unprepare(claim)
 	require.Zero(t, slices(), "after the journal was lost")
 

@@ -190,7 +190,7 @@ func TestAbandonedCallKeepsItsCardFromOtherProcesses(t *testing.T) {
 	_, err = other.Claims.Prepare(r.Ctx, r.Claim("b", medium))
 	require.ErrorContains(t, err, "an earlier call for gpu-0 has not ended")
 	other.Unprepare(claim)
-	require.Len(t, records(t, r.JournalDir()), 1, "the call may yet make the partition")
+	require.Len(t, r.Records(), 1, "the call may yet make the partition")
 	require.NoError(t, r.ClearFaults())
 	r.Reconcile()
 	r.RequireClean()

@@ -3,6 +3,7 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,12 +24,6 @@ func warned(r *rig.Rig, what string) bool {
 func reboot(t *testing.T, r *rig.Rig) {
 	require.NoError(t, r.Reboot())
 	require.NoError(t, os.RemoveAll(r.CDIDir))
-}
-
-func records(t *testing.T, dir string) []string {
-	paths, err := filepath.Glob(filepath.Join(dir, "*.json*"))
-	require.NoError(t, err)
-	return paths
 }
 
 func TestResetIsReportedAndMadeGood(t *testing.T) {
@@ -76,7 +71,7 @@ func TestVNPUKeepsItsCDIIDWhenItsOwnIsTaken(t *testing.T) {
 	require.Equal(t, 100, byHand.ID)
 
 	require.Empty(t, r.Reconcile().Broken)
-	require.NoError(t, os.RemoveAll(r.JournalDir()))
+	require.NoError(t, os.RemoveAll(r.JournalPath()))
 	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 	r.Reconcile()
 	require.Contains(t, r.Nodes(ids...), "/dev/davinci101")
@@ -122,19 +117,25 @@ func TestUnreadableJournalIsKeptAndRebuilt(t *testing.T) {
 	t.Parallel()
 	eachVendor(t, func(t *testing.T, v vendor) {
 		r := rig.New(t, v.hardware)
-		for kept, content := range []string{"", `{"version":1,"crc32":1,"record":{}}`, `{"version":2,"record":[]}`} {
+		for kept, content := range []string{"\x00\x00", `{"version":1,"crc32":1,"record":{}}`, `{"version":2,"record":[]}`} {
 			claim := r.Claim("a", v.first)
 			ids := r.Prepare(claim)
 			carved := r.Carved()
-			require.NoError(t, os.WriteFile(records(t, r.JournalDir())[0], []byte(content), 0o600))
+			require.NoError(t, os.WriteFile(r.JournalPath(), []byte(content), 0o600))
 			require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 			require.Empty(t, r.Reconcile().Foreign)
 			require.Equal(t, ids, r.Prepare(claim))
 			require.Equal(t, carved, r.Carved())
-			require.Len(t, records(t, r.JournalDir()+"-unreadable"), kept+1)
+			prepared, err := r.Claims.Prepared()
+			require.NoError(t, err)
+			require.Len(t, prepared, 1)
+			copies, err := filepath.Glob(r.JournalPath() + "-unreadable/*")
+			require.NoError(t, err)
+			require.Len(t, copies, kept+1)
+			require.Contains(t, rig.Records(t, copies[kept]), content)
 
 			// Unprepare may come before any adoption.
-			require.NoError(t, os.RemoveAll(r.JournalDir()))
+			require.NoError(t, os.RemoveAll(r.JournalPath()))
 			r.Unprepare(claim)
 			r.RequireClean()
 		}
@@ -146,11 +147,12 @@ func TestNewerKerfsJournalIsLeftAloneWhileItLives(t *testing.T) {
 	r := impatient(rig.New(t, "h100-80"))
 	claim := r.Claim("a", small)
 	r.Prepare(claim)
-	newer, err := os.Create(r.JournalDir() + "-formats.lock")
+	newer, err := os.Create(r.JournalPath() + "-formats.lock")
 	require.NoError(t, err)
 	require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: journal.Version + 1, Len: 1}))
-	path := records(t, r.JournalDir())[0]
-	require.NoError(t, os.WriteFile(path, []byte(`{"version":2}`), 0o600))
+	path := r.JournalPath()
+	written := strings.Replace(r.Records()[0], `"version":1`, `"version":2`, 1)
+	require.NoError(t, os.WriteFile(path, []byte(written), 0o600))
 
 	require.ErrorIs(t, r.Claims.AdoptFiles(r.Ctx), journal.ErrNewerAlive)
 	require.ErrorIs(t, r.Claims.Unprepare(r.Ctx, claim.UID), journal.ErrNewerAlive)
@@ -158,7 +160,7 @@ func TestNewerKerfsJournalIsLeftAloneWhileItLives(t *testing.T) {
 	require.ErrorIs(t, err, journal.ErrNewerAlive)
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.JSONEq(t, `{"version":2}`, string(content))
+	require.Equal(t, written, string(content))
 
 	require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}))
 	require.NoError(t, newer.Close())
@@ -221,7 +223,7 @@ func TestAdminAccessNeitherCarvesNorDestroys(t *testing.T) {
 		ids := r.Prepare(owner)
 		carved := r.Carved()
 		require.Equal(t, r.Nodes(ids...), r.Nodes(r.Prepare(part)...))
-		require.NoError(t, os.RemoveAll(r.JournalDir()))
+		require.NoError(t, os.RemoveAll(r.JournalPath()))
 		require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 		r.Reconcile()
 		r.Unprepare(whole)

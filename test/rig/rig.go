@@ -147,16 +147,28 @@ func (r *Rig) Carved() []sim.Partition {
 	return partitions
 }
 
-// JournalDir returns where the driver keeps its journal.
-func (r *Rig) JournalDir() string { return filepath.Join(r.Host.PluginDir, "journal") }
+// JournalPath returns where the driver keeps its journal.
+func (r *Rig) JournalPath() string { return filepath.Join(r.Host.PluginDir, "journal") }
 
 // RequireClean fails if a partition, a CDI file or a journal entry is left.
 func (r *Rig) RequireClean() {
 	r.t.Helper()
 	require.Empty(r.t, r.Carved(), "partitions")
-	for _, dir := range []string{r.CDIDir, r.JournalDir()} {
-		names, err := durable.Names(dir)
-		require.NoError(r.t, err)
-		require.Empty(r.t, names, dir)
+	require.Empty(r.t, r.Records(), "records")
+	files, err := durable.Names(r.CDIDir)
+	require.NoError(r.t, err)
+	require.Empty(r.t, files, "CDI files")
+}
+
+// Records returns the journal's lines.
+func (r *Rig) Records() []string { return Records(r.t, r.JournalPath()) }
+
+// Records returns the lines of a journal, which need not exist.
+func Records(t testing.TB, path string) []string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if !os.IsNotExist(err) {
+		require.NoError(t, err)
 	}
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }

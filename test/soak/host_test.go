@@ -3,7 +3,6 @@ package soak
 import (
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -163,12 +162,10 @@ func (w *world) loseJournal() bool {
 	w.note("lose the journal")
 	// The kubelet knows one id of a device, which need not be its present one.
 	renumbered := slices.ContainsFunc(w.records(), func(r journal.Record) bool { return len(r.FormerIDs) > 0 })
-	files, err := filepath.Glob(filepath.Join(w.JournalDir(), "*.json"))
-	require.NoError(w.t, err)
-	if len(files) > 0 && w.chance(30) {
-		require.NoError(w.t, os.Truncate(pick(w, files), w.random.Int64N(100)))
+	if info, err := os.Stat(w.JournalPath()); err == nil && w.chance(30) {
+		require.NoError(w.t, os.Truncate(w.JournalPath(), w.random.Int64N(1+info.Size())))
 	} else {
-		require.NoError(w.t, os.RemoveAll(w.JournalDir()))
+		require.NoError(w.t, os.RemoveAll(w.JournalPath()))
 	}
 	kubeletKnowsAll := !slices.ContainsFunc(w.claims, func(c *claim) bool { return c.phase != running || c.forceDeleted })
 	if kubeletKnowsAll && w.chance(50) && !renumbered {

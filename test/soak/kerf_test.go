@@ -145,6 +145,11 @@ func (k *kerf) Create(ctx context.Context, p device.Partition) error {
 	return k.gate(func() error { return k.Pool.Create(ctx, p) })
 }
 
+// Carve is made of gated calls, so that the driver can die between them.
+func (k *kerf) Carve(ctx context.Context, p device.Partition) (device.Carving, error) {
+	return device.Carve(ctx, k, p)
+}
+
 func (k *kerf) Destroy(ctx context.Context, p device.Partition) error {
 	return k.gate(func() error { return k.Pool.Destroy(ctx, p) })
 }

@@ -87,7 +87,7 @@ func newWorld(t *testing.T, hardware string, seed uint64) *world {
 	r := rig.New(t, hardware)
 	r.Backend.Close()
 	w := &world{
-		Rig: r, t: t, random: rand.New(rand.NewPCG(seed, 0)), scheduler: r.Scheduler(), journal: journal.New(r.JournalDir()),
+		Rig: r, t: t, random: rand.New(rand.NewPCG(seed, 0)), scheduler: r.Scheduler(), journal: journal.New(r.JournalPath()),
 		byHand: map[uint64]sim.Partition{}, replayed: map[uint64]sim.Partition{}, counts: map[string]int{},
 	}
 	t.Cleanup(func() {

@@ -36,48 +36,63 @@ var sample = Record{
 }
 
 func sealed(body string) []byte {
-	return fmt.Appendf(nil, `{"version":1,"crc32":%d,"record":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
+	return fmt.Appendf(nil, `{"version":1,"serial":7,"crc32":%d,"record":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
+}
+
+func holding(t *testing.T, text []byte) *Journal {
+	j := New(filepath.Join(t.TempDir(), "journal"))
+	require.NoError(t, os.WriteFile(j.path, text, 0o600))
+	return j
+}
+
+func textOf(t *testing.T, j *Journal) []byte {
+	text, err := os.ReadFile(j.path)
+	require.NoError(t, err)
+	return text
+}
+
+func all(t *testing.T, j *Journal) []Record {
+	records, err := j.All()
+	require.NoError(t, err)
+	return records
 }
 
 func TestFormatOneOpensWhole(t *testing.T) {
 	for _, body := range []string{formatOne, `{"addedLater":1,` + formatOne[1:]} {
-		dir := t.TempDir()
-		require.NoError(t, os.WriteFile(filepath.Join(dir, "card-4_u_npu-3-vnpu-a-0.json"), sealed(body), 0o600))
-		records, err := New(dir).All()
-		require.NoError(t, err)
-		require.Equal(t, []Record{sample}, records)
+		j := holding(t, fmt.Appendf(nil, "\n\n%s\n\n\n", sealed(body)))
+		require.Equal(t, []Record{sample}, all(t, j))
 	}
-	written, err := encode(sample)
+	written, err := encode(entry{sample, 7})
 	require.NoError(t, err)
 	require.Equal(t, string(sealed(formatOne)), string(written))
 }
 
-func TestFileInPlaceOfTheDirectoryIsSetAside(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "journal")
-	require.NoError(t, os.WriteFile(dir, []byte("junk"), 0o600))
-	records, err := New(dir).All()
-	require.NoError(t, err)
-	require.Empty(t, records)
-	require.NoError(t, New(dir).Put(sample))
+func TestDirectoryInPlaceOfTheFileIsSetAside(t *testing.T) {
+	j := New(filepath.Join(t.TempDir(), "journal"))
+	require.NoError(t, os.Mkdir(j.path, 0o700))
+	require.Empty(t, all(t, j))
+	require.NoError(t, j.Put(sample))
 }
 
-var contents = []string{formatOne, ``, `{}`, `null`, `{"phase":"prepared"}`, string(sealed(formatOne)), `{"version":2}`}
+var contents = []string{formatOne, "\x00", `{}`, `null`, `{"phase":"prepared"}`, string(sealed(formatOne)), `{"version":2}`}
 
-func TestEachFileIsReadOrKept(t *testing.T) {
+func TestEachLineIsReadOrKept(t *testing.T) {
 	for _, content := range contents {
 		for _, data := range [][]byte{[]byte(content), sealed(content)} {
-			dir := filepath.Join(t.TempDir(), "journal")
-			j, neighbour := New(dir), sample
+			j, neighbour := holding(t, data), sample
 			neighbour.Claim.UID = "a"
 			require.NoError(t, j.Put(neighbour))
-			require.NoError(t, os.WriteFile(filepath.Join(dir, fileName(sample)), data, 0o600))
+			before := textOf(t, j)
 
-			records, err := j.All()
-			require.NoError(t, err)
-			require.Equal(t, neighbour, records[0])
-			kept, err := filepath.Glob(dir + "-unreadable/*")
+			records := all(t, j)
+			require.Contains(t, records, neighbour)
+			require.Equal(t, records, all(t, j))
+			kept, err := filepath.Glob(j.path + "-unreadable/*")
 			require.NoError(t, err)
 			require.Equal(t, 2, len(records)+len(kept))
+			for _, path := range kept {
+				require.Equal(t, before, textOf(t, New(path)))
+			}
 		}
 	}
 }
@@ -101,7 +116,7 @@ func FuzzDecode(f *testing.F) {
 		require.NoError(t, err)
 		again, err := decode(stored)
 		require.NoError(t, err)
-		require.Equal(t, fileName(record), fileName(again))
+		require.Equal(t, record.key(), again.key())
 		restored, err := encode(again)
 		require.NoError(t, err)
 		require.Equal(t, stored, restored)

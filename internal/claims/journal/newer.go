@@ -2,14 +2,10 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
-	"k8s.io/klog/v2"
 )
 
 // ErrNewerAlive means that the journal is not ours to touch for now.
@@ -17,7 +13,7 @@ var ErrNewerAlive = errors.New("a newer Kerf is running on this node, and its jo
 
 // Every running Kerf holds a read lock on one byte of this file: the byte whose
 // offset is the format that it writes. All versions must keep to that.
-func (j *Journal) formatsPath() string { return j.dir + "-formats.lock" }
+func (j *Journal) formatsPath() string { return j.path + "-formats.lock" }
 
 // Announce tells older versions to leave the journal alone until withdraw is
 // called or this process ends.
@@ -48,22 +44,4 @@ func (j *Journal) checkNewer() error {
 		return ErrNewerAlive
 	}
 	return nil
-}
-
-// setAside moves what cannot be read out of the way, and keeps it for whoever
-// wants to know why. The claim is then adopted like one that has no record.
-func (j *Journal) setAside(path string, cause error) error {
-	dir := j.dir + "-unreadable"
-	kept := filepath.Join(dir, fmt.Sprintf("%s.%d", filepath.Base(path), time.Now().UnixNano()))
-	err := os.MkdirAll(dir, 0o700)
-	if err == nil {
-		err = os.Rename(path, kept)
-	}
-	if errors.Is(err, fs.ErrNotExist) { // another reader was first
-		return nil
-	}
-	if err == nil {
-		klog.ErrorS(cause, "Set aside an unreadable part of the journal", "keptAs", kept)
-	}
-	return writeError(err)
 }

@@ -68,43 +68,55 @@ type Record struct {
 // AwaitsReplay reports whether the host may still make the partition again.
 func (r Record) AwaitsReplay() bool { return time.Now().Before(r.ReplayUntil) }
 
-// envelope is a record's file. The checksum is over the bytes as stored, so
-// fields that a reader does not know cannot break it.
+// key is the same for all versions of a record.
+func (r Record) key() string {
+	return fmt.Sprintf("%s_%s_%s", r.Partition.Card.Name, r.Claim.UID, r.Partition.Device)
+}
+
+// entry is one version of a record. The one with the highest serial counts.
+type entry struct {
+	Record
+	serial uint64
+}
+
+// envelope is an entry's line. The checksum is over the record's bytes as
+// stored, so fields that a reader does not know cannot break it.
 type envelope struct {
 	Version  int             `json:"version"`
+	Serial   uint64          `json:"serial"`
 	Checksum uint32          `json:"crc32"`
 	Record   json.RawMessage `json:"record"`
 }
 
-func encode(record Record) ([]byte, error) {
-	body, err := json.Marshal(record)
+func encode(e entry) ([]byte, error) {
+	body, err := json.Marshal(e.Record)
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(envelope{Version: Version, Checksum: crc32.ChecksumIEEE(body), Record: body})
+	return json.Marshal(envelope{Version: Version, Serial: e.serial, Checksum: crc32.ChecksumIEEE(body), Record: body})
 }
 
-func decode(data []byte) (Record, error) {
-	var file envelope
+func decode(data []byte) (entry, error) {
+	var stored envelope
 	// A later format may have changed the other fields' types.
-	err := json.Unmarshal(data, &file)
+	err := json.Unmarshal(data, &stored)
 	switch {
-	case file.Version > Version:
-		return Record{}, fmt.Errorf("format %d is that of a newer Kerf", file.Version)
+	case stored.Version > Version:
+		return entry{}, fmt.Errorf("format %d is that of a newer Kerf", stored.Version)
 	case err != nil:
-		return Record{}, err
-	case file.Version != Version:
-		return Record{}, fmt.Errorf("unknown format %d", file.Version)
-	case file.Checksum != crc32.ChecksumIEEE(file.Record):
-		return Record{}, errors.New("wrong checksum")
+		return entry{}, err
+	case stored.Version != Version:
+		return entry{}, fmt.Errorf("unknown format %d", stored.Version)
+	case stored.Checksum != crc32.ChecksumIEEE(stored.Record):
+		return entry{}, errors.New("wrong checksum")
 	}
-	var record Record
-	if err := json.Unmarshal(file.Record, &record); err != nil {
-		return Record{}, err
+	e := entry{serial: stored.Serial}
+	if err := json.Unmarshal(stored.Record, &e.Record); err != nil {
+		return entry{}, err
 	}
-	switch record.Phase {
+	switch e.Phase {
 	case Preparing, Prepared, Releasing:
-		return record, nil
+		return e, nil
 	}
-	return Record{}, fmt.Errorf("unknown phase %q", record.Phase)
+	return entry{}, fmt.Errorf("unknown phase %q", e.Phase)
 }
