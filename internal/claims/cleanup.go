@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kerf-dra/kerf/internal/claims/journal"
 	"github.com/kerf-dra/kerf/internal/device"
@@ -77,8 +78,7 @@ func (m *Manager) Undo(ctx context.Context) error {
 	if left, err := m.journal.All(); err != nil {
 		return err
 	} else if len(left) > 0 {
-		return fmt.Errorf("%s may still have %s; try again once the card answers and the node has been up for %s, or if the card is gone for good, remove %s",
-			left[0].Partition.Card.Name, left[0].Partition.Device, m.Grace, m.Host.PluginDir)
+		return m.unfinished(left[0])
 	}
 	switched, err := durable.Names(m.foundModesDir())
 	if err != nil || len(switched) == 0 {
@@ -94,4 +94,13 @@ func (m *Manager) Undo(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+func (m *Manager) unfinished(record journal.Record) error {
+	card, name := record.Partition.Card.Name, record.Partition.Device
+	if record.AwaitsReplay() {
+		return fmt.Errorf("the node has rebooted, and its host may still make %s again; try again in %s",
+			name, time.Until(record.ReplayUntil).Truncate(time.Second)+time.Second)
+	}
+	return fmt.Errorf("%s may still have %s; try again once the card answers, or if it is gone for good, remove %s", card, name, m.Host.PluginDir)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -32,6 +33,7 @@ type clusterFlags struct {
 	cdiDir     string
 	hookDir    string
 	patience   time.Duration
+	grace      time.Duration
 }
 
 func addClusterFlags(flags *pflag.FlagSet, vendors []device.Vendor) *clusterFlags {
@@ -42,12 +44,16 @@ func addClusterFlags(flags *pflag.FlagSet, vendors []device.Vendor) *clusterFlag
 	flags.StringVar(&c.cdiDir, "cdi-dir", "/var/run/cdi", "directory in which the container runtime looks for CDI files")
 	flags.StringVar(&c.hookDir, "hook-dir", "", "directory that has the CDI hook programs (default: that of kerf)")
 	flags.DurationVar(&c.patience, "prepare-timeout", maxPatience, "how long Prepare and Unprepare keep trying")
+	flags.DurationVar(&c.grace, "grace-period", 10*time.Minute, "how long a claim must be over before Kerf releases it unasked, and the host may take to replay partitions after a reboot")
 	return c
 }
 
 func (c *clusterFlags) complete() error {
 	if c.patience <= 0 || c.patience > maxPatience {
 		return fmt.Errorf("--prepare-timeout is %s; give a duration above zero and up to %s, since the kubelet waits no longer", c.patience, maxPatience)
+	}
+	if c.grace <= 0 {
+		return fmt.Errorf("--grace-period is %s; give a duration above zero", c.grace)
 	}
 	if c.hookDir == "" {
 		self, err := os.Executable()
@@ -68,6 +74,7 @@ func (c *clusterFlags) client() (kubernetes.Interface, error) {
 		return nil, fmt.Errorf("read --kubeconfig: %w", err)
 	}
 	config.QPS, config.Burst = c.qps, c.burst
+	config.ContentType = runtime.ContentTypeProtobuf
 	return kubernetes.NewForConfig(config)
 }
 
@@ -91,7 +98,7 @@ func (c *clusterFlags) config(ctx context.Context) (v1alpha1.Config, error) {
 // manager returns a manager for a command that has no events to send.
 func (c *clusterFlags) manager(vendor device.Vendor, backend claims.Backend, catalog claims.Catalog) *claims.Manager {
 	return claims.New(claims.Options{
-		Vendor: vendor, Host: c.host(vendor), NodeName: c.name, CDIDir: c.cdiDir, Backend: backend, Catalog: catalog, Patience: c.patience,
-		Warn: func(journal.Claim, string, string) {},
+		Vendor: vendor, Host: c.host(vendor), NodeName: c.name, CDIDir: c.cdiDir, Backend: backend, Catalog: catalog,
+		Patience: c.patience, Grace: c.grace, Warn: func(journal.Claim, string, string) {},
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/heap"
 	"github.com/kerf-dra/kerf/internal/version"
 	"github.com/kerf-dra/kerf/internal/worker"
 )
@@ -39,7 +40,10 @@ func New(vendors ...device.Vendor) *cobra.Command {
 		Use:    "worker ASSIGNMENT",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE:   func(_ *cobra.Command, args []string) error { return worker.Serve(vendors, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			go heap.TrimWhenIdle(cmd.Context())
+			return worker.Serve(vendors, args[0])
+		},
 	})
 	return root
 }

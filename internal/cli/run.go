@@ -15,13 +15,13 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/driver"
+	"github.com/kerf-dra/kerf/internal/heap"
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
 type runFlags struct {
 	*clusterFlags
 	interval    time.Duration
-	grace       time.Duration
 	reorder     time.Duration
 	httpAddress string
 	// pauseSelectors are by vendor.
@@ -39,7 +39,6 @@ func runCommand(vendors []device.Vendor) *cobra.Command {
 	flags := cmd.Flags()
 	r.clusterFlags = addClusterFlags(flags, vendors)
 	flags.DurationVar(&r.interval, "sync-interval", 5*time.Second, "time between checks of the hardware, the kubelet and the configuration")
-	flags.DurationVar(&r.grace, "grace-period", 10*time.Minute, "how long a claim must be over before Kerf releases it unasked")
 	flags.DurationVar(&r.reorder, "reorder-interval", time.Second, "least time between two writes that only change the order of devices")
 	flags.StringVar(&r.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :8080 (default: none)")
 	for _, vendor := range vendors {
@@ -52,8 +51,8 @@ func (r *runFlags) run(ctx context.Context) error {
 	if err := r.complete(); err != nil {
 		return err
 	}
-	if r.interval <= 0 || r.reorder <= 0 || r.grace <= 0 {
-		return fmt.Errorf("--sync-interval is %s, --reorder-interval %s and --grace-period %s; give durations above zero", r.interval, r.reorder, r.grace)
+	if r.interval <= 0 || r.reorder <= 0 {
+		return fmt.Errorf("--sync-interval is %s and --reorder-interval %s; give durations above zero", r.interval, r.reorder)
 	}
 	client, err := r.client()
 	if err != nil {
@@ -61,6 +60,7 @@ func (r *runFlags) run(ctx context.Context) error {
 	}
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "node", r.name)
 	group, ctx := errgroup.WithContext(ctx)
+	go heap.TrimWhenIdle(ctx)
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	defer broadcaster.Shutdown()
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
