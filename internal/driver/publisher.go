@@ -45,6 +45,7 @@ type publisher struct {
 	// node has the shown cards, and order is how they were last given.
 	node   *packing.Node
 	order  poolOrder
+	ranked ranked
 	turn   int
 	stored cache.Store
 }

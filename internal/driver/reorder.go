@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/packing"
 	kerfslices "github.com/kerf-dra/kerf/internal/slices"
 )
@@ -66,17 +67,30 @@ func (p *publisher) storedOrder() (order poolOrder) {
 	return order
 }
 
+// ranked is a ranking, and what it was made from.
+type ranked struct {
+	node    *packing.Node
+	order   v1alpha1.Order
+	use     packing.Use
+	ranking packing.Ranking
+}
+
 // ranking orders the shown cards as they are used now. If the journal cannot
 // be read, it is that of an idle node.
-func (p *publisher) ranking() (packing.Ranking, error) {
-	held, err := p.claims.Taken()
-	use := packing.Use{Held: held, Barred: sets.New[string]()}
+func (p *publisher) ranking() (_ packing.Ranking, err error) {
+	order, use := p.Config().Order(), packing.Use{Barred: sets.New[string]()}
+	if order != v1alpha1.Fixed {
+		use.Held, err = p.claims.Taken()
+	}
 	for name, taints := range p.shown.taints {
 		if slices.ContainsFunc(taints, func(t resourceapi.DeviceTaint) bool { return t.Effect != resourceapi.DeviceTaintEffectNone }) {
 			use.Barred.Insert(name)
 		}
 	}
-	return p.node.Rank(p.Config().Order(), use), err
+	if last := p.ranked; last.node != p.node || last.order != order || !last.use.Held.Equal(use.Held) || !last.use.Barred.Equal(use.Barred) {
+		p.ranked = ranked{node: p.node, order: order, use: use, ranking: p.node.Rank(order, use)}
+	}
+	return p.ranked.ranking, err
 }
 
 // arrange gives each slice the order that it last had, and a slice with other
