@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -111,34 +110,6 @@ func (s *session) stop() (err error) {
 		_ = s.cmd.Wait() // it was killed
 	}
 	return errors.Join(err, s.lab.Down(), os.RemoveAll(s.dir))
-}
-
-// resident is memory in MiB. All counts the pages that processes share once,
-// and heap leaves out those of files, which the kernel can drop.
-type resident struct{ all, heap float64 }
-
-// add measures a process and its descendants.
-func (r *resident) add(pid string) error {
-	rollup, err := os.ReadFile("/proc/" + pid + "/smaps_rollup")
-	if err != nil {
-		return err
-	}
-	for field, total := range map[string]*float64{"Pss": &r.all, "Pss_Anon": &r.heap} {
-		var kib float64
-		_, value, _ := strings.Cut(string(rollup), "\n"+field+":")
-		if _, err := fmt.Sscan(value, &kib); err != nil {
-			return err
-		}
-		*total += kib / 1024
-	}
-	lists, err := filepath.Glob("/proc/" + pid + "/task/*/children")
-	for _, list := range lists {
-		children, _ := os.ReadFile(list) // the thread may have ended
-		for child := range strings.FieldsSeq(string(children)) {
-			_ = r.add(child) // and so may the child
-		}
-	}
-	return err
 }
 
 type call func(context.Context, *resourceapi.ResourceClaim) error

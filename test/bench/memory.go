@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// family returns the directories in /proc of a process and its descendants.
+func family(dir string) []string {
+	dirs := []string{dir}
+	lists, _ := filepath.Glob(dir + "/task/*/children") // fails only for a bad pattern
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // the thread may have ended
+		for child := range strings.FieldsSeq(string(children)) {
+			dirs = append(dirs, family("/proc/"+child)...)
+		}
+	}
+	return dirs
+}
+
+func (s *session) processes() []string { return family(fmt.Sprint("/proc/", s.cmd.Process.Pid)) }
+
+// resident is memory in MiB. All counts the pages that processes share once,
+// and anonymous leaves out those of files, which the kernel can drop.
+type resident struct{ all, anonymous float64 }
+
+func (s *session) memory() (r resident, err error) {
+	for i, dir := range s.processes() {
+		if err := r.add(dir); err != nil && i == 0 { // a child may have ended
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+func (r *resident) add(dir string) error {
+	rollup, err := os.ReadFile(dir + "/smaps_rollup")
+	if err != nil {
+		return err
+	}
+	for field, total := range map[string]*float64{"Pss": &r.all, "Pss_Anon": &r.anonymous} {
+		var kib float64
+		_, value, _ := strings.Cut(string(rollup), "\n"+field+":")
+		if _, err := fmt.Sscan(value, &kib); err != nil {
+			return err
+		}
+		*total += kib / 1024
+	}
+	return nil
+}
+
+// chill drops the contender's programs from the page cache, as a reboot does.
+// The kernel maps far more of a file that was just written than of one that it
+// reads on demand, so the figures would otherwise show which was built last.
+// Only a trial run tells which programs those are.
+func (c contender) chill(ctx context.Context) error {
+	s, err := c.start(ctx)
+	if err != nil {
+		return err
+	}
+	var programs []*os.File
+	for _, dir := range s.processes() {
+		if program, err := os.Open(dir + "/exe"); err == nil {
+			programs = append(programs, program)
+		}
+	}
+	err = s.stop()
+	for _, program := range programs {
+		err = errors.Join(err, program.Sync(), unix.Fadvise(int(program.Fd()), 0, 0, unix.FADV_DONTNEED), program.Close())
+	}
+	return err
+}
