@@ -4,6 +4,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -104,9 +105,10 @@ func handle(open func() (device.Backend, error), request Request) (reply Reply) 
 	if err == nil {
 		err = dispatch(backend, request, &reply)
 	}
-	if reply.Err = device.Flatten(err); err != nil {
-		// The driver that comes next may need another library.
-		reply.Spent = reply.Spent || reply.Err.Kind == device.Unloaded
+	reply.Err = device.Flatten(err)
+	// The driver that comes next may need another library.
+	if failure := cmp.Or(reply.Err, reply.Carving.Err); failure != nil && failure.Kind == device.Unloaded {
+		reply.Spent = true
 	}
 	return reply
 }

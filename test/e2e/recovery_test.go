@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"os"
+	"regexp"
 	"slices"
 	"syscall"
 	"testing"
@@ -224,7 +225,7 @@ func TestRecoveryOfTheJournal(t *testing.T) {
 			c.startComponent(lab.Driver)
 			c.eventually(func(t *assert.CollectT) {
 				journalNow, cdiNow := c.driverFiles()
-				require.Len(t, journalNow, len(journal))
+				require.ElementsMatch(t, subjects(journal), subjects(journalNow))
 				require.False(t, slices.ContainsFunc(journalNow, func(record string) bool { return slices.Contains(unreadable, record) }))
 				require.Equal(t, cdi, cdiNow)
 			})
@@ -236,6 +237,16 @@ func TestRecoveryOfTheJournal(t *testing.T) {
 			require.Empty(t, c.warningsOfReason(t, "DevicesWithheld"), "a pod's partition passed for someone else's")
 		})
 	}
+}
+
+var subjectFields = regexp.MustCompile(`"uid":"[^"]*"|"device":"[^"]*"|"card":{[^}]*}`)
+
+// subjects returns the claim, the device and the card of each record.
+func subjects(records []string) (found [][]string) {
+	for _, record := range records {
+		found = append(found, subjectFields.FindAllString(record, -1))
+	}
+	return found
 }
 
 // recordsSetAside returns the lines of the journals that Kerf could not read.

@@ -10,68 +10,84 @@ import (
 	"iter"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
-	"syscall"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/durable"
 )
 
 // Journal is a file with a line for each record. Storing one takes a single
-// sync of a block that is there already, a third of the time that replacing a
-// file would. Nothing is cached: during an update two processes share it.
-type Journal struct{ path string }
+// sync of a block that is there already, where replacing a file takes two and an
+// inode. Nothing is cached: during an update two processes share it.
+type Journal struct {
+	path string
+	open func(path string, flag int) (file, error)
+	// stuck is set while damage cannot be set aside, so that it is logged once.
+	stuck atomic.Bool
+}
 
 // New returns the journal at path.
-func New(path string) *Journal { return &Journal{path: path} }
+func New(path string) *Journal { return &Journal{path: path, open: openFile} }
 
 // Put stores a record durably. The caller holds the claim's lock.
 func (j *Journal) Put(record Record) error {
-	var old []line
-	s, err := j.edit(func(s *sheet) error {
-		var serial uint64
-		old, serial = versions(s.text, record)
-		text, err := encode(entry{record, serial + 1})
+	return j.edit(func(s *sheet) error {
+		var old []line
+		var added line
+		err := s.locked(unix.LOCK_EX, func() error {
+			if len(s.text) == 0 { // the file is new
+				if err := durable.SyncDir(filepath.Dir(j.path)); err != nil {
+					return err
+				}
+			}
+			var serial uint64
+			old, serial = versions(s.text, record)
+			text, err := encode(entry{record, serial + 1})
+			if err == nil {
+				added, err = s.add(text)
+			}
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		return s.add(text)
+		// Only once the new version is on the disk may the old go.
+		if err = s.Sync(); err != nil {
+			old = []line{added}
+		}
+		if len(old) == 0 {
+			return nil
+		}
+		return errors.Join(err, s.locked(unix.LOCK_EX, func() error { return s.erase(old...) }))
 	})
-	if err != nil {
-		return err
-	}
-	defer s.file.Close()
-	// Only once the new version is on the disk may the old go.
-	if err = s.sync(); err == nil && len(old) > 0 {
-		err = s.locked(unix.LOCK_EX, func() error { return s.erase(old...) })
-	}
-	return writeError(err)
 }
 
 // Delete removes a record. The caller holds the claim's lock.
 func (j *Journal) Delete(record Record) error {
-	s, err := j.edit(func(s *sheet) error {
-		old, _ := versions(s.text, record)
-		if err := s.erase(old...); err != nil {
-			return err
-		}
-		return s.shrink()
+	return j.edit(func(s *sheet) error {
+		err := s.locked(unix.LOCK_EX, func() error {
+			old, _ := versions(s.text, record)
+			return errors.Join(s.erase(old...), s.shrink())
+		})
+		return cmp.Or(err, s.Sync())
 	})
-	if err != nil {
-		return err
-	}
-	defer s.file.Close()
-	return writeError(s.sync())
 }
 
-func (j *Journal) edit(edit func(*sheet) error) (*sheet, error) {
+func (j *Journal) edit(edit func(*sheet) error) error {
 	if err := j.checkNewer(); err != nil {
-		return nil, err
+		return err
 	}
-	s, err := editSheet(j.path, edit)
-	return s, writeError(err)
+	f, err := j.open(j.path, os.O_RDWR|os.O_CREATE)
+	if err != nil {
+		return writeError(err)
+	}
+	defer f.Close()
+	return writeError(edit(&sheet{file: f}))
 }
 
 func writeError(err error) error {
@@ -86,8 +102,8 @@ func writeError(err error) error {
 func versions(text []byte, record Record) (found []line, last uint64) {
 	for l := range mentions(text, string(record.Claim.UID)) {
 		if e, err := decode(l.text); err == nil && e.key() == record.key() {
-			if e.serial >= last {
-				found, last = append(found, l), e.serial
+			if e.Serial >= last {
+				found, last = append(found, l), e.Serial
 			} else {
 				found = slices.Insert(found, 0, l)
 			}
@@ -135,32 +151,48 @@ func (j *Journal) read(value string, wanted func(Record) bool) ([]Record, error)
 	if err := j.checkNewer(); err != nil {
 		return nil, err
 	}
-	text, err := readSheet(j.path)
+	text, err := j.text()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
-	case errors.Is(err, syscall.EISDIR):
-		return nil, j.setAside(err, func(kept string) error { return os.Rename(j.path, kept) })
+	case errors.Is(err, unix.EISDIR):
+		return nil, j.setAside(err, j.moveDirectory)
 	case err != nil:
 		return nil, fmt.Errorf("read the journal: %w", err)
 	}
-	latest := map[string]entry{}
-	var damage error
-	for l := range mentions(text, value) {
-		if e, err := decode(l.text); err != nil {
-			damage = cmp.Or(damage, err)
-		} else if wanted(e.Record) && e.serial >= latest[e.key()].serial {
-			latest[e.key()] = e
-		}
-	}
+	records, damage := latest(mentions(text, value))
 	if damage != nil {
 		if err := j.setAside(damage, j.eraseDamaged); err != nil {
 			return nil, err
 		}
 	}
-	var records []Record
-	for _, key := range slices.Sorted(maps.Keys(latest)) {
-		records = append(records, latest[key].Record)
+	return slices.DeleteFunc(records, func(r Record) bool { return !wanted(r) }), nil
+}
+
+func (j *Journal) text() ([]byte, error) {
+	f, err := j.open(j.path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
 	}
-	return records, nil
+	defer f.Close()
+	s := sheet{file: f}
+	err = s.locked(unix.LOCK_SH, func() error { return nil })
+	return s.text, err
+}
+
+// latest returns the version of each record that counts, and what is wrong with
+// the first line that cannot be read.
+func latest(stored iter.Seq[line]) (records []Record, damage error) {
+	entries := map[string]entry{}
+	for l := range stored {
+		if e, err := decode(l.text); err != nil {
+			damage = cmp.Or(damage, err)
+		} else if e.Serial >= entries[e.key()].Serial {
+			entries[e.key()] = e
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		records = append(records, entries[key].Record)
+	}
+	return records, damage
 }

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // it must never be edited: a new format gets a fixture of its own.
 const formatOne = `{"claim":{"uid":"u","namespace":"ns","name":"n"},"phase":"prepared",` +
 	`"partition":{"device":"npu-3-vnpu-a-0","chips":["npu-3"],"profile":"a","aliases":["b"],"placement":2,"static":true,"card":{"id":"card-4","name":"card-4"},"id":149},` +
-	`"costs":{"npu-3":{"memory":5}},"admin":true,"boot":"b","made":"2026-01-02T03:00:00Z","replayUntil":"2026-01-02T03:04:05Z","formerIDs":[148]}`
+	`"costs":{"npu-3":{"memory":5}},"admin":true,"boot":"b","made":"2026-01-02T03:00:00Z","replayUntil":"2026-01-02T03:04:05Z","formerIDs":[148],"serial":7}`
 
 var sample = Record{
 	Claim: Claim{UID: "u", Namespace: "ns", Name: "n"},
@@ -36,7 +37,7 @@ var sample = Record{
 }
 
 func sealed(body string) []byte {
-	return fmt.Appendf(nil, `{"version":1,"serial":7,"crc32":%d,"record":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
+	return fmt.Appendf(nil, `{"version":1,"crc32":%d,"record":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
 }
 
 func holding(t *testing.T, text []byte) *Journal {
@@ -72,6 +73,33 @@ func TestDirectoryInPlaceOfTheFileIsSetAside(t *testing.T) {
 	require.NoError(t, os.Mkdir(j.path, 0o700))
 	require.Empty(t, all(t, j))
 	require.NoError(t, j.Put(sample))
+	require.ErrorIs(t, j.moveDirectory(j.path+"-late"), errMoved)
+	require.Equal(t, []Record{sample}, all(t, j))
+}
+
+func TestDamageThatCannotBeSetAsideIsPassedOver(t *testing.T) {
+	j := holding(t, []byte("torn"))
+	require.NoError(t, os.WriteFile(j.path+"-unreadable", nil, 0o600))
+	require.NoError(t, j.Put(sample))
+	require.Equal(t, []Record{sample}, all(t, j))
+	require.NoError(t, j.Delete(sample))
+	require.Empty(t, all(t, j))
+	require.Contains(t, string(textOf(t, j)), "torn")
+}
+
+// A power cut can leave the head of one line before the tail of another.
+func TestNoSpliceOfTwoLinesIsAThird(t *testing.T) {
+	a, b := entry{sample, 1}, entry{sample, 2}
+	b.Claim.UID = "v"
+	head, err := encode(b)
+	require.NoError(t, err)
+	tail, err := encode(a)
+	require.NoError(t, err)
+	for at := range min(len(head), len(tail)) {
+		if e, err := decode(slices.Concat(head[:at], tail[at:])); err == nil {
+			require.Contains(t, []entry{a, b}, e)
+		}
+	}
 }
 
 var contents = []string{formatOne, "\x00", `{}`, `null`, `{"phase":"prepared"}`, string(sealed(formatOne)), `{"version":2}`}

@@ -76,24 +76,23 @@ func (r Record) key() string {
 // entry is one version of a record. The one with the highest serial counts.
 type entry struct {
 	Record
-	serial uint64
+	Serial uint64 `json:"serial"`
 }
 
 // envelope is an entry's line. The checksum is over the record's bytes as
 // stored, so fields that a reader does not know cannot break it.
 type envelope struct {
 	Version  int             `json:"version"`
-	Serial   uint64          `json:"serial"`
 	Checksum uint32          `json:"crc32"`
 	Record   json.RawMessage `json:"record"`
 }
 
 func encode(e entry) ([]byte, error) {
-	body, err := json.Marshal(e.Record)
+	body, err := json.Marshal(e)
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(envelope{Version: Version, Serial: e.serial, Checksum: crc32.ChecksumIEEE(body), Record: body})
+	return json.Marshal(envelope{Version: Version, Checksum: crc32.ChecksumIEEE(body), Record: body})
 }
 
 func decode(data []byte) (entry, error) {
@@ -110,8 +109,8 @@ func decode(data []byte) (entry, error) {
 	case stored.Checksum != crc32.ChecksumIEEE(stored.Record):
 		return entry{}, errors.New("wrong checksum")
 	}
-	e := entry{serial: stored.Serial}
-	if err := json.Unmarshal(stored.Record, &e.Record); err != nil {
+	var e entry
+	if err := json.Unmarshal(stored.Record, &e); err != nil {
 		return entry{}, err
 	}
 	switch e.Phase {

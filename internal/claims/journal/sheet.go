@@ -3,27 +3,51 @@ package journal
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 	"os"
-	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/kerf-dra/kerf/internal/durable"
 )
 
 // keptSize is how much of the file is never given back, so that an idle node
 // writes its next record without asking the file system for room.
 const keptSize = 4096
 
+// lockPatience bounds the wait for a lock that is normally held for microseconds.
+const lockPatience = 5 * time.Second
+
+// file is what a sheet needs of the disk.
+type file interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Stat() (fs.FileInfo, error)
+	Truncate(size int64) error
+	Sync() error
+	Fd() uintptr
+}
+
+// dataFile syncs without its times, which would take a second write.
+type dataFile struct{ *os.File }
+
+func (f dataFile) Sync() error { return os.NewSyscallError("fdatasync", unix.Fdatasync(int(f.Fd()))) }
+
+func openFile(path string, flag int) (file, error) {
+	f, err := os.OpenFile(path, flag, 0o600)
+	return dataFile{f}, err
+}
+
 // A sheet is a text file that is changed in place, a line at a time. A line is
 // written into a gap, and erased by filling it with newlines. So a write that
 // is cut short garbles only its own line, and erasing needs no room on the disk.
 type sheet struct {
-	file *os.File
-	// text is as it was read, less what this sheet has erased.
+	file
+	// text is as it was last read, less what this sheet has erased.
 	text []byte
 }
 
@@ -33,58 +57,37 @@ type line struct {
 	text   []byte
 }
 
-// readSheet returns a file's text between two changes.
-func readSheet(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	s := sheet{file: file}
-	err = s.locked(unix.LOCK_SH, s.load)
-	return s.text, err
-}
-
-// editSheet opens a file, which it makes if need be, and calls edit with its
-// lock held. The caller closes the sheet, unless there is an error.
-func editSheet(path string, edit func(*sheet) error) (*sheet, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	s := &sheet{file: file}
-	err = s.locked(unix.LOCK_EX, func() error {
-		err := s.load()
-		if err == nil && len(s.text) == 0 {
-			err = durable.SyncDir(filepath.Dir(path))
-		}
-		if err != nil {
-			return err
-		}
-		return edit(s)
-	})
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return s, nil
-}
-
-// locked is never held for a sync of the text, so cards do not wait for each other's.
+// locked reads the text and calls do, between others' changes. The file is
+// synced outside it, so that cards do not wait for each other's syncs.
 func (s *sheet) locked(how int, do func() error) error {
-	if err := unix.Flock(int(s.file.Fd()), how); err != nil {
-		return err
+	fd := int(s.Fd())
+	for began, pause := time.Now(), 20*time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if err := unix.Flock(fd, how|unix.LOCK_NB); err == nil {
+			break
+		} else if !errors.Is(err, unix.EWOULDBLOCK) {
+			return os.NewSyscallError("flock", err)
+		} else if time.Since(began) > lockPatience {
+			return fmt.Errorf("it has been locked for %s, by a frozen process or over a stalled disk", lockPatience)
+		}
+		time.Sleep(pause)
+	}
+	err := s.load()
+	if err == nil {
+		err = do()
 	}
 	// Closing is not enough while a child that is being started shares the descriptor.
-	return errors.Join(do(), unix.Flock(int(s.file.Fd()), unix.LOCK_UN))
+	return errors.Join(err, unix.Flock(fd, unix.LOCK_UN))
 }
 
 func (s *sheet) load() error {
-	info, err := s.file.Stat()
+	info, err := s.Stat()
 	if err != nil {
 		return err
+	} else if info.IsDir() {
+		return unix.EISDIR
 	}
 	s.text = make([]byte, info.Size())
-	_, err = io.ReadFull(s.file, s.text)
+	_, err = s.ReadAt(s.text, 0)
 	return err
 }
 
@@ -103,23 +106,27 @@ func lines(text []byte) iter.Seq[line] {
 func newlines(n int) []byte { return bytes.Repeat([]byte("\n"), n) }
 
 // add writes a line into the first gap that has room, or at the end.
-func (s *sheet) add(text []byte) error {
+func (s *sheet) add(text []byte) (line, error) {
 	framed := slices.Concat(newlines(1), text, newlines(1))
 	offset := bytes.Index(s.text, newlines(len(framed)))
 	if offset < 0 {
 		offset = len(bytes.TrimRight(s.text, "\n"))
 	}
-	_, err := s.file.WriteAt(framed, int64(offset))
+	_, err := s.WriteAt(framed, int64(offset))
 	if err != nil { // a full disk may have taken a part
-		_, _ = s.file.WriteAt(newlines(len(framed)), int64(offset))
+		_, _ = s.WriteAt(newlines(len(framed)), int64(offset))
 	}
-	return err
+	return line{offset: offset + 1, text: text}, err
 }
 
+// erase passes over a line that is no longer in its place.
 func (s *sheet) erase(lines ...line) error {
 	for _, l := range lines {
+		if l.offset > len(s.text) || !bytes.HasPrefix(s.text[l.offset:], l.text) {
+			continue
+		}
 		blank := newlines(len(l.text))
-		if _, err := s.file.WriteAt(blank, int64(l.offset)); err != nil {
+		if _, err := s.WriteAt(blank, int64(l.offset)); err != nil {
 			return err
 		}
 		copy(s.text[l.offset:], blank)
@@ -130,11 +137,7 @@ func (s *sheet) erase(lines ...line) error {
 // shrink gives back the gap at the end.
 func (s *sheet) shrink() error {
 	if size := max(len(bytes.TrimRight(s.text, "\n"))+1, keptSize); size < len(s.text) {
-		return s.file.Truncate(int64(size))
+		return s.Truncate(int64(size))
 	}
 	return nil
-}
-
-func (s *sheet) sync() error {
-	return os.NewSyscallError("fdatasync", unix.Fdatasync(int(s.file.Fd())))
 }

@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -23,18 +25,36 @@ func variant(claim, step int, random *rand.Rand) Record {
 	return record
 }
 
-// overlay is a text with the lines of another written over it.
-func overlay(under, over []byte) []byte {
-	text := append(slices.Clone(under), newlines(max(len(over)-len(under), 0))...)
-	for l := range lines(over) {
-		copy(text[l.offset:], l.text)
+// disk stands between a journal and its file.
+type disk struct {
+	file
+	// wrote is called after each change, and syncing in place of each sync.
+	wrote   func()
+	syncing func() error
+}
+
+func (d disk) WriteAt(text []byte, offset int64) (int, error) {
+	defer d.wrote()
+	return d.file.WriteAt(text, offset)
+}
+
+func (d disk) Truncate(size int64) error {
+	defer d.wrote()
+	return d.file.Truncate(size)
+}
+
+func (d disk) Sync() error { return d.syncing() }
+
+func (d disk) under(j *Journal) {
+	j.open = func(path string, flag int) (_ file, err error) {
+		d.file, err = openFile(path, flag)
+		return d, err
 	}
-	return text
 }
 
 // tear returns what a disk may hold after a power cut: each sector of any of
 // the texts that the file has had since its last sync.
-func tear(random *rand.Rand, texts ...[]byte) []byte {
+func tear(random *rand.Rand, texts [][]byte) []byte {
 	const sector = 512
 	torn := make([]byte, len(texts[random.IntN(len(texts))]))
 	for at := 0; at < len(torn); at += sector {
@@ -47,61 +67,90 @@ func tear(random *rand.Rand, texts ...[]byte) []byte {
 
 func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	j, rebooted := holding(t, nil), holding(t, nil)
-	stored := map[types.UID]Record{}
-	// The erasing with which a Put ends is not synced.
-	var synced []byte
-	for step := range 400 {
-		record := variant(random.IntN(12), step, random)
-		uid, before := record.Claim.UID, textOf(t, j)
-		old, existed := stored[uid]
-		deleting := random.IntN(3) == 0
-		var next []byte
-		if deleting {
-			require.NoError(t, j.Delete(record))
-			delete(stored, uid)
-			next = textOf(t, j)
-		} else {
-			require.NoError(t, j.Put(record))
-			stored[uid] = record
-			next = overlay(before, textOf(t, j))
+	j := holding(t, nil)
+	unsynced := [][]byte{nil}
+	// allowed is what a power cut may leave of each record, the zero value being nothing.
+	allowed := map[types.UID][]Record{}
+	cut := func() {
+		for range 4 {
+			records, _ := latest(lines(tear(random, unsynced)))
+			found := map[types.UID]Record{}
+			for _, record := range records {
+				found[record.Claim.UID] = record
+			}
+			for uid, versions := range allowed {
+				require.Contains(t, versions, found[uid])
+			}
 		}
+	}
+	disk{
+		wrote:   func() { unsynced = append(unsynced, textOf(t, j)); cut() },
+		syncing: func() error { unsynced = unsynced[len(unsynced)-1:]; return nil },
+	}.under(j)
 
-		recovered := func(texts ...[]byte) map[types.UID]Record {
-			require.NoError(t, os.WriteFile(rebooted.path, tear(random, texts...), 0o600))
-			records := map[types.UID]Record{}
-			for _, r := range all(t, rebooted) {
-				records[r.Claim.UID] = r
-			}
-			return records
+	stored, former := map[types.UID]Record{}, map[types.UID]Record{}
+	for step := range 200 {
+		record := variant(random.IntN(8), step, random)
+		uid := record.Claim.UID
+		if random.IntN(3) == 0 {
+			// The last Put's erasing may not have reached the disk.
+			allowed[uid] = []Record{former[uid], stored[uid], {}}
+			require.NoError(t, j.Delete(record))
+			record = Record{}
+		} else {
+			allowed[uid] = []Record{stored[uid], record}
+			require.NoError(t, j.Put(record))
 		}
-		require.Equal(t, stored, recovered(next, textOf(t, j)), "after step %d", step)
-		during := recovered(synced, before, next)
-		for other, want := range stored {
-			if other != uid {
-				require.Equal(t, want, during[other], "beside step %d", step)
-			}
-		}
-		if got, ok := during[uid]; !deleting && (ok || existed) {
-			require.Contains(t, []Record{old, record}, got, "during step %d", step)
-		}
-		synced = next
+		former[uid], stored[uid], allowed[uid] = stored[uid], record, []Record{record}
+		cut()
 	}
 }
 
 func TestCrashBetweenTwoVersions(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	j := holding(t, nil)
+	var atSync []byte
+	disk{wrote: func() {}, syncing: func() error { atSync = textOf(t, j); return nil }}.under(j)
 	// The newer version lies now before the older, now behind it.
 	for step := range 10 {
-		before, record := textOf(t, j), variant(0, step, random)
+		record := variant(0, step, random)
 		require.NoError(t, j.Put(record))
 		require.Len(t, slices.Collect(lines(textOf(t, j))), 1)
-		require.NoError(t, os.WriteFile(j.path, overlay(before, textOf(t, j)), 0o600))
+		require.NoError(t, os.WriteFile(j.path, atSync, 0o600))
 		require.Equal(t, []Record{record}, all(t, j))
 	}
 	require.NoError(t, j.Delete(variant(0, 0, random)))
 	require.Empty(t, bytes.TrimSpace(textOf(t, j)))
+}
+
+func TestRecordThatCannotBeSyncedIsNotStored(t *testing.T) {
+	j, next := holding(t, sealed(formatOne)), sample
+	disk{wrote: func() {}, syncing: func() error { return unix.EIO }}.under(j)
+	next.Phase = Releasing
+	require.ErrorIs(t, j.Put(next), unix.EIO)
+	require.Equal(t, []Record{sample}, all(t, j))
+}
+
+func TestFileRewrittenDuringAPutKeepsItsLines(t *testing.T) {
+	j, other := holding(t, sealed(formatOne)), sample
+	other.Claim.UID = "v"
+	text, err := encode(entry{other, 1})
+	require.NoError(t, err)
+	disk{wrote: func() {}, syncing: func() error { return os.WriteFile(j.path, text, 0o600) }}.under(j)
+	require.NoError(t, j.Put(sample))
+	require.Equal(t, []Record{other}, all(t, j))
+}
+
+func TestLockThatIsNeverReleasedIsAnError(t *testing.T) {
+	j := holding(t, nil)
+	frozen, err := os.Open(j.path)
+	require.NoError(t, err)
+	defer frozen.Close()
+	require.NoError(t, unix.Flock(int(frozen.Fd()), unix.LOCK_EX))
+	synctest.Test(t, func(t *testing.T) {
+		_, err := j.All()
+		require.ErrorContains(t, err, "read the journal: it has been locked for 5s")
+	})
 }
 
 func TestWritersDoNotDisturbEachOther(t *testing.T) {
