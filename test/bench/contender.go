@@ -44,7 +44,8 @@ type session struct {
 	published time.Duration
 }
 
-func (c contender) start(ctx context.Context) (s *session, err error) {
+// setUp returns a session whose driver is yet to be started.
+func (c contender) setUp(ctx context.Context) (s *session, err error) {
 	s = &session{contender: c}
 	if s.dir, err = os.MkdirTemp("", "kerf-"); err != nil {
 		return nil, err
@@ -52,10 +53,14 @@ func (c contender) start(ctx context.Context) (s *session, err error) {
 	if s.lab, err = lab.Up(ctx, lab.Options{Dir: filepath.Join(s.dir, "lab"), Hardware: typicalMix.models, ControlPlaneOnly: true}); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.dir))
 	}
-	if err := s.launch(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w; the driver's log ends:\n%s", err, s.lab.LogTail(lab.Driver, 20)), s.stop())
-	}
 	return s, nil
+}
+
+func (s *session) start(ctx context.Context) error {
+	if err := s.launch(ctx); err != nil {
+		return fmt.Errorf("%w; the driver's log ends:\n%s", err, s.lab.LogTail(lab.Driver, 20))
+	}
+	return nil
 }
 
 func (s *session) launch(ctx context.Context) error {

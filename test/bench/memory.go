@@ -60,9 +60,12 @@ func (r *resident) add(dir string) error {
 // reads on demand, so the figures would otherwise show which was built last.
 // Only a trial run tells which programs those are.
 func (c contender) chill(ctx context.Context) error {
-	s, err := c.start(ctx)
+	s, err := c.setUp(ctx)
 	if err != nil {
 		return err
+	}
+	if err := s.start(ctx); err != nil {
+		return errors.Join(err, s.stop())
 	}
 	var programs []*os.File
 	for _, dir := range s.processes() {

@@ -5,15 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	resourceapi "k8s.io/api/resource/v1"
-
-	"github.com/kerf-dra/kerf/test/harness"
-	"github.com/kerf-dra/kerf/test/lab"
-	"github.com/kerf-dra/kerf/test/sim"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -29,8 +24,8 @@ const (
 // figures are what one contender achieved.
 type figures struct {
 	published time.Duration
-	// used is idle again, after all the single claims.
-	idle, full, used          resident
+	// busy is just after a burst, full a rest later, and used after all the single claims.
+	idle, busy, full, used    resident
 	prepare, release          burst
 	lockedPrepare, lockedFree burst
 	// alone and beside are the sorted times of single Prepares, on an idle
@@ -53,17 +48,28 @@ func startupCommand() *cobra.Command {
 				err = errors.Join(err, t.stop())
 			}
 		}()
+		ctx := cmd.Context()
+		warnOfFreeSyncs()
 		for _, c := range []contender{{command: kerfCommand}, other} {
-			t, err := newTrial(cmd.Context(), c)
+			if err := c.chill(ctx); err != nil {
+				return err
+			}
+			s, err := c.setUp(ctx)
 			if err != nil {
 				return err
 			}
-			trials = append(trials, t)
-			if t.bursts(cmd.Context()); t.err != nil {
-				return t.err
+			trials = append(trials, &trial{session: s})
+		}
+		// Each is measured beside the other's idle cluster.
+		for _, step := range []func(*trial, context.Context){(*trial).begin, (*trial).bursts} {
+			for _, t := range trials {
+				time.Sleep(rest)
+				if step(t, ctx); t.err != nil {
+					return t.err
+				}
 			}
 		}
-		if err := singles(cmd.Context(), trials, max(int(*samples), 1)); err != nil {
+		if err := singles(ctx, trials, max(int(*samples), 1)); err != nil {
 			return err
 		}
 		printStartup(trials[0].figures, trials[1].figures, *peer != "")
@@ -72,108 +78,11 @@ func startupCommand() *cobra.Command {
 	return cmd
 }
 
-// trial measures a session. Each step does nothing once one has failed.
-type trial struct {
-	*session
-	figures figures
-	claims  []*resourceapi.ResourceClaim
-	err     error
-}
-
-func newTrial(ctx context.Context, c contender) (*trial, error) {
-	if err := c.chill(ctx); err != nil {
-		return nil, err
+func warnOfFreeSyncs() {
+	var stat unix.Statfs_t
+	if unix.Statfs(os.TempDir(), &stat) == nil && stat.Type == unix.TMPFS_MAGIC {
+		fmt.Fprintln(os.Stderr, os.TempDir(), "is a tmpfs, where syncs cost nothing; set TMPDIR to a directory on a disk")
 	}
-	s, err := c.start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t := &trial{session: s, figures: figures{published: s.published}, claims: make([]*resourceapi.ResourceClaim, gpus*slots)}
-	for i := 0; i < len(t.claims) && t.err == nil; i++ {
-		t.claims[i], t.err = harness.Allocate(ctx, s.lab.Client(), lab.GPUDriver, fmt.Sprintf("gpu-%d-mig-1g10gb-19-%d", i/slots, i%slots))
-	}
-	return t, nil
-}
-
-func (t *trial) bursts(ctx context.Context) {
-	slow := func(latency sim.Latency) { t.err = errors.Join(t.err, t.lab.Node().SetLatency(latency)) }
-	calls := map[string]time.Duration{"nvmlDeviceCreateGpuInstanceWithPlacement": createTime, "nvmlGpuInstanceDestroy": destroyTime}
-	f := &t.figures
-
-	time.Sleep(rest)
-	f.idle = t.weigh()
-	slow(sim.Latency{Calls: calls})
-	f.prepare = t.burst(ctx, t.prepare, t.claims, len(t.claims))
-	f.full = t.weigh()
-	f.release = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
-	slow(sim.Latency{Calls: calls, NodeLock: true})
-	f.lockedPrepare = t.burst(ctx, t.prepare, t.claims, len(t.claims))
-	f.lockedFree = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
-	slow(sim.Latency{})
-}
-
-func (t *trial) burst(ctx context.Context, do call, claims []*resourceapi.ResourceClaim, want int) (b burst) {
-	if t.err == nil {
-		b, t.err = t.together(ctx, do, claims)
-	}
-	if t.err == nil {
-		t.err = t.checkCarved(want)
-		time.Sleep(rest)
-	}
-	return b
-}
-
-func (t *trial) weigh() resident {
-	r, err := t.memory()
-	t.err = errors.Join(t.err, err)
-	return r
-}
-
-// single times one Prepare while the hardware has other partitions.
-func (t *trial) single(ctx context.Context, others int) (took time.Duration) {
-	if t.err == nil {
-		began := time.Now()
-		t.err = t.prepare(ctx, t.claims[0])
-		took = time.Since(began)
-		t.err = errors.Join(t.err, t.checkCarved(others+1), t.plugin.Unprepare(ctx, t.claims[0]))
-		time.Sleep(pace)
-	}
-	return took
-}
-
-// singles has the contenders take turns, since a machine's speed drifts by more
-// from one minute to the next than they differ.
-func singles(ctx context.Context, trials []*trial, samples int) (err error) {
-	const others = (gpus - 1) * slots
-	for range samples {
-		for _, t := range trials {
-			t.figures.alone = append(t.figures.alone, t.single(ctx, 0))
-		}
-	}
-	time.Sleep(rest)
-	for _, t := range trials {
-		t.figures.used = t.weigh()
-		t.burst(ctx, t.prepare, t.claims[slots:], others)
-	}
-	for range 1 + samples/10 { // enough for a median
-		for _, t := range trials {
-			t.figures.beside = append(t.figures.beside, t.single(ctx, others))
-		}
-	}
-	for _, t := range trials {
-		slices.Sort(t.figures.alone)
-		slices.Sort(t.figures.beside)
-		err = errors.Join(err, t.err)
-	}
-	return err
-}
-
-func (s *session) checkCarved(want int) error {
-	partitions, err := s.lab.Node().Partitions()
-	if err == nil && len(partitions) != want {
-		err = fmt.Errorf("the hardware has %d partitions, and should have %d", len(partitions), want)
-	}
-	return err
 }
 
 func quantile(sorted []time.Duration, q float64) time.Duration {
@@ -218,13 +127,11 @@ func printStartup(kerf, other figures, peer bool) {
 		lower("memory, "+name, "MiB", ours.all, theirs.all)
 		t.add("  of which anonymous", mib(ours.anonymous), mib(theirs.anonymous), ratio(ours.anonymous, theirs.anonymous))
 	}
-	if peer {
+	if peer { // two Kerfs would share their program's pages
 		weights("idle", kerf.idle, other.idle)
+		weights("just after 56 prepares", kerf.busy, other.busy)
 		weights("56 claims", kerf.full, other.full)
 		weights("idle after use", kerf.used, other.used)
-	} else { // only these were taken before a second Kerf shared the program's pages
-		t.add("memory, idle", mib(kerf.idle.all))
-		t.add("memory, 56 claims", mib(kerf.full.all))
 	}
 	t.print("Start-up on 8 simulated H100")
 }

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-dra/kerf/test/harness"
+	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+// trial measures a session. Each step does nothing once one has failed.
+type trial struct {
+	*session
+	figures figures
+	claims  []*resourceapi.ResourceClaim
+	err     error
+}
+
+func (t *trial) begin(ctx context.Context) {
+	t.err = t.start(ctx)
+	t.figures.published, t.claims = t.published, make([]*resourceapi.ResourceClaim, gpus*slots)
+	for i := 0; i < len(t.claims) && t.err == nil; i++ {
+		t.claims[i], t.err = harness.Allocate(ctx, t.lab.Client(), lab.GPUDriver, fmt.Sprintf("gpu-%d-mig-1g10gb-19-%d", i/slots, i%slots))
+	}
+}
+
+func (t *trial) bursts(ctx context.Context) {
+	slow := func(latency sim.Latency) { t.err = errors.Join(t.err, t.lab.Node().SetLatency(latency)) }
+	calls := map[string]time.Duration{"nvmlDeviceCreateGpuInstanceWithPlacement": createTime, "nvmlGpuInstanceDestroy": destroyTime}
+	f := &t.figures
+
+	f.idle = t.weigh()
+	slow(sim.Latency{Calls: calls})
+	if t.err == nil {
+		f.prepare, t.err = t.together(ctx, t.prepare, t.claims)
+	}
+	f.busy = t.weigh()
+	t.settle(len(t.claims))
+	f.full = t.weigh()
+	f.release = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
+	slow(sim.Latency{Calls: calls, NodeLock: true})
+	f.lockedPrepare = t.burst(ctx, t.prepare, t.claims, len(t.claims))
+	f.lockedFree = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
+	slow(sim.Latency{})
+}
+
+func (t *trial) burst(ctx context.Context, do call, claims []*resourceapi.ResourceClaim, want int) (b burst) {
+	if t.err == nil {
+		b, t.err = t.together(ctx, do, claims)
+	}
+	t.settle(want)
+	return b
+}
+
+func (t *trial) settle(partitions int) {
+	if t.err == nil {
+		t.err = t.checkCarved(partitions)
+		time.Sleep(rest)
+	}
+}
+
+func (t *trial) weigh() resident {
+	r, err := t.memory()
+	t.err = errors.Join(t.err, err)
+	return r
+}
+
+// single times one Prepare while the hardware has other partitions.
+func (t *trial) single(ctx context.Context, others int) (took time.Duration) {
+	if t.err == nil {
+		began := time.Now()
+		t.err = t.prepare(ctx, t.claims[0])
+		took = time.Since(began)
+		t.err = errors.Join(t.err, t.checkCarved(others+1), t.plugin.Unprepare(ctx, t.claims[0]))
+		time.Sleep(pace)
+	}
+	return took
+}
+
+// inTurn is the Thue-Morse order, in which each follows itself and the other,
+// and so meets the background work of both.
+func inTurn(trials []*trial, round int) []*trial {
+	first := bits.OnesCount(uint(round)) % 2
+	return []*trial{trials[first], trials[1-first]}
+}
+
+// singles has the contenders take turns, since a machine's speed drifts by more
+// from one minute to the next than they differ.
+func singles(ctx context.Context, trials []*trial, samples int) (err error) {
+	const others = (gpus - 1) * slots
+	for i := range samples {
+		for _, t := range inTurn(trials, i) {
+			t.figures.alone = append(t.figures.alone, t.single(ctx, 0))
+		}
+	}
+	time.Sleep(rest)
+	for _, t := range trials {
+		t.figures.used = t.weigh()
+		t.burst(ctx, t.prepare, t.claims[slots:], others)
+	}
+	for i := range 1 + samples/10 { // enough for a median
+		for _, t := range inTurn(trials, i) {
+			t.figures.beside = append(t.figures.beside, t.single(ctx, others))
+		}
+	}
+	for _, t := range trials {
+		slices.Sort(t.figures.alone)
+		slices.Sort(t.figures.beside)
+		err = errors.Join(err, t.err)
+	}
+	return err
+}
+
+func (s *session) checkCarved(want int) error {
+	partitions, err := s.lab.Node().Partitions()
+	if err == nil && len(partitions) != want {
+		err = fmt.Errorf("the hardware has %d partitions, and should have %d", len(partitions), want)
+	}
+	return err
+}
