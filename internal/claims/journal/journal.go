@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +26,9 @@ import (
 // sync of a block that is there already, where replacing a file takes two and an
 // inode. Nothing is cached: during an update two processes share it.
 type Journal struct {
-	path string
-	open func(path string, flag int) (file, error)
+	path  string
+	open  func(path string, flag int) (file, error)
+	turns sync.Mutex
 	// stuck is set while damage cannot be set aside, so that it is logged once.
 	stuck atomic.Bool
 }
@@ -87,7 +89,7 @@ func (j *Journal) edit(edit func(*sheet) error) error {
 		return writeError(err)
 	}
 	defer f.Close()
-	return writeError(edit(&sheet{file: f}))
+	return writeError(edit(&sheet{file: f, turns: &j.turns}))
 }
 
 func writeError(err error) error {
@@ -175,7 +177,7 @@ func (j *Journal) text() ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	s := sheet{file: f}
+	s := sheet{file: f, turns: &j.turns}
 	err = s.locked(unix.LOCK_SH, func() error { return nil })
 	return s.text, err
 }

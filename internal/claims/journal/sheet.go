@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -47,6 +48,8 @@ func openFile(path string, flag int) (file, error) {
 // is cut short garbles only its own line, and erasing needs no room on the disk.
 type sheet struct {
 	file
+	// turns queues this process's calls, so that only another's are polled for.
+	turns *sync.Mutex
 	// text is as it was last read, less what this sheet has erased.
 	text []byte
 }
@@ -60,8 +63,10 @@ type line struct {
 // locked reads the text and calls do, between others' changes. The file is
 // synced outside it, so that cards do not wait for each other's syncs.
 func (s *sheet) locked(how int, do func() error) error {
-	fd := int(s.Fd())
-	for began, pause := time.Now(), 20*time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	fd, began := int(s.Fd()), time.Now()
+	s.turns.Lock()
+	defer s.turns.Unlock()
+	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if err := unix.Flock(fd, how|unix.LOCK_NB); err == nil {
 			break
 		} else if !errors.Is(err, unix.EWOULDBLOCK) {

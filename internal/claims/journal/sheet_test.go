@@ -156,10 +156,11 @@ func TestLockThatIsNeverReleasedIsAnError(t *testing.T) {
 func TestWritersDoNotDisturbEachOther(t *testing.T) {
 	const writers = 16
 	j := holding(t, nil)
+	processes := []*Journal{j, New(j.path)}
 	var wg sync.WaitGroup
 	for claim := range writers {
 		wg.Go(func() {
-			random := rand.New(rand.NewPCG(1, uint64(claim)))
+			j, random := processes[claim%2], rand.New(rand.NewPCG(1, uint64(claim)))
 			for step := range 40 {
 				record := variant(claim, step, random)
 				assert.NoError(t, j.Put(record))
