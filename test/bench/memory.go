@@ -5,26 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kerf-dra/kerf/test/harness"
 )
 
-// family returns the directories in /proc of a process and its descendants.
-func family(dir string) []string {
-	dirs := []string{dir}
-	lists, _ := filepath.Glob(dir + "/task/*/children") // fails only for a bad pattern
-	for _, list := range lists {
-		children, _ := os.ReadFile(list) // the thread may have ended
-		for child := range strings.FieldsSeq(string(children)) {
-			dirs = append(dirs, family("/proc/"+child)...)
-		}
+// processes returns the driver's directories in /proc.
+func (s *session) processes() (dirs []string) {
+	for _, pid := range harness.Family(s.cmd.Process.Pid) {
+		dirs = append(dirs, fmt.Sprint("/proc/", pid))
 	}
 	return dirs
 }
-
-func (s *session) processes() []string { return family(fmt.Sprint("/proc/", s.cmd.Process.Pid)) }
 
 // resident is memory in MiB. All counts the pages that processes share once,
 // and anonymous leaves out those of files, which the kernel can drop.

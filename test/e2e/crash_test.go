@@ -6,8 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -151,15 +149,8 @@ func (v *victim) start() {
 func (v *victim) kill() {
 	pid := v.cmd.Process.Pid
 	require.NoError(v.t, syscall.Kill(pid, syscall.SIGSTOP))
-	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	require.NoError(v.t, err)
-	for _, list := range lists {
-		children, _ := os.ReadFile(list) // the thread may have ended
-		for child := range strings.FieldsSeq(string(children)) {
-			worker, err := strconv.Atoi(child)
-			require.NoError(v.t, err)
-			require.NoError(v.t, syscall.Kill(worker, syscall.SIGKILL))
-		}
+	for _, worker := range harness.Family(pid)[1:] {
+		require.NoError(v.t, syscall.Kill(worker, syscall.SIGKILL))
 	}
 	require.NoError(v.t, v.cmd.Process.Kill())
 	require.EqualError(v.t, v.cmd.Wait(), "signal: killed")
