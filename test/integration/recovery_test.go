@@ -142,6 +142,25 @@ func TestUnreadableJournalIsKeptAndRebuilt(t *testing.T) {
 	})
 }
 
+func TestEmptiedJournalIsRebuilt(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		claim := r.Claim("a", v.first)
+		ids := r.Prepare(claim)
+		carved := r.Carved()
+		require.NoError(t, os.Truncate(r.JournalPath(), 0))
+		require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+		require.Len(t, r.Records(), 1)
+		require.Empty(t, r.Reconcile().Foreign)
+		require.Equal(t, ids, r.Prepare(claim))
+		require.Equal(t, carved, r.Carved())
+		require.NoDirExists(t, r.JournalPath()+"-unreadable")
+		r.Unprepare(claim)
+		r.RequireClean()
+	})
+}
+
 func TestNewerKerfsJournalIsLeftAloneWhileItLives(t *testing.T) {
 	t.Parallel()
 	r := impatient(rig.New(t, "h100-80"))
