@@ -132,12 +132,13 @@ func (v *visit) reserve(card device.Card, record *journal.Record, ids []int) (du
 
 // provide makes a reserved partition if that is due, and returns its edits.
 func (v *visit) provide(ctx context.Context, partition device.Partition, due bool) (device.Edits, error) {
-	if due {
-		if err := v.ensureMode(ctx, partition.Mode()); err != nil {
-			return device.Edits{}, err
-		}
+	if !due {
+		return v.m.Backend.Edits(ctx, partition)
 	}
-	if due && !partition.Whole() {
+	if err := v.ensureMode(ctx, partition.Mode()); err != nil {
+		return device.Edits{}, err
+	}
+	if !partition.Whole() {
 		carving, err := v.make(ctx, partition)
 		if err != nil {
 			return device.Edits{}, err

@@ -9,7 +9,7 @@ import (
 )
 
 // One use of text/template or net/rpc anywhere makes the linker keep every
-// method, which costs each node about 10 MiB of resident memory.
+// method, which adds half to the program's size.
 func TestKerfHasNoUnusedMethods(t *testing.T) {
 	t.Parallel()
 	program, err := elf.Open(bin("kerf"))
