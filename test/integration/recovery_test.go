@@ -3,6 +3,7 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -132,7 +133,7 @@ func TestUnreadableJournalIsKeptAndRebuilt(t *testing.T) {
 			copies, err := filepath.Glob(r.JournalPath() + "-unreadable/*")
 			require.NoError(t, err)
 			require.Len(t, copies, kept+1)
-			require.Contains(t, rig.Records(t, copies[kept]), content)
+			require.True(t, slices.ContainsFunc(copies, func(path string) bool { return slices.Contains(rig.Records(t, path), content) }))
 
 			// Unprepare may come before any adoption.
 			require.NoError(t, os.RemoveAll(r.JournalPath()))

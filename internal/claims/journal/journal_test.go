@@ -73,7 +73,8 @@ func TestDirectoryInPlaceOfTheFileIsSetAside(t *testing.T) {
 	require.NoError(t, os.Mkdir(j.path, 0o700))
 	require.Empty(t, all(t, j))
 	require.NoError(t, j.Put(sample))
-	require.ErrorIs(t, j.moveDirectory(j.path+"-late"), errMoved)
+	_, err := j.moveDirectory()
+	require.ErrorIs(t, err, errMoved)
 	require.Equal(t, []Record{sample}, all(t, j))
 }
 

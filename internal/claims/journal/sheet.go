@@ -9,7 +9,6 @@ import (
 	"iter"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +20,8 @@ const keptSize = 4096
 
 // lockPatience bounds the wait for a lock that is normally held for microseconds.
 const lockPatience = 5 * time.Second
+
+var errLocked = fmt.Errorf("it has been locked for %s, by a frozen process or over a stalled disk", lockPatience)
 
 // file is what a sheet needs of the disk.
 type file interface {
@@ -48,8 +49,8 @@ func openFile(path string, flag int) (file, error) {
 // is cut short garbles only its own line, and erasing needs no room on the disk.
 type sheet struct {
 	file
-	// turns queues this process's calls, so that only another's are polled for.
-	turns *sync.Mutex
+	// turn queues this process's calls, so that only another's are polled for.
+	turn chan struct{}
 	// text is as it was last read, less what this sheet has erased.
 	text []byte
 }
@@ -63,18 +64,24 @@ type line struct {
 // locked reads the text and calls do, between others' changes. The file is
 // synced outside it, so that cards do not wait for each other's syncs.
 func (s *sheet) locked(how int, do func() error) error {
-	fd, began := int(s.Fd()), time.Now()
-	s.turns.Lock()
-	defer s.turns.Unlock()
+	fd, deadline := int(s.Fd()), time.After(lockPatience)
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-deadline:
+		return errLocked
+	}
 	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if err := unix.Flock(fd, how|unix.LOCK_NB); err == nil {
 			break
 		} else if !errors.Is(err, unix.EWOULDBLOCK) {
 			return os.NewSyscallError("flock", err)
-		} else if time.Since(began) > lockPatience {
-			return fmt.Errorf("it has been locked for %s, by a frozen process or over a stalled disk", lockPatience)
 		}
-		time.Sleep(pause)
+		select {
+		case <-time.After(pause):
+		case <-deadline:
+			return errLocked
+		}
 	}
 	err := s.load()
 	if err == nil {
@@ -82,6 +89,19 @@ func (s *sheet) locked(how int, do func() error) error {
 	}
 	// Closing is not enough while a child that is being started shares the descriptor.
 	return errors.Join(err, unix.Flock(fd, unix.LOCK_UN))
+}
+
+// flush syncs the file. Linux forgets the changes that a failed sync did not
+// write, though reads still show them, so they are made again for the next.
+func (s *sheet) flush() error {
+	err := s.Sync()
+	if err == nil {
+		return nil
+	}
+	return errors.Join(err, s.locked(unix.LOCK_EX, func() error {
+		_, err := s.WriteAt(s.text, 0)
+		return err
+	}))
 }
 
 func (s *sheet) load() error {

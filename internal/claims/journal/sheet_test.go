@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -73,10 +74,9 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 	allowed := map[types.UID][]Record{}
 	cut := func() {
 		for range 4 {
-			records, _ := latest(lines(tear(random, unsynced)))
 			found := map[types.UID]Record{}
-			for _, record := range records {
-				found[record.Claim.UID] = record
+			for _, e := range surveyOf(lines(tear(random, unsynced))).entries {
+				found[e.Claim.UID] = e.Record
 			}
 			for uid, versions := range allowed {
 				require.Contains(t, versions, found[uid])
@@ -121,6 +121,60 @@ func TestCrashBetweenTwoVersions(t *testing.T) {
 	}
 	require.NoError(t, j.Delete(variant(0, 0, random)))
 	require.Empty(t, bytes.TrimSpace(textOf(t, j)))
+}
+
+func TestReloadErasesTheOlderVersion(t *testing.T) {
+	older := sample
+	older.Phase = Preparing
+	text, err := encode(entry{older, 6})
+	require.NoError(t, err)
+	j := holding(t, slices.Concat(sealed(formatOne), newlines(1), text))
+	record, ok, err := j.Reload(older)
+	require.NoError(t, err)
+	require.True(t, ok)
+	require.Equal(t, sample, record)
+	require.Len(t, slices.Collect(lines(textOf(t, j))), 1)
+	require.Equal(t, []Record{sample}, all(t, j))
+}
+
+func TestChangesThatAFailedSyncDroppedAreWrittenByTheNext(t *testing.T) {
+	j := holding(t, sealed(formatOne))
+	stored, dirty, failure := textOf(t, j), false, error(unix.EIO)
+	disk{wrote: func() { dirty = true }, syncing: func() error {
+		if dirty && failure == nil {
+			stored = textOf(t, j)
+		}
+		dirty = false
+		return failure
+	}}.under(j)
+	require.ErrorIs(t, j.Delete(sample), unix.EIO)
+	failure = nil
+	require.NoError(t, j.Delete(sample))
+	require.Empty(t, bytes.TrimSpace(stored))
+}
+
+func TestStalledWriteHoldsUpOthersForALimitedTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := holding(t, nil)
+		disk{wrote: func() { time.Sleep(time.Hour) }, syncing: func() error { return nil }}.under(j)
+		var wg sync.WaitGroup
+		wg.Go(func() { assert.NoError(t, j.Put(sample)) })
+		synctest.Wait()
+		_, err := j.All()
+		require.ErrorIs(t, err, errLocked)
+		wg.Wait()
+	})
+}
+
+func TestDamageThatCannotBeErasedIsCopiedOnce(t *testing.T) {
+	j := holding(t, []byte("torn"))
+	j.open = func(path string, _ int) (file, error) { return openFile(path, os.O_RDONLY) }
+	for range 3 {
+		require.Empty(t, all(t, j))
+	}
+	copies, err := os.ReadDir(j.path + "-unreadable")
+	require.NoError(t, err)
+	require.Len(t, copies, 1)
 }
 
 func TestRecordThatCannotBeSyncedIsNotStored(t *testing.T) {
