@@ -107,7 +107,7 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 		}
 		_, exists = v.own(record)
 	}
-	if exists {
+	if exists && !v.succeeded(record) {
 		err := v.m.Backend.Destroy(ctx, record.Partition)
 		if readErr := v.observe(ctx); readErr != nil {
 			return cmp.Or(err, readErr)
@@ -128,6 +128,15 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 		v.records = slices.Delete(v.records, i, i+1)
 	}
 	return nil
+}
+
+// succeeded reports whether the record's partition is by now another claim's,
+// which means that a deleted record has come back, as from a backup.
+func (v *visit) succeeded(record journal.Record) bool {
+	return slices.ContainsFunc(v.records, func(other journal.Record) bool {
+		instance, exists := v.own(other)
+		return exists && instance.Is(record.Partition) && other.Phase == journal.Prepared && other.Claim.UID != record.Claim.UID
+	})
 }
 
 // untune insists only where a tuning is known to have taken effect. Elsewhere

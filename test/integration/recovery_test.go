@@ -162,6 +162,26 @@ func TestEmptiedJournalIsRebuilt(t *testing.T) {
 	})
 }
 
+func TestRecordThatComesBackSparesItsSuccessor(t *testing.T) {
+	t.Parallel()
+	eachVendor(t, func(t *testing.T, v vendor) {
+		r := rig.New(t, v.hardware)
+		ended, successor := r.Claim("ended", v.first), r.Claim("successor", v.first)
+		r.Prepare(ended)
+		backup := r.Records()
+		r.Unprepare(ended)
+		r.Prepare(successor)
+		carved := r.Carved()
+		require.NoError(t, os.WriteFile(r.JournalPath(), []byte(strings.Join(append(r.Records(), backup...), "\n")), 0o600))
+
+		r.Unprepare(ended)
+		require.Equal(t, carved, r.Carved())
+		require.Len(t, r.Records(), 1)
+		r.Unprepare(successor)
+		r.RequireClean()
+	})
+}
+
 func TestNewerKerfsJournalIsLeftAloneWhileItLives(t *testing.T) {
 	t.Parallel()
 	r := impatient(rig.New(t, "h100-80"))
