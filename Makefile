@@ -56,12 +56,12 @@ endif
 soak:
 	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
 
-# BENCH names the parts, and PEER is a command that runs another DRA driver.
+# BENCH names the parts, BENCHFLAGS has their flags, and PEER is a command that runs another DRA driver.
 BENCH ?= packing defrag search plugin startup starvation scale
 bench: build
 	go build -o bin/ ./test/bench
 	$(if $(filter-out packing defrag search plugin,$(BENCH)),@$(MAKE) --no-print-directory programs)
-	@status=0; for part in $(BENCH); do bin/bench $$part || status=1; done; exit $$status
+	@status=0; for part in $(BENCH); do bin/bench $$part $(BENCHFLAGS) || status=1; done; exit $$status
 
 FUZZTIME ?= 1m
 fuzz:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -50,6 +51,15 @@ func TestGrantIsWhatTheWholePoolGives(t *testing.T) {
 	}
 }
 
+func TestJobGetsAllItsDevicesOrNone(t *testing.T) {
+	t.Parallel()
+	gpu := size{"7g.80gb", 7}
+	o, err := replay(t.Context(), h100s(t), 1, packed, []job{{h100Sizes[0], 1, 0, 9}, {gpu, 8, 1, 9}, {gpu, 7, 2, 9}})
+	require.NoError(t, err)
+	require.Equal(t, 2, o.admitted)
+	require.Equal(t, 56, o.refused)
+}
+
 func TestReadTrace(t *testing.T) {
 	read := func(text string) ([]job, error) {
 		path := filepath.Join(t.TempDir(), "trace.csv")
@@ -59,9 +69,12 @@ func TestReadTrace(t *testing.T) {
 	const heading = "num_gpu,gpu_milli,creation_time,deletion_time\r\n"
 	jobs, err := read("\ufeff" + heading + "2,1000,5,9\r\n0,0,0,1\r\n,,,\r\n1, 460,1,3\r\n")
 	require.NoError(t, err)
-	require.Equal(t, []job{{size{"4g.40gb", 4}, 1, 2}, {size{"7g.80gb", 7}, 5, 4}, {size{"7g.80gb", 7}, 5, 4}}, jobs)
+	require.Equal(t, []job{{size{"4g.40gb", 4}, 1, 1, 2}, {size{"7g.80gb", 7}, 2, 5, 4}}, jobs)
 	_, err = read(heading + "1,half,1,3\n")
 	require.ErrorContains(t, err, `trace.csv:2: gpu_milli is "half"`)
-	_, err = read("name;num_gpu\n")
-	require.ErrorContains(t, err, "separated by commas")
+	for _, text := range []string{"", "name;num_gpu\n"} {
+		_, err = read(text)
+		require.ErrorContains(t, err, "separated by commas")
+		require.NotErrorIs(t, err, io.EOF)
+	}
 }

@@ -136,7 +136,6 @@ func (f *fleet) startScheduler(ctx context.Context) (err error) {
 // workPod is a pod with a claim of the same name.
 type workPod struct {
 	job
-	count int64
 	// bare pods ask for no CPU or memory.
 	bare bool
 	// name is given by schedule, and so is node if the pod fits.
@@ -153,7 +152,7 @@ func (f *fleet) schedule(ctx context.Context, pods []*workPod) (time.Duration, e
 		waiting[p.name] = p
 	}
 	err := inParallel(len(pods), func(i int) error {
-		requests := []resourceapi.DeviceRequest{f.request("r", pods[i].profile, pods[i].count)}
+		requests := []resourceapi.DeviceRequest{f.request("r", pods[i].profile, int64(pods[i].count))}
 		_, err := f.client.ResourceV1().ResourceClaims(namespace).Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: pods[i].name},
 			Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}}}, metav1.CreateOptions{})
 		return err

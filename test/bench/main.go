@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -52,6 +53,14 @@ func judge(what, figure string, met bool, target string) string {
 	}
 	missed = errors.Join(missed, fmt.Errorf("%s is %s, and the target is %s", what, figure, target))
 	return fmt.Sprintf("%s (%s: MISSED)", figure, target)
+}
+
+// inTurn orders two contenders for a round. They take turns since a machine's
+// speed drifts by more from one minute to the next than they differ. In the
+// Thue-Morse order each follows both, and so meets the background work of both.
+func inTurn[T any](pair []T, round int) []T {
+	first := bits.OnesCount(uint(round)) % 2
+	return []T{pair[first], pair[1-first]}
 }
 
 // table is rows of cells, the first being the heading.

@@ -73,6 +73,19 @@ func (n *node) grant(ctx context.Context, profile string) (string, error) {
 	return granted[0], nil
 }
 
+// grantAll allocates all the devices of a job, or none.
+func (n *node) grantAll(ctx context.Context, j job) (devices []string, err error) {
+	for range j.count {
+		device, err := n.grant(ctx, j.profile)
+		if device == "" {
+			n.held.Delete(devices...)
+			return nil, err
+		}
+		devices = append(devices, device)
+	}
+	return devices, nil
+}
+
 // pool returns the slices as they are ordered now.
 func (n *node) pool() (pool []resourceslice.Slice) {
 	for _, slice := range n.slices {

@@ -118,7 +118,7 @@ func printPacking(results []comparison) {
 			figure = fmt.Sprintf("%.3f", ours.turnedAway()/theirs.turnedAway())
 		}
 		if r.target > 0 {
-			figure = judge("packing of "+r.name, figure, ours.turnedAway() <= r.target*theirs.turnedAway(), fmt.Sprintf("at most %.2f", r.target))
+			figure = judge("packing of "+r.name, figure, theirs.refused > 0 && ours.turnedAway() <= r.target*theirs.turnedAway(), fmt.Sprintf("at most %.2f", r.target))
 		}
 		t.add(append(row, figure, ratio(float64(ours.writes), float64(ours.admitted)))...)
 	}

@@ -26,6 +26,7 @@ type outcome struct {
 
 func (o outcome) turnedAway() float64 { return float64(o.refused) / float64(o.requested) }
 
+// running is one device of a job.
 type running struct {
 	job
 	node   int
@@ -54,23 +55,26 @@ func replay(ctx context.Context, h hardware, nodeCount int, p policy, jobs []job
 			}
 			live = slices.Delete(live, ended, ended+1)
 		}
-		o.requested += j.units
-		o.refused += j.units
+		units := j.count * j.units
+		o.requested += units
+		o.refused += units
 		for i, n := range nodes {
-			device, err := n.grant(ctx, j.profile)
-			if device == "" && err == nil && p.defrag {
+			devices, err := n.grantAll(ctx, j)
+			if devices == nil && err == nil && p.defrag {
 				o.evictions += n.makeRoom(ctx, live, j)
 				n.reorder(n.held)
-				device, err = n.grant(ctx, j.profile)
+				devices, err = n.grantAll(ctx, j)
 			}
 			if err != nil {
 				return o, err
-			} else if device == "" {
+			} else if devices == nil {
 				continue
 			}
-			o.refused -= j.units
+			o.refused -= units
 			o.admitted++
-			live = append(live, running{j, i, device})
+			for _, device := range devices {
+				live = append(live, running{j, i, device})
+			}
 			past[i] = append(past[i], n.held.Clone())
 			n.reorder(past[i][0])
 			past[i] = past[i][1:]

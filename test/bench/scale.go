@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,39 +16,65 @@ import (
 // nodeStates is how many different half-full nodes a fleet has.
 const nodeStates = 50
 
-// throughput is what a fleet achieved.
-type throughput struct {
-	// podsPerSecond is by mix.
-	podsPerSecond []float64
-	bytesPerNode  float64
+// layout is a fleet whose slices have one order, and what it achieved.
+type layout struct {
+	*fleet
+	bytesPerNode float64
+	// seconds has the time of each batch, by mix.
+	seconds [][]float64
 }
 
 func scaleCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "scale", Short: "Pods scheduled per second on many half-full nodes", Args: cobra.NoArgs}
 	sizes := cmd.Flags().UintSlice("nodes", []uint{100, 1000}, "sizes of the cluster")
-	pods := cmd.Flags().Uint("pods", 60, "pods to time for each mix")
+	pods := cmd.Flags().Uint("pods", 20, "pods in a batch")
+	batches := cmd.Flags().Uint("batches", 6, "batches to time for each mix")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		h, err := discover(cmd.Context(), typicalMix.models)
+		for i := 0; i < len(*sizes) && err == nil; i++ {
+			err = compareLayouts(cmd.Context(), h, int((*sizes)[i]), max(int(*pods), 1), max(int(*batches), 1))
+		}
+		return err
+	}
+	return cmd
+}
+
+// compareLayouts keeps both fleets up, and gives them each batch in turn.
+func compareLayouts(ctx context.Context, h hardware, nodes, pods, batches int) (err error) {
+	var layouts []*layout
+	defer func() {
+		for _, l := range layouts {
+			err = errors.Join(err, l.close())
+		}
+	}()
+	for _, order := range []v1alpha1.Order{byName, v1alpha1.Pack} {
+		f, err := newFleet(ctx, h, defaultScheduler)
 		if err != nil {
 			return err
 		}
-		for _, nodes := range *sizes {
-			var results [2]throughput
-			for i, order := range []v1alpha1.Order{byName, v1alpha1.Pack} {
-				f, err := newFleet(cmd.Context(), h, defaultScheduler)
+		l := &layout{fleet: f, seconds: make([][]float64, len(h100Mixes))}
+		layouts = append(layouts, l)
+		if err := l.fill(ctx, order, nodes); err != nil {
+			return err
+		}
+		// The first batch waits for the scheduler's caches.
+		if _, err := l.time(ctx, typicalMix.jobs(0, pods, 1)); err != nil {
+			return err
+		}
+	}
+	for batch := range batches {
+		for i, m := range h100Mixes {
+			for _, l := range inTurn(layouts, batch) {
+				took, err := l.time(ctx, m.jobs(uint64(batch+1), pods, 1))
 				if err != nil {
 					return err
 				}
-				results[i], err = f.measure(cmd.Context(), order, int(nodes), int(*pods))
-				if err := errors.Join(err, f.close()); err != nil {
-					return err
-				}
+				l.seconds[i] = append(l.seconds[i], took.Seconds())
 			}
-			printScale(nodes, results[0], results[1])
 		}
-		return nil
 	}
-	return cmd
+	printScale(nodes, pods*batches, layouts[0], layouts[1])
+	return nil
 }
 
 // halfFull returns a node that has taken jobs until half of it is in use.
@@ -65,47 +93,33 @@ func halfFull(ctx context.Context, h hardware, order v1alpha1.Order, seed uint64
 	return n, nil
 }
 
-func (f *fleet) measure(ctx context.Context, order v1alpha1.Order, nodes, pods int) (result throughput, err error) {
+func (l *layout) fill(ctx context.Context, order v1alpha1.Order, nodes int) (err error) {
 	states := make([]*node, nodeStates)
 	for i := range states {
-		if states[i], err = halfFull(ctx, f.hardware, order, uint64(i)); err != nil {
-			return result, err
+		if states[i], err = halfFull(ctx, l.hardware, order, uint64(i)); err != nil {
+			return err
 		}
 	}
 	var bytes atomic.Int64
 	err = inParallel(nodes, func(i int) error {
-		size, err := f.addNode(ctx, fmt.Sprint("node-", i), states[i%nodeStates])
+		size, err := l.addNode(ctx, fmt.Sprint("node-", i), states[i%nodeStates])
 		bytes.Add(int64(size))
 		return err
 	})
 	if err != nil {
-		return result, err
+		return err
 	}
-	result.bytesPerNode = float64(bytes.Load()) / float64(nodes)
-	if err := f.startScheduler(ctx); err != nil {
-		return result, err
-	}
-	// The first batch waits for the scheduler's caches.
-	if _, err := f.rate(ctx, typicalMix, pods/3+1); err != nil {
-		return result, err
-	}
-	for _, m := range h100Mixes {
-		rate, err := f.rate(ctx, m, pods)
-		if err != nil {
-			return result, err
-		}
-		result.podsPerSecond = append(result.podsPerSecond, rate)
-	}
-	return result, nil
+	l.bytesPerNode = float64(bytes.Load()) / float64(nodes)
+	return l.startScheduler(ctx)
 }
 
-// rate schedules a batch of pods and removes them again.
-func (f *fleet) rate(ctx context.Context, m mix, count int) (float64, error) {
+// time schedules a batch of pods and removes them again.
+func (l *layout) time(ctx context.Context, jobs []job) (time.Duration, error) {
 	var pods []*workPod
-	for _, j := range m.jobs(1, count, 1) {
-		pods = append(pods, &workPod{job: j, count: 1})
+	for _, j := range jobs {
+		pods = append(pods, &workPod{job: j})
 	}
-	took, err := f.schedule(ctx, pods)
+	took, err := l.schedule(ctx, pods)
 	if err != nil {
 		return 0, err
 	}
@@ -114,18 +128,23 @@ func (f *fleet) rate(ctx context.Context, m mix, count int) (float64, error) {
 			return 0, fmt.Errorf("a pod for %s found no node; use more --nodes or fewer --pods", p.profile)
 		}
 	}
-	return float64(count) / took.Seconds(), f.remove(ctx, pods)
+	return took, l.remove(ctx, pods)
 }
 
-func printScale(nodes uint, theirs, ours throughput) {
-	t := table{{"WORKLOAD", "BY NAME", "PACK", "RATIO"}}
+func printScale(nodes, pods int, theirs, ours *layout) {
+	t := table{{"WORKLOAD", "BY NAME", "PACK", "RATIO", "IN SINGLE BATCHES"}}
 	for i, m := range h100Mixes {
-		a, b := ours.podsPerSecond[i], theirs.podsPerSecond[i]
-		figure := ratio(a, b)
-		if m.String() == typicalMix.String() {
-			figure = judge(fmt.Sprintf("the throughput on %d nodes", nodes), figure, a >= 0.8*b, "at least 0.8")
+		var ourTime, theirTime float64
+		var ratios []float64
+		for batch, seconds := range ours.seconds[i] {
+			ourTime, theirTime = ourTime+seconds, theirTime+theirs.seconds[i][batch]
+			ratios = append(ratios, theirs.seconds[i][batch]/seconds)
 		}
-		t.add(m.String(), fmt.Sprintf("%.2f", b), fmt.Sprintf("%.2f", a), figure)
+		figure := ratio(theirTime, ourTime)
+		if m.String() == typicalMix.String() {
+			figure = judge(fmt.Sprintf("the throughput on %d nodes", nodes), figure, theirTime >= 0.8*ourTime, "at least 0.8")
+		}
+		t.add(m.String(), ratio(float64(pods), theirTime), ratio(float64(pods), ourTime), figure, fmt.Sprintf("%.2f to %.2f", slices.Min(ratios), slices.Max(ratios)))
 	}
 	t.add("KiB of slices per node", fmt.Sprintf("%.0f", theirs.bytesPerNode/1024), fmt.Sprintf("%.0f", ours.bytesPerNode/1024), ratio(ours.bytesPerNode, theirs.bytesPerNode))
 	t.print(fmt.Sprintf("Pods scheduled per second on %d half-full nodes", nodes))

@@ -24,13 +24,14 @@ const (
 // figures are what one contender achieved.
 type figures struct {
 	published time.Duration
-	// busy is just after a burst, full a rest later, and used after all the single claims.
-	idle, busy, full, used    resident
-	prepare, release          burst
-	lockedPrepare, lockedFree burst
-	// alone and beside are the sorted times of single Prepares, on an idle
-	// node and with the other GPUs full.
-	alone, beside []time.Duration
+	// busy is just after a burst, full a rest later, peak the most in between,
+	// and used after all the single claims.
+	idle, busy, peak, full, used resident
+	prepare, release             burst
+	lockedPrepare, lockedFree    burst
+	// These are the sorted times of single Prepares: on an empty node, on one
+	// that has also had a rest, and on one that the claim fills.
+	alone, rested, beside []time.Duration
 }
 
 func startupCommand() *cobra.Command {
@@ -121,7 +122,10 @@ func printStartup(kerf, other figures, peer bool) {
 	}
 	sooner("one claim, median", quantile(kerf.alone, 0.5), quantile(other.alone, 0.5))
 	sooner("one claim, p99", quantile(kerf.alone, 0.99), quantile(other.alone, 0.99))
-	sooner("one claim beside 49, median", quantile(kerf.beside, 0.5), quantile(other.beside, 0.5))
+	sooner("one claim after a rest, median", quantile(kerf.rested, 0.5), quantile(other.rested, 0.5))
+	sooner("one claim beside 55, median", quantile(kerf.beside, 0.5), quantile(other.beside, 0.5))
+	growth := func(f figures) float64 { return float64(quantile(f.beside, 0.5)) / float64(quantile(f.alone, 0.5)) }
+	t.add("  that, to one alone", judge("the growth of one claim's time", ratio(growth(kerf), 1), growth(kerf) <= 1.2, "at most 1.2"), ratio(growth(other), 1))
 	sooner("start to published slices", kerf.published, other.published)
 	weights := func(name string, ours, theirs resident) {
 		lower("memory, "+name, "MiB", ours.all, theirs.all)
@@ -130,6 +134,7 @@ func printStartup(kerf, other figures, peer bool) {
 	if peer { // two Kerfs would share their program's pages
 		weights("idle", kerf.idle, other.idle)
 		weights("just after 56 prepares", kerf.busy, other.busy)
+		t.add("memory, peak after them", mib(kerf.peak.all), mib(other.peak.all), ratio(kerf.peak.all, other.peak.all))
 		weights("56 claims", kerf.full, other.full)
 		weights("idle after use", kerf.used, other.used)
 	}

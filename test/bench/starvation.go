@@ -102,11 +102,12 @@ func (f *fleet) starve(ctx context.Context, duration float64, bare bool) (w wait
 			return false
 		})
 		for i := 0; i < min(len(large), starvationNodes-len(busy)) && large[i].arrival <= now; i++ {
-			batch = append(batch, &workPod{job: large[i], count: gpus, bare: bare})
+			large[i].count = gpus
+			batch = append(batch, &workPod{job: large[i], bare: bare})
 		}
 		large = large[len(batch):]
 		for ; len(small) > 0 && small[0].arrival <= now; small = small[1:] {
-			batch = append(batch, &workPod{job: small[0], count: 1, bare: bare})
+			batch = append(batch, &workPod{job: small[0], bare: bare})
 		}
 		if err := f.remove(ctx, ended); err != nil {
 			return w, err

@@ -21,7 +21,7 @@ var traceColumns = [...]string{"num_gpu", "gpu_milli", "creation_time", "deletio
 const maxTraceGPUs = 8
 
 // readTrace reads pods in the format of Alibaba's cluster-trace-gpu-v2023.
-// A share of a GPU is rounded up to a profile, and each whole GPU is a job.
+// A share of a GPU is rounded up to a profile.
 func readTrace(path string) ([]job, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -30,10 +30,13 @@ func readTrace(path string) ([]job, error) {
 	defer file.Close()
 	reader := csv.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	heading, err := reader.Read()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	var columns [len(traceColumns)]int
 	for i, name := range traceColumns {
 		if columns[i] = slices.IndexFunc(heading, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) }); columns[i] < 0 {
-			return nil, errors.Join(err, fmt.Errorf("%s has no column %s; its first line must name %s, separated by commas", path, name, traceColumns))
+			return nil, fmt.Errorf("%s has no column %s; its first line must name %s, separated by commas", path, name, traceColumns)
 		}
 	}
 	var jobs []job
@@ -59,8 +62,8 @@ func readTrace(path string) ([]job, error) {
 			return nil, fmt.Errorf("%s:%d: a pod has up to %d GPUs and 1000 gpu_milli, and ends after it starts", path, line, maxTraceGPUs)
 		}
 		fit := h100Sizes[slices.IndexFunc(h100Sizes, func(s size) bool { return uint64(s.units)*1000 >= 7*milli })]
-		for range gpus {
-			jobs = append(jobs, job{fit, float64(from), float64(until - from)})
+		if gpus > 0 {
+			jobs = append(jobs, job{fit, int(gpus), float64(from), float64(until - from)})
 		}
 	}
 	if len(jobs) == 0 {

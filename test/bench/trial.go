@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 	"time"
 
@@ -42,8 +41,9 @@ func (t *trial) bursts(ctx context.Context) {
 		f.prepare, t.err = t.together(ctx, t.prepare, t.claims)
 	}
 	f.busy = t.weigh()
-	t.settle(len(t.claims))
+	f.peak = t.peak()
 	f.full = t.weigh()
+	t.settle(len(t.claims))
 	f.release = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
 	slow(sim.Latency{Calls: calls, NodeLock: true})
 	f.lockedPrepare = t.burst(ctx, t.prepare, t.claims, len(t.claims))
@@ -72,46 +72,56 @@ func (t *trial) weigh() resident {
 	return r
 }
 
-// single times one Prepare while the hardware has other partitions.
-func (t *trial) single(ctx context.Context, others int) (took time.Duration) {
+// peak is the most that the driver weighs during a rest.
+func (t *trial) peak() (most resident) {
+	for began := time.Now(); time.Since(began) < rest; time.Sleep(rest / 30) {
+		r := t.weigh()
+		most = resident{max(most.all, r.all), max(most.anonymous, r.anonymous)}
+	}
+	return most
+}
+
+// single times one Prepare while the hardware has other partitions, and keeps
+// the claim for a while.
+func (t *trial) single(ctx context.Context, others int, kept time.Duration) (took time.Duration) {
 	if t.err == nil {
 		began := time.Now()
 		t.err = t.prepare(ctx, t.claims[0])
 		took = time.Since(began)
+		time.Sleep(kept)
 		t.err = errors.Join(t.err, t.checkCarved(others+1), t.plugin.Unprepare(ctx, t.claims[0]))
 		time.Sleep(pace)
 	}
 	return took
 }
 
-// inTurn is the Thue-Morse order, in which each follows itself and the other,
-// and so meets the background work of both.
-func inTurn(trials []*trial, round int) []*trial {
-	first := bits.OnesCount(uint(round)) % 2
-	return []*trial{trials[first], trials[1-first]}
-}
-
-// singles has the contenders take turns, since a machine's speed drifts by more
-// from one minute to the next than they differ.
+// singles times Prepares of one claim, with the contenders in turn.
 func singles(ctx context.Context, trials []*trial, samples int) (err error) {
-	const others = (gpus - 1) * slots
+	const others = gpus*slots - 1
 	for i := range samples {
 		for _, t := range inTurn(trials, i) {
-			t.figures.alone = append(t.figures.alone, t.single(ctx, 0))
+			t.figures.alone = append(t.figures.alone, t.single(ctx, 0, 0))
+		}
+	}
+	for i := range 1 + samples/50 {
+		for _, t := range inTurn(trials, i) {
+			time.Sleep(rest)
+			t.figures.rested = append(t.figures.rested, t.single(ctx, 0, rest/3))
 		}
 	}
 	time.Sleep(rest)
 	for _, t := range trials {
 		t.figures.used = t.weigh()
-		t.burst(ctx, t.prepare, t.claims[slots:], others)
+		t.burst(ctx, t.prepare, t.claims[1:], others)
 	}
 	for i := range 1 + samples/10 { // enough for a median
 		for _, t := range inTurn(trials, i) {
-			t.figures.beside = append(t.figures.beside, t.single(ctx, others))
+			t.figures.beside = append(t.figures.beside, t.single(ctx, others, 0))
 		}
 	}
 	for _, t := range trials {
 		slices.Sort(t.figures.alone)
+		slices.Sort(t.figures.rested)
 		slices.Sort(t.figures.beside)
 		err = errors.Join(err, t.err)
 	}

@@ -12,9 +12,10 @@ type size struct {
 	units   int
 }
 
-// job asks for one device.
+// job asks for devices of one size, on one node.
 type job struct {
 	size
+	count             int
 	arrival, lifetime float64
 }
 
@@ -75,7 +76,7 @@ func (m mix) jobs(seed uint64, count int, busy float64) []job {
 	jobs, now := make([]job, count), 0.0
 	for i := range jobs {
 		now += random.ExpFloat64() / rate
-		jobs[i] = job{deck[random.IntN(len(deck))], now, random.ExpFloat64()}
+		jobs[i] = job{deck[random.IntN(len(deck))], 1, now, random.ExpFloat64()}
 	}
 	return jobs
 }
