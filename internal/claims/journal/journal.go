@@ -16,11 +16,13 @@ import (
 
 // Journal is a file with a line for each record. Storing one takes a single
 // sync of a block that is there already, where replacing a file takes two and an
-// inode. Nothing is cached: during an update two processes share it.
+// inode. Each call reads the file: during an update two processes share it.
+// Callers share the maps and slices of the records, and must not change them.
 type Journal struct {
 	path string
 	open func(path string, flag int) (file, error)
 	turn chan struct{}
+	memo memo
 	// stuck is set while damage cannot be set aside, so that it is logged once.
 	stuck atomic.Bool
 }
@@ -42,7 +44,7 @@ func (j *Journal) Put(record Record) error {
 				}
 			}
 			var serial uint64
-			old, serial = versions(s.text, record)
+			old, serial = j.versions(s.text, record)
 			text, err := encode(entry{record, serial + 1})
 			if err == nil {
 				added, err = s.add(text)
@@ -67,7 +69,7 @@ func (j *Journal) Put(record Record) error {
 func (j *Journal) Delete(record Record) error {
 	return j.edit(func(s *sheet) error {
 		err := s.locked(unix.LOCK_EX, func() error {
-			old, _ := versions(s.text, record)
+			old, _ := j.versions(s.text, record)
 			return errors.Join(s.erase(old...), s.shrink())
 		})
 		return cmp.Or(err, s.flush())
@@ -95,9 +97,9 @@ func writeError(err error) error {
 
 // versions returns the lines that hold a record, the oldest first, and the last
 // serial. There are several after a crash within Put.
-func versions(text []byte, record Record) (found []line, last uint64) {
+func (j *Journal) versions(text []byte, record Record) (found []line, last uint64) {
 	for l := range mentions(text, string(record.Claim.UID)) {
-		if e, err := decode(l.text); err == nil && e.key() == record.key() {
+		if e, err := j.memo.decode(l); err == nil && e.key() == record.key() {
 			if e.Serial >= last {
 				found, last = append(found, l), e.Serial
 			} else {

@@ -81,7 +81,8 @@ func (j *Journal) survey(value string) (survey, error) {
 	case err != nil:
 		return survey{}, fmt.Errorf("read the journal: %w", err)
 	}
-	found := surveyOf(mentions(text, value))
+	j.memo.prune(text)
+	found := j.surveyOf(mentions(text, value))
 	if found.damage != nil {
 		if err := j.setAside(found.damage, j.eraseDamaged); err != nil {
 			return survey{}, err
@@ -111,10 +112,10 @@ type survey struct {
 	damage error
 }
 
-func surveyOf(stored iter.Seq[line]) survey {
+func (j *Journal) surveyOf(stored iter.Seq[line]) survey {
 	found := survey{entries: map[string]entry{}, superseded: sets.New[string]()}
 	for l := range stored {
-		e, err := decode(l.text)
+		e, err := j.memo.decode(l)
 		if err != nil {
 			found.damage = cmp.Or(found.damage, err)
 			continue

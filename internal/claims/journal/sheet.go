@@ -61,6 +61,11 @@ type line struct {
 	text   []byte
 }
 
+// within reports whether the line is still in its place.
+func (l line) within(text []byte) bool {
+	return l.offset <= len(text) && bytes.HasPrefix(text[l.offset:], l.text)
+}
+
 // locked reads the text and calls do, between others' changes. The file is
 // synced outside it, so that cards do not wait for each other's syncs.
 func (s *sheet) locked(how int, do func() error) error {
@@ -147,7 +152,7 @@ func (s *sheet) add(text []byte) (line, error) {
 // erase passes over a line that is no longer in its place.
 func (s *sheet) erase(lines ...line) error {
 	for _, l := range lines {
-		if l.offset > len(s.text) || !bytes.HasPrefix(s.text[l.offset:], l.text) {
+		if !l.within(s.text) {
 			continue
 		}
 		blank := newlines(len(l.text))

@@ -75,7 +75,7 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 	cut := func() {
 		for range 4 {
 			found := map[types.UID]Record{}
-			for _, e := range surveyOf(lines(tear(random, unsynced))).entries {
+			for _, e := range j.surveyOf(lines(tear(random, unsynced))).entries {
 				found[e.Claim.UID] = e.Record
 			}
 			for uid, versions := range allowed {
