@@ -64,8 +64,9 @@ type Manager struct {
 	specs   *cdi.Specs
 	locks   *lock.Shared
 
-	blockages blockages
-	released  recentlyReleased
+	withdrawing lock.Local
+	blockages   blockages
+	released    recentlyReleased
 }
 
 // New returns a manager whose state is in the host's plugin directory.

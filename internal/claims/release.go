@@ -41,7 +41,7 @@ func (m *Manager) Unprepare(ctx context.Context, uid types.UID) error {
 // release removes devices of a claim whose lock the caller holds.
 func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 	for i := range records {
-		if err := m.withdraw(ctx, &records[i]); err != nil {
+		if err := m.withdrawInTurn(ctx, &records[i]); err != nil {
 			return err
 		}
 	}
@@ -162,6 +162,15 @@ func (v *visit) staleReplay(record journal.Record) bool {
 	card, _, published := v.m.Catalog.Find(record.Partition.Device)
 	return v.m.Vendor.Replays && record.Served && v.m.mayOwn(record, v.boot) && !record.AwaitsReplay() &&
 		published && v.admit(card, record) == nil
+}
+
+// withdrawInTurn queues by card, so that in a burst each card's first device
+// goes while the others are still being withdrawn. The order is only for speed.
+func (m *Manager) withdrawInTurn(ctx context.Context, record *journal.Record) error {
+	if unlock, err := m.withdrawing.Lock(ctx, record.Partition.Card.ID); err == nil {
+		defer unlock()
+	}
+	return m.withdraw(ctx, record)
 }
 
 // withdraw takes a device from containers before it goes, since its numbers
