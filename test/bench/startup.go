@@ -13,6 +13,7 @@ import (
 
 const (
 	gpus, slots             = 8, 7
+	allButOne               = gpus*slots - 1
 	createTime, destroyTime = 150 * time.Millisecond, 100 * time.Millisecond
 	// rest lets a driver finish what it does in the background, and its rate
 	// limiter fill up.
@@ -51,15 +52,20 @@ func startupCommand() *cobra.Command {
 		}()
 		ctx := cmd.Context()
 		warnOfFreeSyncs()
+		enter := func(c contender) error {
+			s, err := c.setUp(ctx)
+			if err == nil {
+				trials = append(trials, &trial{session: s})
+			}
+			return err
+		}
 		for _, c := range []contender{{command: kerfCommand}, other} {
 			if err := c.chill(ctx); err != nil {
 				return err
 			}
-			s, err := c.setUp(ctx)
-			if err != nil {
+			if err := enter(c); err != nil {
 				return err
 			}
-			trials = append(trials, &trial{session: s})
 		}
 		// Each is measured beside the other's idle cluster.
 		for _, step := range []func(*trial, context.Context){(*trial).begin, (*trial).bursts} {
@@ -73,7 +79,15 @@ func startupCommand() *cobra.Command {
 		if err := singles(ctx, trials, max(int(*samples), 1)); err != nil {
 			return err
 		}
-		printStartup(trials[0].figures, trials[1].figures, *peer != "")
+		// A second Kerf comes last, since it shares the first one's pages.
+		if err := enter(contender{command: kerfCommand}); err != nil {
+			return err
+		}
+		grown, err := growth(ctx, trials[0], trials[2], int(*samples))
+		if err != nil {
+			return err
+		}
+		printStartup(trials[0].figures, trials[1].figures, grown, *peer != "")
 		return nil
 	}
 	return cmd
@@ -92,7 +106,7 @@ func quantile(sorted []time.Duration, q float64) time.Duration {
 
 func mib(amount float64) string { return fmt.Sprintf("%.1f MiB", amount) }
 
-func printStartup(kerf, other figures, peer bool) {
+func printStartup(kerf, other figures, growth float64, peer bool) {
 	t := table{{"FIGURE", "KERF", "KERF, SERIALISED", "RATIO", "OF THE FLOOR"}}
 	if peer {
 		t[0][2] = "PEER"
@@ -124,8 +138,7 @@ func printStartup(kerf, other figures, peer bool) {
 	sooner("one claim, p99", quantile(kerf.alone, 0.99), quantile(other.alone, 0.99))
 	sooner("one claim after a rest, median", quantile(kerf.rested, 0.5), quantile(other.rested, 0.5))
 	sooner("one claim beside 55, median", quantile(kerf.beside, 0.5), quantile(other.beside, 0.5))
-	growth := func(f figures) float64 { return float64(quantile(f.beside, 0.5)) / float64(quantile(f.alone, 0.5)) }
-	t.add("  that, to one alone", judge("the growth of one claim's time", ratio(growth(kerf), 1), growth(kerf) <= 1.2, "at most 1.2"), ratio(growth(other), 1))
+	t.add("  that, to an idle Kerf's", "", "", judge("the growth of one claim's time", ratio(growth, 1), growth <= 1.2, "at most 1.2"))
 	sooner("start to published slices", kerf.published, other.published)
 	weights := func(name string, ours, theirs resident) {
 		lower("memory, "+name, "MiB", ours.all, theirs.all)

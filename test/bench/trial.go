@@ -97,7 +97,6 @@ func (t *trial) single(ctx context.Context, others int, kept time.Duration) (too
 
 // singles times Prepares of one claim, with the contenders in turn.
 func singles(ctx context.Context, trials []*trial, samples int) (err error) {
-	const others = gpus*slots - 1
 	for i := range samples {
 		for _, t := range inTurn(trials, i) {
 			t.figures.alone = append(t.figures.alone, t.single(ctx, 0, 0))
@@ -112,11 +111,11 @@ func singles(ctx context.Context, trials []*trial, samples int) (err error) {
 	time.Sleep(rest)
 	for _, t := range trials {
 		t.figures.used = t.weigh()
-		t.burst(ctx, t.prepare, t.claims[1:], others)
+		t.burst(ctx, t.prepare, t.claims[1:], allButOne)
 	}
 	for i := range 1 + samples/10 { // enough for a median
 		for _, t := range inTurn(trials, i) {
-			t.figures.beside = append(t.figures.beside, t.single(ctx, others, 0))
+			t.figures.beside = append(t.figures.beside, t.single(ctx, allButOne, 0))
 		}
 	}
 	for _, t := range trials {
@@ -126,6 +125,21 @@ func singles(ctx context.Context, trials []*trial, samples int) (err error) {
 		err = errors.Join(err, t.err)
 	}
 	return err
+}
+
+// growth compares the median Prepare of a driver that singles has left nearly
+// full with that of one that it starts, the two in turn.
+func growth(ctx context.Context, full, empty *trial, samples int) (float64, error) {
+	empty.begin(ctx)
+	empty.settle(0)
+	others, times := map[*trial]int{full: allButOne}, map[*trial][]time.Duration{}
+	for i := range 1 + samples/10 {
+		for _, t := range inTurn([]*trial{full, empty}, i) {
+			times[t] = append(times[t], t.single(ctx, others[t], 0))
+		}
+	}
+	median := func(t *trial) float64 { return float64(quantile(slices.Sorted(slices.Values(times[t])), 0.5)) }
+	return median(full) / median(empty), errors.Join(full.err, empty.err)
 }
 
 func (s *session) checkCarved(want int) error {
