@@ -22,9 +22,10 @@ import (
 // mentions spares a call the decoding of records that do not concern it.
 func mentions(text []byte, value string) iter.Seq[line] {
 	quoted, _ := json.Marshal(value) // a string cannot fail
+	sought := quoted[1:]             // a search stops at each first byte, and quotes abound
 	return func(yield func(line) bool) {
 		for l := range lines(text) {
-			if (value == "" || bytes.Contains(l.text, quoted)) && !yield(l) {
+			if (value == "" || bytes.Contains(l.text, sought)) && !yield(l) {
 				return
 			}
 		}
