@@ -78,9 +78,8 @@ func (g *GPU) addCapabilities(before, after []capability) error {
 
 // pruneCapabilities goes by what is on disk, and so also removes what a killed
 // process left behind.
-func (g *GPU) pruneCapabilities(instances []Instance) error {
+func (g *GPU) pruneCapabilities(live []capability) error {
 	top := filepath.Join(g.machine.Root(), g.migDir())
-	live := g.capabilities(instances)
 	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
 		entries, err := os.ReadDir(filepath.Join(top, queue[0]))
 		// There is no directory while the driver is unloaded.

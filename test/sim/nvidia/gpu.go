@@ -157,17 +157,18 @@ func (g *GPU) RequireMIG() error {
 // before the commit and go after it, so that even if the process is killed in
 // between, no instance is ever without them.
 func (g *GPU) update(change func(*state) error) error {
-	var instances []Instance
+	var before, after []capability
 	err := g.store.Update(func(s *state) error {
-		before := g.capabilities(s.Instances)
+		before = g.capabilities(s.Instances)
 		if err := change(s); err != nil {
 			return err
 		}
-		instances = s.Instances
-		return g.addCapabilities(before, g.capabilities(instances))
+		after = g.capabilities(s.Instances)
+		return g.addCapabilities(before, after)
 	})
-	if err != nil {
+	// Making an instance removes nothing, and should not slow as the GPU fills.
+	if err != nil || len(after) > len(before) {
 		return err
 	}
-	return g.pruneCapabilities(instances)
+	return g.pruneCapabilities(after)
 }
