@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,8 +31,8 @@ type figures struct {
 	idle, busy, peak, full, used resident
 	prepare, release             burst
 	lockedPrepare, lockedFree    burst
-	// These are the sorted times of single Prepares: on an empty node, on one
-	// that has also had a rest, and on one that the claim fills.
+	// These are the times of single Prepares: on an empty node, on one that
+	// has also had a rest, and on one that the claim fills.
 	alone, rested, beside []time.Duration
 }
 
@@ -100,8 +101,8 @@ func warnOfFreeSyncs() {
 	}
 }
 
-func quantile(sorted []time.Duration, q float64) time.Duration {
-	return sorted[int(q*float64(len(sorted)-1))]
+func quantile(times []time.Duration, q float64) time.Duration {
+	return slices.Sorted(slices.Values(times))[int(q*float64(len(times)-1))]
 }
 
 func mib(amount float64) string { return fmt.Sprintf("%.1f MiB", amount) }

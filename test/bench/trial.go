@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -119,9 +118,6 @@ func singles(ctx context.Context, trials []*trial, samples int) (err error) {
 		}
 	}
 	for _, t := range trials {
-		slices.Sort(t.figures.alone)
-		slices.Sort(t.figures.rested)
-		slices.Sort(t.figures.beside)
 		err = errors.Join(err, t.err)
 	}
 	return err
@@ -138,8 +134,7 @@ func growth(ctx context.Context, full, empty *trial, samples int) (float64, erro
 			times[t] = append(times[t], t.single(ctx, others[t], 0))
 		}
 	}
-	median := func(t *trial) float64 { return float64(quantile(slices.Sorted(slices.Values(times[t])), 0.5)) }
-	return median(full) / median(empty), errors.Join(full.err, empty.err)
+	return float64(quantile(times[full], 0.5)) / float64(quantile(times[empty], 0.5)), errors.Join(full.err, empty.err)
 }
 
 func (s *session) checkCarved(want int) error {
