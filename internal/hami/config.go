@@ -206,7 +206,7 @@ func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
 			model, known = c.models.npu("Ascend" + text(entry, "chipName"))
 		}
 		if !known {
-			c.note("left out: the chip %q is unknown; docs/configuration.md says how to give it templates", cmp.Or(word, text(entry, "chipName")))
+			c.note("left out: the chip %q is unknown; docs/reference/configuration.md says how to give it templates", cmp.Or(word, text(entry, "chipName")))
 			continue
 		}
 		c.expect(entry, "resourceName", npuDomain+model.Word)

@@ -1,5 +1,5 @@
 // Command bench measures Kerf against baselines, as ratios within one run.
-// docs/performance.md describes the methods.
+// docs/reference/performance.md describes the methods.
 package main
 
 import (

@@ -12,7 +12,7 @@ affinity: {}
 tolerations:
   - operator: Exists
 
-# The rules of docs/configuration.md. Edits apply without a restart.
+# The rules of docs/reference/configuration.md. Edits apply without a restart.
 rules: []
 # Or a whole configuration file: --set-file configFile=kerf.yaml
 configFile: ""

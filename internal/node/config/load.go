@@ -128,7 +128,7 @@ func unmarshal(document []byte) (config v1alpha1.Config, err error) {
 			config.APIVersion, config.Kind, v1alpha1.APIVersion, v1alpha1.ConfigKind))
 	}
 	if err := errors.Join(append(unknown, err)...); err != nil {
-		return config, fmt.Errorf("%w; docs/configuration.md lists the keys", err)
+		return config, fmt.Errorf("%w; docs/reference/configuration.md lists the keys", err)
 	}
 	return config, nil
 }
