@@ -10,13 +10,13 @@ func TestWithoutCountersCoupledChipsAreOfferedAsTheirPair(t *testing.T) {
 	all := Counters{Memory: 1}
 	card := Card{
 		Chips: []Chip{{Name: "a", Counters: all}, {Name: "b", Counters: all}},
-		Offers: []Offer{
-			{Cut: Cut{Device: "a", Chips: []string{"a"}}, Costs: Costs{"a": all}},
-			{Cut: Cut{Device: "b", Chips: []string{"b"}}, Costs: Costs{"b": all}},
-			{Cut: Cut{Device: "pair", Chips: []string{"a", "b"}}, Costs: Costs{"a": all, "b": all}},
+		Devices: []AllocatableDevice{
+			{PartitionSpec: PartitionSpec{DeviceName: "a", Chips: []string{"a"}}, ConsumesCounters: CounterSets{"a": all}},
+			{PartitionSpec: PartitionSpec{DeviceName: "b", Chips: []string{"b"}}, ConsumesCounters: CounterSets{"b": all}},
+			{PartitionSpec: PartitionSpec{DeviceName: "pair", Chips: []string{"a", "b"}}, ConsumesCounters: CounterSets{"a": all, "b": all}},
 		},
 	}
-	require.Equal(t, card.Offers[:2], card.Disjoint())
+	require.Equal(t, card.Devices[:2], card.NonOverlappingDevices())
 	card.Coupled = true
-	require.Equal(t, card.Offers[2:], card.Disjoint())
+	require.Equal(t, card.Devices[2:], card.NonOverlappingDevices())
 }

@@ -1,25 +1,26 @@
 package device
 
-// Memory is the one counter and capacity that every device has, in bytes.
-// Quota systems charge by it.
+// Memory is the one counter and capacity that every device has, in bytes. Quota
+// systems charge by it.
 const Memory = "memory"
 
 // MiB converts the unit that vendor libraries report into bytes.
 const MiB = 1 << 20
 
-// Counters are amounts by name.
+// Counters are amounts by name, such as memory and multiprocessors.
 type Counters map[string]int64
 
-// Costs are counters by chip name: what a device takes, or what is left.
-type Costs map[string]Counters
+// CounterSets are counters by chip name. They express what a card has, what a device
+// consumes, and what is left free.
+type CounterSets map[string]Counters
 
 // Add adds other to c.
-func (c Costs) Add(other Costs) { c.add(other, 1) }
+func (c CounterSets) Add(other CounterSets) { c.add(other, 1) }
 
 // Sub takes other from c. Amounts may fall below zero.
-func (c Costs) Sub(other Costs) { c.add(other, -1) }
+func (c CounterSets) Sub(other CounterSets) { c.add(other, -1) }
 
-func (c Costs) add(other Costs, sign int64) {
+func (c CounterSets) add(other CounterSets, sign int64) {
 	for chip, counters := range other {
 		if c[chip] == nil {
 			c[chip] = make(Counters, len(counters))
@@ -30,12 +31,12 @@ func (c Costs) add(other Costs, sign int64) {
 	}
 }
 
-// Covers reports whether c has enough left for cost.
-func (c Costs) Covers(cost Costs) bool {
-	for chip, counters := range cost {
-		left := c[chip]
+// Covers reports whether c, the free counters, has enough for a device that consumes wanted.
+func (c CounterSets) Covers(wanted CounterSets) bool {
+	for chip, counters := range wanted {
+		free := c[chip]
 		for name, amount := range counters {
-			if amount > 0 && amount > left[name] {
+			if amount > 0 && amount > free[name] {
 				return false
 			}
 		}
@@ -43,12 +44,13 @@ func (c Costs) Covers(cost Costs) bool {
 	return true
 }
 
-// Blames reports whether held takes from a counter of which c has too little
-// left for cost.
-func (c Costs) Blames(held, cost Costs) bool {
-	for chip, counters := range cost {
+// ConflictsWith reports whether a device that consumes held is a reason why c, the
+// free counters, does not cover wanted: it consumes a counter that has run short.
+func (c CounterSets) ConflictsWith(held, wanted CounterSets) bool {
+	for chip, counters := range wanted {
 		for name, amount := range counters {
-			if amount > 0 && amount > c[chip][name] && held[chip][name] > 0 {
+			short := amount > 0 && amount > c[chip][name]
+			if short && held[chip][name] > 0 {
 				return true
 			}
 		}

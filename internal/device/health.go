@@ -4,24 +4,26 @@ import "slices"
 
 // Health is what a card says of itself at one moment.
 type Health struct {
-	// Faults hold now, and are reported for as long as they do.
+	// Faults are reported for as long as they last.
 	Faults []Fault `json:"faults,omitempty"`
-	// Alarms are reported once, so the caller must remember them.
+	// Alarms are faults that are reported only once, so the caller must remember them.
 	Alarms []Fault `json:"alarms,omitempty"`
-	// LinkFaults hold now, and harm only work that spans chips or nodes.
+	// LinkFaults are like Faults, but harm only work that spans chips or nodes.
 	LinkFaults []Fault `json:"linkFaults,omitempty"`
 	// Incidents are reported once, and leave the chip fit for new work.
 	Incidents []Incident `json:"incidents,omitempty"`
-	// Verdict is the vendor driver's opinion on whether alarms still matter.
-	Verdict Verdict `json:"verdict,omitempty"`
-	// Odometer only falls when the card is reset. It is 0 where unknown.
-	Odometer uint64 `json:"odometer,omitempty"`
+	// RecoveryAction is what the vendor's driver says that the card needs. It tells
+	// whether earlier alarms still matter.
+	RecoveryAction RecoveryAction `json:"recoveryAction,omitempty"`
+	// ResetDetectionCounter is a reading that only grows until the card is reset,
+	// such as the energy consumed. It is 0 where the card has none.
+	ResetDetectionCounter uint64 `json:"resetDetectionCounter,omitempty"`
 }
 
 // Fault is something that makes a chip unfit for new work.
 type Fault struct {
 	Chip string `json:"chip"`
-	// Code is a label value, such as xid-79.
+	// Code becomes the value of the chip's taint, such as xid-79.
 	Code    string `json:"code"`
 	Message string `json:"message"`
 }
@@ -42,12 +44,14 @@ func (i Incident) Concerns(p Partition) bool {
 	return p.Whole() && slices.Contains(p.Chips, i.Chip)
 }
 
-// Verdict says whether a card needs a reset.
-type Verdict string
+// RecoveryAction is what a card needs before it can be trusted again.
+type RecoveryAction string
 
-// The verdicts.
 const (
-	NoVerdict  Verdict = ""
-	Sound      Verdict = "sound"
-	NeedsReset Verdict = "needs-reset"
+	// RecoveryUnknown means that the vendor's driver cannot tell.
+	RecoveryUnknown RecoveryAction = ""
+	// RecoveryNone means that the card needs nothing.
+	RecoveryNone RecoveryAction = "none"
+	// RecoveryReset means that the card needs a reset, or the node a reboot.
+	RecoveryReset RecoveryAction = "reset"
 )

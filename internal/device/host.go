@@ -26,8 +26,8 @@ type Host struct {
 	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
-// Driver returns where Kerf sees a path of the vendor's installation.
-func (h Host) Driver(path string) string {
+// DriverPath returns where Kerf sees a path of the vendor's installation.
+func (h Host) DriverPath(path string) string {
 	return filepath.Join(h.Root, h.DriverRoot, path)
 }
 
@@ -38,8 +38,8 @@ func (h Host) ResolvedDriverRoot() (string, error) {
 }
 
 // Find returns where Kerf sees the first of these paths that the vendor's
-// installation has, or "". Absolute links, through which Debian reaches
-// drivers, mean the driver's root and not ours.
+// installation has, or "". It resolves absolute links, which Debian's packages
+// use, within the driver's root rather than within Kerf's container.
 func (h Host) Find(paths ...string) string {
 	root, err := h.ResolvedDriverRoot()
 	if err != nil {
@@ -55,7 +55,7 @@ func (h Host) Find(paths ...string) string {
 	return ""
 }
 
-// BootID returns what tells this boot of the node from every other.
+// BootID returns the kernel's id for the present boot of the node.
 func (h Host) BootID() (string, error) {
 	id, err := os.ReadFile(filepath.Join(h.Proc, "sys/kernel/random/boot_id"))
 	if err != nil {

@@ -24,10 +24,10 @@ func abbreviate(name string, others []string, width int) string {
 	for start := 1; width > 2 && start+width-2 < length; start++ {
 		cuts = append(cuts, func(r []rune) string { return "…" + string(r[min(start, len(r)):min(start+width-2, len(r))]) + "…" })
 	}
-	for _, cut := range cuts {
-		short := cut([]rune(name))
+	for _, spec := range cuts {
+		short := spec([]rune(name))
 		confusable := func(other string) bool {
-			return other != name && len([]rune(other)) > width && cut([]rune(other)) == short
+			return other != name && len([]rune(other)) > width && spec([]rune(other)) == short
 		}
 		if !slices.ContainsFunc(others, confusable) {
 			return short

@@ -84,22 +84,22 @@ func replayIdeal(h hardware, m mix, jobs []job) (o outcome) {
 	}
 	card := h.cards[0]
 	var layouts []counts
-	var walk func(offers []device.Offer, left device.Costs, have counts)
-	walk = func(offers []device.Offer, left device.Costs, have counts) {
+	var walk func(devices []device.AllocatableDevice, left device.CounterSets, have counts)
+	walk = func(devices []device.AllocatableDevice, left device.CounterSets, have counts) {
 		if !slices.Contains(layouts, have) {
 			layouts = append(layouts, have)
 		}
-		for i, offer := range offers {
-			if k := index(offer.Profile); k >= 0 && left.Covers(offer.Costs) {
+		for i, dev := range devices {
+			if k := index(dev.Profile); k >= 0 && left.Covers(dev.ConsumesCounters) {
 				more := have
 				more[k]++
-				left.Sub(offer.Costs)
-				walk(offers[i+1:], left, more)
-				left.Add(offer.Costs)
+				left.Sub(dev.ConsumesCounters)
+				walk(devices[i+1:], left, more)
+				left.Add(dev.ConsumesCounters)
 			}
 		}
 	}
-	walk(card.Offers, card.Budget(), counts{})
+	walk(card.Devices, card.SharedCounters(), counts{})
 
 	type state struct {
 		counts

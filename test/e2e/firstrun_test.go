@@ -95,7 +95,7 @@ func TestFirstRunOnANode(t *testing.T) {
 			require.NoError(t, yaml.UnmarshalStrict(data, &report))
 			var tested []string
 			for _, result := range report.Results {
-				require.Positive(t, result.Carve.Duration)
+				require.Positive(t, result.Create.Duration)
 				tested = append(tested, result.Profile)
 			}
 			require.Equal(t, slices.Compact(profilesOf(slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != chip }))), tested)

@@ -137,7 +137,7 @@ func TestDestroyedVNPUsLeaveTheHostsFile(t *testing.T) {
 
 	// A Kerf that had the host's file mounted made the first, and then npu-smi replaced the file.
 	require.NoError(t, r.RecordOnHost("npu-0", 100))
-	byHand, err := r.Carve("npu-1", "vir05_1c_16g", -1)
+	byHand, err := r.CreateAndObserve("npu-1", "vir05_1c_16g", -1)
 	require.NoError(t, err)
 	r.Unprepare(listed)
 	r.Unprepare(unlisted)
@@ -171,8 +171,8 @@ func TestNoContainerStartsWithoutTheAscendDriver(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "910b3")
 	card := r.Inventory.Cards[0]
-	_, offer, _ := r.Inventory.Find("npu-0")
-	chip := device.Partition{Cut: offer.Cut, Card: card.Address}
+	_, dev, _ := r.Inventory.Find("npu-0")
+	chip := device.Partition{PartitionSpec: dev.PartitionSpec, Card: card.Address}
 	before, err := r.Backend.Edits(r.Ctx, chip)
 	require.NoError(t, err)
 

@@ -23,21 +23,21 @@ func TestEveryAscendDeviceIsCarvedAsPublished(t *testing.T) {
 		t.Run(hardware, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, hardware)
-			for _, offer := range r.Inventory.Cards[0].Offers {
-				claim := r.Claim("each", offer.Device)
+			for _, dev := range r.Inventory.Cards[0].Devices {
+				claim := r.Claim("each", dev.DeviceName)
 				ids := r.Prepare(claim)
 				want := []string{"/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc"}
-				if carved := r.Carved(); offer.Whole() {
+				if carved := r.Carved(); dev.Whole() {
 					require.Empty(t, carved)
-					for _, chip := range offer.Chips {
+					for _, chip := range dev.Chips {
 						want = append(want, strings.Replace(chip, "npu-", "/dev/davinci", 1))
 					}
 				} else {
 					require.Len(t, carved, 1)
-					require.Equal(t, offer.Chips[0], carved[0].Chip)
-					require.Equal(t, offer.Placement, carved[0].Start)
-					require.EqualValues(t, offer.Capacity["aiCores"], carved[0].ComputeUnits)
-					require.Equal(t, fmt.Sprintf("k8s.npu.huawei.com/claim=%s-%s.%d", claim.UID, offer.Device, carved[0].ID), ids[0])
+					require.Equal(t, dev.Chips[0], carved[0].Chip)
+					require.Equal(t, dev.Placement, carved[0].Start)
+					require.EqualValues(t, dev.Capacity["aiCores"], carved[0].ComputeUnits)
+					require.Equal(t, fmt.Sprintf("k8s.npu.huawei.com/claim=%s-%s.%d", claim.UID, dev.DeviceName, carved[0].ID), ids[0])
 					want = append(want, carved[0].DeviceNodes...)
 				}
 				require.ElementsMatch(t, want, r.Nodes(ids...))

@@ -112,10 +112,10 @@ func Test310PGroupsAfterChurn(t *testing.T) {
 	for _, device := range scheduler.GrantAll(profiles(strings.Repeat("vir01 ", 7))...) {
 		claim := r.Claim(device, device)
 		r.Prepare(claim)
-		if _, offer, _ := r.Inventory.Find(device); groups[offer.Placement] {
+		if _, dev, _ := r.Inventory.Find(device); groups[dev.Placement] {
 			leaving = append(leaving, claim)
 		} else {
-			groups[offer.Placement], kept = true, append(kept, device)
+			groups[dev.Placement], kept = true, append(kept, device)
 		}
 	}
 	require.Len(t, leaving, 3)
@@ -123,7 +123,7 @@ func Test310PGroupsAfterChurn(t *testing.T) {
 		r.Unprepare(claim)
 	}
 	require.Empty(t, scheduler.Grant(kept, rig.Profile("vir02")))
-	_, err := r.Carve("npu-0", "vir02", -1)
+	_, err := r.CreateAndObserve("npu-0", "vir02", -1)
 	require.Error(t, err, "the hardware agrees")
 	require.NotEmpty(t, scheduler.Grant(kept, rig.Profile("vir01")))
 }

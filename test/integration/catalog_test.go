@@ -29,9 +29,9 @@ func TestRemovedDevicesWaitAcrossRestarts(t *testing.T) {
 	require.Equal(t, map[string][]string{id: {"gpu-0"}}, catalog.Snapshot().Retiring)
 
 	catalog.Commit(r.Ctx, catalog.Snapshot(), []string{id})
-	require.Len(t, restarted(t, r, pinned).Snapshot().Cards[0].Offers, 25)
+	require.Len(t, restarted(t, r, pinned).Snapshot().Cards[0].Devices, 25)
 	added := restarted(t, r, v1alpha1.Settings{}).Snapshot()
-	require.Len(t, added.Cards[0].Offers, 26, "adding needs no wait")
+	require.Len(t, added.Cards[0].Devices, 26, "adding needs no wait")
 	require.Empty(t, added.Retiring)
 }
 
@@ -69,7 +69,7 @@ func TestNewDevicesDoNotWaitForOldOnesToRetire(t *testing.T) {
 	require.NotContains(t, catalog.Snapshot().Retiring[id], medium)
 
 	catalog.Commit(r.Ctx, catalog.Snapshot(), []string{id})
-	require.Len(t, catalog.Snapshot().Cards[0].Offers, 4)
+	require.Len(t, catalog.Snapshot().Cards[0].Devices, 4)
 }
 
 func TestBrokenCardGoesByItsChipsName(t *testing.T) {

@@ -35,7 +35,7 @@ func TestClaimsKnownOnlyByUIDAreCollected(t *testing.T) {
 	require.NoError(t, os.RemoveAll(r.JournalPath()))
 	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
 
-	r.Claims.Grace = 0
+	r.Claims.GracePeriod = 0
 	require.NoError(t, r.Claims.Collector(fake.NewClientset(live).ResourceV1()).Collect(r.Ctx, kubelet.Usage{}))
 	r.Reconcile()
 	require.Len(t, r.Records(), 1)

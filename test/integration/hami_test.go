@@ -34,20 +34,20 @@ func readFixture(t *testing.T, name string) string {
 }
 
 // offered returns the partitions of a model's first chip under an imported config.
-func offered(t *testing.T, model string, imported hami.Result) (offers []device.Offer) {
+func offered(t *testing.T, model string, imported hami.Result) (devices []device.AllocatableDevice) {
 	parsed, err := config.Parse(imported.Output)
 	require.NoError(t, err)
 	r := rig.New(t, model)
 	found, err := inventory.Discover(r.Ctx, r.Backend, parsed)
 	require.NoError(t, err)
 	require.Empty(t, found.Problems, model)
-	offers = slices.DeleteFunc(found.Cards[0].Offers, device.Offer.Whole)
-	return slices.CompactFunc(offers, func(a, b device.Offer) bool { return a.Profile == b.Profile })
+	devices = slices.DeleteFunc(found.Cards[0].Devices, device.AllocatableDevice.Whole)
+	return slices.CompactFunc(devices, func(a, b device.AllocatableDevice) bool { return a.Profile == b.Profile })
 }
 
-func profilesIn(offers []device.Offer) (profiles []string) {
-	for _, offer := range offers {
-		profiles = append(profiles, offer.Profile)
+func profilesIn(devices []device.AllocatableDevice) (profiles []string) {
+	for _, dev := range devices {
+		profiles = append(profiles, dev.Profile)
 	}
 	return profiles
 }
@@ -85,12 +85,12 @@ func TestImportersTableAgreesWithTheChips(t *testing.T) {
 		require.Contains(t, []int{3, 5}, len(offered(t, model, imported)), model)
 		require.NotContains(t, strings.Join(profilesIn(offered(t, model, imported)), " "), "+")
 
-		offers := offered(t, model, everything)
-		profiles := strings.Join(profilesIn(offers), ",")
+		devices := offered(t, model, everything)
+		profiles := strings.Join(profilesIn(devices), ",")
 		imported = importText(t, fmt.Sprintf("nvidia: {migProfileAllowlist: [{models: [%q], profiles: [%s]}]}", name, profiles))
-		require.Equal(t, profilesIn(offers), profilesIn(offered(t, model, imported)), "every profile that exists is kept")
+		require.Equal(t, profilesIn(devices), profilesIn(offered(t, model, imported)), "every profile that exists is kept")
 
-		largest := slices.MaxFunc(offers, func(a, b device.Offer) int { return a.Size.Compare(b.Size) }).Size.Memory / device.MiB
+		largest := slices.MaxFunc(devices, func(a, b device.AllocatableDevice) int { return a.Size.Compare(b.Size) }).Size.Memory / device.MiB
 		for mib, obstacles := range map[int64]int{largest: 0, largest + 1: 1} {
 			pod := hamiPod("nvidia.com/use-gputype: "+name, fmt.Sprint("nvidia.com/gpumem: ", mib))
 			require.Equal(t, obstacles, importText(t, pod).Obstacles, pod)
@@ -100,8 +100,8 @@ func TestImportersTableAgreesWithTheChips(t *testing.T) {
 		"310p3": "310P", "910a": "910A", "910b2": "910B2", "910b3": "910B3", "910b4": "910B4", "910b4-1": "910B4-1", "910c:policy=independent": "910C",
 	} {
 		var templates []string
-		for _, offer := range offered(t, model, everything) {
-			templates = append(templates, fmt.Sprintf("{name: %s, memory: %d}", offer.Profile, offer.Size.Memory/device.MiB))
+		for _, dev := range offered(t, model, everything) {
+			templates = append(templates, fmt.Sprintf("{name: %s, memory: %d}", dev.Profile, dev.Size.Memory/device.MiB))
 		}
 		imported := importText(t, fmt.Sprintf("vnpus: [{commonWord: Ascend%s, templates: [%s]}]", word, strings.Join(templates, ",")))
 		require.NotRegexp(t, "corrected|left out", strings.Join(imported.Notes, "\n"))

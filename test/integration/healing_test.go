@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
@@ -25,9 +26,9 @@ func failToPrepare(t *testing.T, r *rig.Rig, name string) {
 }
 
 func partitionsOf(card device.Card) (names []string) {
-	for _, offer := range card.Offers {
-		if !offer.Whole() {
-			names = append(names, offer.Device)
+	for _, dev := range card.Devices {
+		if !dev.Whole() {
+			names = append(names, dev.DeviceName)
 		}
 	}
 	return names
@@ -169,7 +170,7 @@ func TestCardOfADevicePluginIsNotSwitched(t *testing.T) {
 	require.NoError(t, r.SetHeld("gpu-0", false))
 
 	card := r.Inventory.Cards[0]
-	card.PinnedMode = device.PartitionedMode
+	card.PinnedMode = nvidia.PartitionedMode
 	_, err := r.Claims.ReconcileRecords(r.Ctx, card)
 	require.NoError(t, err)
 	current, pending, err := r.MIGMode("gpu-0")
@@ -205,7 +206,7 @@ func renumber(t *testing.T, r *rig.Rig, profile string, groups ...int) {
 	require.NoError(t, r.Destroy("npu-0", r.Carved()[0].ID))
 	var byHand []sim.Partition
 	for _, group := range groups {
-		p, err := r.Carve("npu-0", profile, group)
+		p, err := r.CreateAndObserve("npu-0", profile, group)
 		require.NoError(t, err)
 		byHand = append(byHand, p)
 	}
@@ -336,7 +337,7 @@ func TestFullDiskKeepsNoPodFromEnding(t *testing.T) {
 		for room := len(line); room < 5*len(line); room += len(line) / 2 {
 			padded := []byte(line + string(slices.Repeat([]byte{' '}, os.Getpagesize()-room-len(line))) + "\n")
 			require.NoError(t, os.WriteFile(r.JournalPath(), padded, 0o600))
-			r.Claims.Patience = time.Second
+			r.Claims.PrepareTimeout = time.Second
 			claim := r.Claim("two", small, large)
 			if _, err := r.Claims.Prepare(r.Ctx, claim); err == nil {
 				impatient(r).Unprepare(claim)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/test/harness"
 	"github.com/kerf-dra/kerf/test/rig"
@@ -81,9 +82,9 @@ func TestXIDsFollowTheCatalogue(t *testing.T) {
 	require.Regexp(t, "`kerf pause nvidia`.*nvidia-persistenced.*--gpu-reset -i "+card.ID+".*`kerf clear gpu-0`", health.Alarms[0].Message)
 	concerned := map[string][]string{}
 	for _, incident := range health.Incidents {
-		for _, offer := range card.Offers {
-			if incident.Concerns(device.Partition{Cut: offer.Cut}) {
-				concerned[incident.Code] = append(concerned[incident.Code], offer.Device)
+		for _, dev := range card.Devices {
+			if incident.Concerns(device.Partition{PartitionSpec: dev.PartitionSpec}) {
+				concerned[incident.Code] = append(concerned[incident.Code], dev.DeviceName)
 			}
 		}
 	}
@@ -124,7 +125,7 @@ func TestNoXIDIsLost(t *testing.T) {
 		awaitFault(t, r, 1)
 	}
 	switchMode := func(t *testing.T, r *rig.Rig) {
-		require.NoError(t, r.Backend.SetMode(r.Ctx, r.Inventory.Cards[0].Address, device.PartitionedMode))
+		require.NoError(t, r.Backend.SetMode(r.Ctx, r.Inventory.Cards[0].Address, nvidia.PartitionedMode))
 	}
 	switchByHand := func(t *testing.T, r *rig.Rig) {
 		require.NoError(t, r.SetMIGMode("gpu-0", true))
@@ -203,5 +204,5 @@ func TestASlowStartOfNVMLIsAllowed(t *testing.T) {
 	r := rig.New(t, "h100-80")
 	require.NoError(t, r.SetLatency(sim.Latency{Calls: map[string]time.Duration{"nvmlInitWithFlags": 3 * time.Second}}))
 	require.Len(t, r.WithHardwareTimeout(2*time.Second).Inventory.Cards, 1)
-	require.Contains(t, r.Vendor.SlowStart, "nvidia-persistenced")
+	require.Contains(t, r.Vendor.SlowStartRemedy, "nvidia-persistenced")
 }

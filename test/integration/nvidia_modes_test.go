@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/test/rig"
@@ -42,9 +43,9 @@ func TestComputedProfileNamesAreNVMLs(t *testing.T) {
 			t.Parallel()
 			named := rig.New(t, model+":driver=580:mig=off:names=always")
 			computed := rig.New(t, model+":driver=580:mig=off")
-			want, err := named.Backend.Survey(named.Ctx, named.Inventory.Cards[0].Address)
+			want, err := named.Backend.SelfTestInfo(named.Ctx, named.Inventory.Cards[0].Address)
 			require.NoError(t, err)
-			got, err := computed.Backend.Survey(computed.Ctx, computed.Inventory.Cards[0].Address)
+			got, err := computed.Backend.SelfTestInfo(computed.Ctx, computed.Inventory.Cards[0].Address)
 			require.NoError(t, err)
 			require.Contains(t, string(want.Model), `"name":"1g.`)
 			require.JSONEq(t, string(want.Model), string(got.Model))
@@ -74,20 +75,20 @@ func TestOldDriverWithMIGOffSaysWhatToDo(t *testing.T) {
 	card := r.Inventory.Cards[0]
 	require.Equal(t, []string{"gpu-0"}, names(r.Devices()))
 	require.Regexp(t, "has MIG.*driver 550.*nvidia-smi -i "+card.ID+" -mig 1", card.Notes[0])
-	require.Equal(t, device.WholeMode, observedMode(t, r))
+	require.Equal(t, nvidia.WholeMode, observedMode(t, r))
 
 	// A pod must not get a GPU that has MIG on and no instance.
 	require.NoError(t, r.SetMIGMode("gpu-0", true))
-	require.Equal(t, device.PartitionedMode, observedMode(t, r))
-	require.Len(t, describeAgain(t, r).Offers, 26)
+	require.Equal(t, nvidia.PartitionedMode, observedMode(t, r))
+	require.Len(t, describeAgain(t, r).Devices, 26)
 	r.Prepare(r.Claim("a", "gpu-0"))
-	require.Equal(t, device.WholeMode, observedMode(t, r))
+	require.Equal(t, nvidia.WholeMode, observedMode(t, r))
 }
 
 func TestOldDriverKeepsItsDevicesOnceTheyAreKnown(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80:driver=535:mig=on")
-	require.Len(t, r.Inventory.Cards[0].Offers, 26)
+	require.Len(t, r.Inventory.Cards[0].Devices, 26)
 	whole := r.Claim("whole", "gpu-0")
 	r.Prepare(whole)
 	require.Equal(t, r.Inventory.Cards[0], describeAgain(t, r))
@@ -117,10 +118,10 @@ func TestStoredProfilesHoldForOneDriverOnly(t *testing.T) {
 func TestOldDriverHonoursPinnedMIG(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80:driver=535", `{migMode: "on"}`)
-	require.Empty(t, r.Inventory.Cards[0].Offers)
+	require.Empty(t, r.Inventory.Cards[0].Devices)
 	r.Reconcile()
-	require.Equal(t, device.PartitionedMode, observedMode(t, r))
-	require.Len(t, describeAgain(t, r).Offers, 25)
+	require.Equal(t, nvidia.PartitionedMode, observedMode(t, r))
+	require.Len(t, describeAgain(t, r).Devices, 25)
 }
 
 func TestMIGOnWithoutProfilesOffersNothing(t *testing.T) {
@@ -129,21 +130,21 @@ func TestMIGOnWithoutProfilesOffersNothing(t *testing.T) {
 	const notSupported = 3
 	require.NoError(t, r.Inject(sim.Fault{Call: "nvmlDeviceGetGpuInstanceProfileInfo", Effect: sim.Fail, Code: notSupported}))
 	blind := r.Twin()
-	require.Empty(t, blind.Inventory.Cards[0].Offers)
+	require.Empty(t, blind.Inventory.Cards[0].Devices)
 	require.Contains(t, blind.Inventory.Cards[0].Notes[0], "lists no profiles")
 	require.NoError(t, r.ClearFaults())
-	require.Len(t, describeAgain(t, blind).Offers, 26)
+	require.Len(t, describeAgain(t, blind).Devices, 26)
 }
 
 func TestHandlesAreOpenedAgainAfterASwitch(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80:switch=rebind")
 	address := r.Inventory.Cards[0].Address
-	require.NoError(t, r.Backend.SetMode(r.Ctx, address, device.PartitionedMode))
+	require.NoError(t, r.Backend.SetMode(r.Ctx, address, nvidia.PartitionedMode))
 	// The mode is the same again, and the handle is not.
 	require.NoError(t, r.SetMIGMode("gpu-0", false))
 	require.NoError(t, r.SetMIGMode("gpu-0", true))
-	require.Equal(t, device.PartitionedMode, observedMode(t, r))
+	require.Equal(t, nvidia.PartitionedMode, observedMode(t, r))
 	requireServed(t, r, r.Prepare(r.Claim("a", small)))
 }
 
@@ -160,7 +161,7 @@ func TestWhatBlocksAChangeIsNamed(t *testing.T) {
 		}
 		require.ErrorContains(t, r.Claims.Unprepare(r.Ctx, claim.UID),
 			`the monitoring agent "dcgm-exporter" (pid 5000001) has the GPU open; restart or stop it`)
-		err := r.Backend.SetMode(r.Ctx, r.Inventory.Cards[1].Address, device.PartitionedMode)
+		err := r.Backend.SetMode(r.Ctx, r.Inventory.Cards[1].Address, nvidia.PartitionedMode)
 		require.Regexp(t, `switch MIG on.*"dcgm-exporter" \(pid 5000004\).*pin migMode`, err.Error())
 
 		require.NoError(t, r.SetMonitored("gpu-0", false))

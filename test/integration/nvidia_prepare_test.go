@@ -19,17 +19,17 @@ func TestEveryMIGDeviceIsCarvedAsPublished(t *testing.T) {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, model)
-			for _, offer := range r.Inventory.Cards[0].Offers {
-				claim := r.Claim("each", offer.Device)
+			for _, dev := range r.Inventory.Cards[0].Devices {
+				claim := r.Claim("each", dev.DeviceName)
 				nodes := r.Nodes(r.Prepare(claim)...)
 				own := []string{"/dev/nvidia0"}
-				if carved := r.Carved(); offer.Whole() {
+				if carved := r.Carved(); dev.Whole() {
 					require.Empty(t, carved)
 				} else {
 					require.Len(t, carved, 1)
-					require.Equal(t, offer.Profile, carved[0].Profile)
-					require.Equal(t, offer.Placement, carved[0].Start)
-					require.EqualValues(t, offer.Capacity["multiprocessors"], carved[0].ComputeUnits, offer.Device)
+					require.Equal(t, dev.Profile, carved[0].Profile)
+					require.Equal(t, dev.Placement, carved[0].Start)
+					require.EqualValues(t, dev.Capacity["multiprocessors"], carved[0].ComputeUnits, dev.DeviceName)
 					own = append(own, carved[0].DeviceNodes...)
 				}
 				own = append(own, "/dev/nvidiactl", "/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")

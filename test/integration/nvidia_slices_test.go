@@ -142,11 +142,11 @@ func TestAmpereServesItsCurrentMode(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "a100-40,a100-40:mig=off")
 	on, off := r.Inventory.Cards[0], r.Inventory.Cards[1]
-	require.Len(t, on.Offers, 25)
+	require.Len(t, on.Devices, 25)
 	require.NotContains(t, names(r.Devices()), "gpu-0")
 	require.Contains(t, on.Notes[0], "nvidia-smi -i "+on.ID+" -mig 0")
-	require.Len(t, off.Offers, 1)
-	require.Equal(t, "gpu-1", off.Offers[0].Device)
+	require.Len(t, off.Devices, 1)
+	require.Equal(t, "gpu-1", off.Devices[0].DeviceName)
 	require.Contains(t, off.Notes[0], "nvidia-smi -i "+off.ID+" -mig 1")
 	require.Equal(t, "535.104.5", attributeOf(r.Devices()[0], "driverVersion"))
 }

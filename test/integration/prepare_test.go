@@ -23,7 +23,7 @@ const (
 
 // impatient shortens the wait for a call that is meant to fail.
 func impatient(r *rig.Rig) *rig.Rig {
-	r.Claims.Patience = 3 * time.Second
+	r.Claims.PrepareTimeout = 3 * time.Second
 	return r
 }
 
@@ -157,7 +157,7 @@ func TestRemakingRespectsWhatTookThePlace(t *testing.T) {
 			claim := r.Claim("a", device)
 			r.Prepare(claim)
 			require.NoError(t, r.Reboot())
-			byHand, err := r.Carve("gpu-0", "3g.40gb", 4)
+			byHand, err := r.CreateAndObserve("gpu-0", "3g.40gb", 4)
 			require.NoError(t, err)
 			_, err = r.Claims.Prepare(r.Ctx, claim)
 			require.ErrorContains(t, err, "a partition that Kerf did not make (3g.40gb at 4 on gpu-0)")
@@ -186,7 +186,7 @@ func TestAbandonedCallKeepsItsCardFromOtherProcesses(t *testing.T) {
 	require.ErrorContains(t, err, "did not answer in time")
 
 	other := r.Twin()
-	other.Claims.Patience = 100 * time.Millisecond
+	other.Claims.PrepareTimeout = 100 * time.Millisecond
 	_, err = other.Claims.Prepare(r.Ctx, r.Claim("b", medium))
 	require.ErrorContains(t, err, "an earlier call for gpu-0 has not ended")
 	other.Unprepare(claim)

@@ -99,11 +99,11 @@ func TestHeldDeviceGoesAfterTheGracePeriod(t *testing.T) {
 		stored := journal.New(r.JournalPath())
 		records, err := stored.All()
 		require.NoError(t, err)
-		records[0].HeldSince = time.Now().Add(-2 * r.Claims.Grace)
+		records[0].HeldSince = time.Now().Add(-2 * r.Claims.GracePeriod)
 		require.NoError(t, stored.Put(records[0]))
 		collector := r.Claims.Collector(fake.NewClientset(moved).ResourceV1())
 		require.Equal(t, 2, audit(collector))
-		r.Claims.Grace = 0
+		r.Claims.GracePeriod = 0
 		require.Equal(t, 1, audit(collector))
 		requireServed(t, r, ids)
 		require.Empty(t, leftovers(t, r, ids, moved))
@@ -161,7 +161,7 @@ func TestDeviceThatTheNextPodMayHaveIsKeptAndWithheld(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, follow(r, moved))
 
-	r.Claims.Grace = 0
+	r.Claims.GracePeriod = 0
 	found := leftovers(t, r, ids, moved)
 	require.Len(t, found, 1)
 	require.True(t, found[0].Misallocated)

@@ -14,22 +14,22 @@ import (
 
 // A user's bug report must become a simulated card that offers what theirs does.
 func TestSurveyedModelsLoadInTheSimulator(t *testing.T) {
-	offers := func(r *rig.Rig) (offers []device.Offer) {
-		for _, offer := range r.Inventory.Cards[0].Offers {
-			offer.Attributes = device.Attributes{"productName": offer.Attributes["productName"]}
-			offers = append(offers, offer)
+	devices := func(r *rig.Rig) (devices []device.AllocatableDevice) {
+		for _, dev := range r.Inventory.Cards[0].Devices {
+			dev.Attributes = device.Attributes{"productName": dev.Attributes["productName"]}
+			devices = append(devices, dev)
 		}
-		return offers
+		return devices
 	}
 	for _, model := range sim.Models() {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
 			theirs := rig.New(t, model)
-			survey, err := theirs.Backend.Survey(theirs.Ctx, theirs.Inventory.Cards[0].Address)
+			survey, err := theirs.Backend.SelfTestInfo(theirs.Ctx, theirs.Inventory.Cards[0].Address)
 			require.NoError(t, err)
 			file := filepath.Join(t.TempDir(), "model.yaml")
 			require.NoError(t, os.WriteFile(file, survey.Model, 0o600))
-			require.Equal(t, offers(theirs), offers(rig.New(t, file)))
+			require.Equal(t, devices(theirs), devices(rig.New(t, file)))
 		})
 	}
 }

@@ -32,16 +32,16 @@ func TestVNPULayouts(t *testing.T) {
 			var err error
 			s.templates, err = r.Templates("npu-0")
 			require.NoError(t, err)
-			var offers []device.Offer
-			for _, offer := range s.card.Offers {
-				if !offer.Whole() && offer.Chips[0] == "npu-0" {
-					offers = append(offers, offer)
-					require.Contains(t, s.templates, offer.Profile)
-					require.Empty(t, s.scheduler.Grant([]string{offer.Device}, rig.Named("npu-0")), "whole chip granted beside %s", offer.Device)
-					require.Empty(t, s.scheduler.Grant([]string{"npu-0"}, rig.Named(offer.Device)), "granted beside the whole chip")
+			var devices []device.AllocatableDevice
+			for _, dev := range s.card.Devices {
+				if !dev.Whole() && dev.Chips[0] == "npu-0" {
+					devices = append(devices, dev)
+					require.Contains(t, s.templates, dev.Profile)
+					require.Empty(t, s.scheduler.Grant([]string{dev.DeviceName}, rig.Named("npu-0")), "whole chip granted beside %s", dev.DeviceName)
+					require.Empty(t, s.scheduler.Grant([]string{"npu-0"}, rig.Named(dev.DeviceName)), "granted beside the whole chip")
 				}
 			}
-			s.explore(nil, offers)
+			s.explore(nil, devices)
 			t.Logf("%d layouts", len(s.seen))
 		})
 	}
@@ -49,29 +49,29 @@ func TestVNPULayouts(t *testing.T) {
 
 // explore checks the held layout and all that extend it: the driver carves each
 // device that is granted, and the hardware refuses each template that is not.
-func (s *vnpuSearch) explore(held []device.Offer, candidates []device.Offer) {
+func (s *vnpuSearch) explore(held []device.AllocatableDevice, candidates []device.AllocatableDevice) {
 	var names []string
-	for _, offer := range held {
-		names = append(names, offer.Device)
+	for _, dev := range held {
+		names = append(names, dev.DeviceName)
 	}
-	var granted []device.Offer
-	for _, offer := range candidates {
-		if s.scheduler.Fits(names, offer.Device) {
-			granted = append(granted, offer)
+	var granted []device.AllocatableDevice
+	for _, dev := range candidates {
+		if s.scheduler.Fits(names, dev.DeviceName) {
+			granted = append(granted, dev)
 		}
 	}
 	for _, template := range s.templates {
-		if !slices.ContainsFunc(granted, func(o device.Offer) bool { return o.Profile == template }) {
-			_, err := s.Carve("npu-0", template, -1)
+		if !slices.ContainsFunc(granted, func(o device.AllocatableDevice) bool { return o.Profile == template }) {
+			_, err := s.CreateAndObserve("npu-0", template, -1)
 			require.Error(s.t, err, "%s fits beside %v and is not granted", template, names)
 		}
 	}
-	for _, offer := range granted {
-		next := append(slices.Clone(held), offer)
+	for _, dev := range granted {
+		next := append(slices.Clone(held), dev)
 		if key := layoutKey(next); !s.seen[key] {
 			s.seen[key] = true
-			partition := device.Partition{Cut: offer.Cut, Card: s.card.Address, ID: offer.IDs[len(held)]}
-			require.NoError(s.t, s.Backend.Create(s.Ctx, partition), "%s is granted beside %v", offer.Device, names)
+			partition := device.Partition{PartitionSpec: dev.PartitionSpec, Card: s.card.Address, ID: dev.IDs[len(held)]}
+			require.NoError(s.t, s.Backend.Create(s.Ctx, partition), "%s is granted beside %v", dev.DeviceName, names)
 			s.explore(next, granted)
 			require.NoError(s.t, s.Destroy("npu-0", partition.ID))
 		}
@@ -79,10 +79,10 @@ func (s *vnpuSearch) explore(held []device.Offer, candidates []device.Offer) {
 }
 
 // layoutKey is the same for layouts that differ only in interchangeable copies.
-func layoutKey(offers []device.Offer) string {
+func layoutKey(devices []device.AllocatableDevice) string {
 	var parts []string
-	for _, offer := range offers {
-		parts = append(parts, fmt.Sprint(offer.Profile, offer.Costs))
+	for _, dev := range devices {
+		parts = append(parts, fmt.Sprint(dev.Profile, dev.ConsumesCounters))
 	}
 	slices.Sort(parts)
 	return strings.Join(parts, " ")

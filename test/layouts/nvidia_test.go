@@ -68,10 +68,10 @@ func published(t *testing.T, r *rig.Rig, model modelFile) []placement {
 		}
 	}
 	var named []placement
-	for _, offer := range r.Inventory.Cards[0].Offers {
-		if !offer.Whole() {
-			offered = append(offered, placement{profile: offer.Profile, start: offer.Placement})
-			named = append(named, placement{offer.Profile, offer.Placement, offer.Device})
+	for _, dev := range r.Inventory.Cards[0].Devices {
+		if !dev.Whole() {
+			offered = append(offered, placement{profile: dev.Profile, start: dev.Placement})
+			named = append(named, placement{dev.Profile, dev.Placement, dev.DeviceName})
 		}
 	}
 	require.ElementsMatch(t, possible, offered)
@@ -84,7 +84,7 @@ func exploreMIG(t *testing.T, r *rig.Rig, scheduler *rig.Scheduler, held []strin
 	var fitting []placement
 	for _, p := range slices.Backward(candidates) {
 		granted := scheduler.Fits(held, p.device)
-		partition, err := r.Carve("gpu-0", p.profile, p.start)
+		partition, err := r.CreateAndObserve("gpu-0", p.profile, p.start)
 		require.Equal(t, granted, err == nil, "%s beside %v: granted is %t, and the hardware says: %v", p.device, held, granted, err)
 		if granted {
 			layouts += 1 + exploreMIG(t, r, scheduler, append(slices.Clone(held), p.device), fitting)

@@ -135,15 +135,15 @@ func (r *Rig) start() {
 	require.NoError(t, err)
 	require.Empty(t, r.Inventory.Problems)
 	r.Claims = claims.New(claims.Options{
-		Vendor:   r.Vendor,
-		Host:     r.Host,
-		NodeName: NodeName,
-		CDIDir:   r.CDIDir,
-		Backend:  r.Backend,
-		Catalog:  r.Inventory,
-		Patience: 30 * time.Second,
-		Grace:    10 * time.Minute,
-		Warn:     func(claim journal.Claim, reason, _ string) { r.Warnings.Store(claim.Name+" "+reason, true) },
+		Vendor:         r.Vendor,
+		Host:           r.Host,
+		NodeName:       NodeName,
+		CDIDir:         r.CDIDir,
+		Backend:        r.Backend,
+		Catalog:        r.Inventory,
+		PrepareTimeout: 30 * time.Second,
+		GracePeriod:    10 * time.Minute,
+		Warn:           func(claim journal.Claim, reason, _ string) { r.Warnings.Store(claim.Name+" "+reason, true) },
 
 		RetryInterval: r.retryInterval,
 	})

@@ -107,7 +107,7 @@ func (w *world) check() {
 		case h.offer.Whole():
 			w.checkWhole(v, c, h)
 		case h.serial != 0 && existing[h.serial].ComputeUnits == 0:
-			w.violated(untouched, "%s of %s, serial %d, is now %+v", h.offer.Device, c.Name, h.serial, existing[h.serial])
+			w.violated(untouched, "%s of %s, serial %d, is now %+v", h.offer.DeviceName, c.Name, h.serial, existing[h.serial])
 		}
 	}
 	for id := range v.nodes {
@@ -118,14 +118,14 @@ func (w *world) check() {
 func (w *world) checkWhole(v view, c *claim, h *holding) {
 	for _, p := range v.partitions {
 		if _, replayed := w.replayed[p.Serial]; !replayed && slices.Contains(h.offer.Chips, p.Chip) {
-			w.violated(noOverlap, "%s has %s whole, and on it is %+v", c.Name, h.offer.Device, p)
+			w.violated(noOverlap, "%s has %s whole, and on it is %+v", c.Name, h.offer.DeviceName, p)
 		}
 	}
 	if w.Vendor.Name == "nvidia" {
 		current, next, err := w.MIGMode(h.offer.Chips[0])
 		require.NoError(w.t, err)
 		if current || next {
-			w.violated(untouched, "%s has %s whole, and MIG is on or pending", c.Name, h.offer.Device)
+			w.violated(untouched, "%s has %s whole, and MIG is on or pending", c.Name, h.offer.DeviceName)
 		}
 	}
 }
@@ -169,14 +169,14 @@ func (w *world) checkPrepared(c *claim, devices []kubeletplugin.Device) {
 	require.Len(w.t, devices, len(c.holdings))
 	others := w.devicesOf(func(other *claim) bool { return other != c && other.phase == running })
 	for i, h := range c.holdings {
-		require.Equal(w.t, h.offer.Device, devices[i].DeviceName)
+		require.Equal(w.t, h.offer.DeviceName, devices[i].DeviceName)
 		require.Len(w.t, devices[i].CDIDeviceIDs, 1)
 		id := devices[i].CDIDeviceIDs[0]
 		h.ids = append(slices.DeleteFunc(h.ids, func(old string) bool { return old == id }), id)
-		if c.phase == pending && !w.scheduler.Fits(others, h.offer.Device) {
-			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h.offer.Device, others)
+		if c.phase == pending && !w.scheduler.Fits(others, h.offer.DeviceName) {
+			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h.offer.DeviceName, others)
 		}
-		others = append(others, h.offer.Device)
+		others = append(others, h.offer.DeviceName)
 	}
 	c.phase = running
 	v := w.look()
@@ -206,12 +206,12 @@ func (w *world) checkSwept(card device.Card, state claims.State) {
 		case h.card.ID != card.ID:
 		case c.phase != running:
 			unclaimed = append(unclaimed, h)
-		case byHand == 0 || state.Broken[h.offer.Device] == nil:
+		case byHand == 0 || state.Broken[h.offer.DeviceName] == nil:
 			w.checkUsable(v, c, h)
 		}
 	}
 	for _, p := range v.partitions {
-		if !card.Has(p.Chip) || w.isByHand(p) || w.holder(p) != nil {
+		if !card.HasChip(p.Chip) || w.isByHand(p) || w.holder(p) != nil {
 			continue
 		}
 		i := slices.IndexFunc(unclaimed, func(h *holding) bool { return h.shaped(p) })

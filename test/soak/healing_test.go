@@ -22,9 +22,9 @@ var createCalls = map[string]string{"nvidia": "nvmlDeviceCreateGpuInstanceWithPl
 // pickFree returns a device that nothing is in the way of, beside those named, or nil.
 func (w *world) pickFree(beside ...string) *holding {
 	card := pick(w, w.Inventory.Cards)
-	h := &holding{card: card, offer: pick(w, card.Offers)}
+	h := &holding{card: card, offer: pick(w, card.Devices)}
 	taken := slices.Concat(w.devicesOf(func(*claim) bool { return true }), beside)
-	if w.mayBeBlocked(&claim{holdings: []*holding{h}}) || !w.scheduler.Fits(taken, h.offer.Device) {
+	if w.mayBeBlocked(&claim{holdings: []*holding{h}}) || !w.scheduler.Fits(taken, h.offer.DeviceName) {
 		return nil
 	}
 	return h
@@ -37,9 +37,9 @@ func (w *world) failCreates() bool {
 	if h == nil || h.offer.Whole() || len(w.claims) == maxClaims {
 		return false
 	}
-	c := &claim{ResourceClaim: w.Claim(fmt.Sprint("claim-", w.step), h.offer.Device), phase: pending, holdings: []*holding{h}}
+	c := &claim{ResourceClaim: w.Claim(fmt.Sprint("claim-", w.step), h.offer.DeviceName), phase: pending, holdings: []*holding{h}}
 	w.claims = append(w.claims, c)
-	w.note("fail the creates of %s for %s", h.offer.Device, c.Name)
+	w.note("fail the creates of %s for %s", h.offer.DeviceName, c.Name)
 	broken := sim.Fault{Chip: h.offer.Chips[0], Call: createCalls[w.Vendor.Name], Effect: sim.Fail}
 	for range 3 {
 		o := w.call(mishap{fault: broken, impatient: true}, func(ctx context.Context) error {
@@ -55,13 +55,13 @@ func (w *world) failCreates() bool {
 			return err
 		})
 		require.NoError(w.t, o.err)
-		return slices.ContainsFunc(state.Failing, func(f claims.CarveFailure) bool { return slices.Contains(f.Devices, h.offer.Device) })
+		return slices.ContainsFunc(state.Failing, func(f claims.CarveFailure) bool { return slices.Contains(f.Devices, h.offer.DeviceName) })
 	}
 	if !withheld(mishap{fault: broken}) {
-		w.violated(rightOffers, "%s keeps failing, and is not withheld", h.offer.Device)
+		w.violated(rightOffers, "%s keeps failing, and is not withheld", h.offer.DeviceName)
 	}
 	if withheld(mishap{}) {
-		w.violated(rightOffers, "%s can be made again, and is still withheld", h.offer.Device)
+		w.violated(rightOffers, "%s can be made again, and is still withheld", h.offer.DeviceName)
 	}
 	return true
 }
@@ -93,8 +93,8 @@ func (w *world) reallocate() bool {
 		if next := w.pickFree(oldDevices...); next != nil && !knownAs(c, next.offer) {
 			h.card, h.offer, h.serial = next.card, next.offer, 0
 		}
-		allocation.Devices.Results[i].Device = h.offer.Device
-		names = append(names, h.offer.Device)
+		allocation.Devices.Results[i].Device = h.offer.DeviceName
+		names = append(names, h.offer.DeviceName)
 	}
 	w.note("allocate %s anew: %v", c.Name, names)
 	c.Status.Allocation = allocation
@@ -138,9 +138,9 @@ func (w *world) checkExist(c *claim, serials []uint64) {
 }
 
 // knownAs reports whether one of the claim's CDI ids is named after the device.
-func knownAs(c *claim, offer device.Offer) bool {
+func knownAs(c *claim, dev device.AllocatableDevice) bool {
 	return slices.ContainsFunc(c.holdings, func(h *holding) bool {
-		return slices.ContainsFunc(h.ids, func(id string) bool { return strings.Contains(id, offer.Device) })
+		return slices.ContainsFunc(h.ids, func(id string) bool { return strings.Contains(id, dev.DeviceName) })
 	})
 }
 

@@ -35,7 +35,7 @@ func (w *world) reboot() bool {
 	require.NoError(w.t, w.Reboot())
 	require.NoError(w.t, os.RemoveAll(w.CDIDir))
 	w.forgetVanished()
-	if w.Vendor.Replays {
+	if w.Vendor.RestoresPartitionsOnBoot {
 		w.boot = awaitingReplay
 	}
 	w.start(nil)
@@ -105,17 +105,17 @@ func (w *world) vandalize() bool {
 
 func (w *world) carveByHand() bool {
 	card := pick(w, w.Inventory.Cards)
-	offer := pick(w, card.Offers)
+	dev := pick(w, card.Devices)
 	for _, h := range w.holdings {
 		if h.card.ID == card.ID && h.offer.Whole() {
 			return false // the hardware would refuse under a pod that computes
 		}
 	}
-	start := offer.Placement
-	if len(offer.IDs) > 0 {
+	start := dev.Placement
+	if len(dev.IDs) > 0 {
 		start = -1
 	}
-	p, err := w.Carve(offer.Chips[0], offer.Profile, start)
+	p, err := w.CreateAndObserve(dev.Chips[0], dev.Profile, start)
 	if err != nil { // there is no room
 		return false
 	}

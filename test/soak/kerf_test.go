@@ -55,15 +55,15 @@ func (w *world) start(pool *worker.Pool) {
 	host := w.Host
 	host.PluginDir = filepath.Join(k.link, filepath.Base(host.PluginDir))
 	k.manager = claims.New(claims.Options{
-		Vendor:   w.Vendor,
-		Host:     host,
-		NodeName: rig.NodeName,
-		CDIDir:   filepath.Join(k.link, filepath.Base(w.CDIDir)),
-		Backend:  k,
-		Catalog:  w.Inventory,
-		Patience: 30 * time.Second,
-		Grace:    time.Hour, // endGrace ends it
-		Warn:     func(journal.Claim, string, string) {},
+		Vendor:         w.Vendor,
+		Host:           host,
+		NodeName:       rig.NodeName,
+		CDIDir:         filepath.Join(k.link, filepath.Base(w.CDIDir)),
+		Backend:        k,
+		Catalog:        w.Inventory,
+		PrepareTimeout: 30 * time.Second,
+		GracePeriod:    time.Hour, // endGrace ends it
+		Warn:           func(journal.Claim, string, string) {},
 	})
 	w.kerf = k
 	k.audit()
@@ -145,9 +145,9 @@ func (k *kerf) Create(ctx context.Context, p device.Partition) error {
 	return k.gate(func() error { return k.Pool.Create(ctx, p) })
 }
 
-// Carve is made of gated calls, so that the driver can die between them.
-func (k *kerf) Carve(ctx context.Context, p device.Partition) (device.Carving, error) {
-	return device.Carve(ctx, k, p)
+// CreateAndObserve is made of gated calls, so that the driver can die between them.
+func (k *kerf) CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error) {
+	return device.CreateAndObserve(ctx, k, p)
 }
 
 func (k *kerf) Destroy(ctx context.Context, p device.Partition) error {

@@ -63,12 +63,12 @@ func (w *world) newClaim() bool {
 	var names []string
 	for range 1 + w.random.IntN(3) {
 		card := pick(w, w.Inventory.Cards)
-		offer := pick(w, card.Offers)
-		if whole := slices.IndexFunc(card.Offers, func(o device.Offer) bool { return o.Whole() }); whole >= 0 && w.chance(10) {
-			offer = card.Offers[whole]
+		dev := pick(w, card.Devices)
+		if whole := slices.IndexFunc(card.Devices, func(o device.AllocatableDevice) bool { return o.Whole() }); whole >= 0 && w.chance(10) {
+			dev = card.Devices[whole]
 		}
-		if w.scheduler.Fits(slices.Concat(allocated, names), offer.Device) {
-			c.holdings, names = append(c.holdings, &holding{card: card, offer: offer}), append(names, offer.Device)
+		if w.scheduler.Fits(slices.Concat(allocated, names), dev.DeviceName) {
+			c.holdings, names = append(c.holdings, &holding{card: card, offer: dev}), append(names, dev.DeviceName)
 		}
 	}
 	if len(names) == 0 {

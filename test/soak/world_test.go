@@ -37,7 +37,7 @@ type claim struct {
 // holding is one device of a claim.
 type holding struct {
 	card  device.Card
-	offer device.Offer
+	offer device.AllocatableDevice
 	// ids are all the CDI ids that containers were given for it.
 	ids []string
 	// serial is that of the partition that the pod has, or 0 if it has none.
@@ -155,7 +155,7 @@ func (w *world) holdings(yield func(*claim, *holding) bool) {
 func (w *world) devicesOf(wanted func(*claim) bool) (names []string) {
 	for c, h := range w.holdings {
 		if wanted(c) {
-			names = append(names, h.offer.Device)
+			names = append(names, h.offer.DeviceName)
 		}
 	}
 	return names
@@ -163,7 +163,7 @@ func (w *world) devicesOf(wanted func(*claim) bool) (names []string) {
 
 func (w *world) byHandOn(card device.Card) (count int) {
 	for _, p := range w.byHand {
-		if card.Has(p.Chip) {
+		if card.HasChip(p.Chip) {
 			count++
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims"
@@ -116,7 +117,7 @@ func (*idleGPU) WhenIdle(_ device.Address, done func()) { done() }
 func TestAlarm(t *testing.T) {
 	faultsAt := func(odometer uint64) []device.Fault {
 		_, host := releasedNode(t)
-		monitor := health.NewMonitor(&idleGPU{health: device.Health{Odometer: odometer}}, host)
+		monitor := health.NewMonitor(&idleGPU{health: device.Health{ResetDetectionCounter: odometer}}, host)
 		found, err := monitor.Check(t.Context(), device.Card{Address: gpu, Chips: []device.Chip{{Name: gpu.Name}}}, v1alpha1.Config{})
 		require.NoError(t, err)
 		return found.Faults
@@ -128,9 +129,9 @@ func TestAlarm(t *testing.T) {
 func TestModeThatWasFound(t *testing.T) {
 	_, host := releasedNode(t)
 	require.NoError(t, os.Remove(filepath.Join(host.PluginDir, "journal")))
-	backend := &idleGPU{mode: device.PartitionedMode}
+	backend := &idleGPU{mode: nvidia.PartitionedMode}
 	require.NoError(t, claims.New(claims.Options{Host: host, Backend: backend}).Undo(t.Context()))
-	require.Equal(t, device.WholeMode, backend.mode)
+	require.Equal(t, nvidia.WholeMode, backend.mode)
 }
 
 func TestPauseMarks(t *testing.T) {

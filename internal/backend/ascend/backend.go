@@ -16,13 +16,13 @@ import (
 
 // Vendor serves Ascend NPUs.
 var Vendor = device.Vendor{
-	Name:    "ascend",
-	Driver:  "npu.huawei.com",
-	Replays: true,
-	Writes:  []string{replayFile, replayLockDir},
-	Library: library,
-	Env:     loaderPath,
-	Open:    open,
+	Name:                     "ascend",
+	Driver:                   "npu.huawei.com",
+	RestoresPartitionsOnBoot: true,
+	WritablePaths:            []string{replayFile, replayLockDir},
+	Library:                  library,
+	Env:                      loaderPath,
+	Open:                     open,
 
 	PluginResources: pluginResources,
 	PluginChip:      pluginChip,
@@ -30,7 +30,7 @@ var Vendor = device.Vendor{
 
 // installDir returns where on the host the driver is.
 func installDir(host device.Host) string {
-	info, _ := os.ReadFile(host.Driver("/etc/ascend_install.info")) // without it, the default holds
+	info, _ := os.ReadFile(host.DriverPath("/etc/ascend_install.info")) // without it, the default holds
 	for line := range strings.Lines(string(info)) {
 		if dir, ok := strings.CutPrefix(strings.TrimSpace(line), "Driver_Install_Path_Param="); ok && filepath.IsAbs(dir) {
 			return filepath.Join(dir, "driver")
@@ -49,7 +49,7 @@ func missingLibrary(host device.Host) error {
 
 // loaderPath lets libdcmi.so find the libraries that it links against.
 func loaderPath(host device.Host) []string {
-	lib := host.Driver(filepath.Join(installDir(host), "lib64"))
+	lib := host.DriverPath(filepath.Join(installDir(host), "lib64"))
 	return []string{"LD_LIBRARY_PATH=" + strings.Join([]string{lib, lib + "/driver", lib + "/common"}, ":")}
 }
 
@@ -59,6 +59,11 @@ type backend struct {
 	// noted has the ids of the cards that noteCard has dealt with.
 	noted map[string]bool
 }
+
+var (
+	_ device.Partitioner = (*backend)(nil)
+	_ device.SelfTester  = (*backend)(nil)
+)
 
 func open(host device.Host) (device.Backend, error) {
 	path := library(host)

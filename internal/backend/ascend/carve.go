@@ -26,12 +26,12 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 		}
 		// Which of the published copies someone else's vNPU stands for
 		// cannot be told, so it may take the whole chip.
-		costs := device.Costs{chipName(c): {device.Memory: math.MaxInt64 / (2 * dcmi.IDsPerChip)}}
+		costs := device.CounterSets{chipName(c): {device.Memory: math.MaxInt64 / (2 * dcmi.IDsPerChip)}}
 		if len(chips) == 2 {
 			costs[chipName(chips[1-i])] = device.Counters{siblingCounter: 1}
 		}
 		for _, v := range vnpus {
-			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Compute: v.AICores, Complete: true, Costs: costs, AtMost: true})
+			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Compute: v.AICores, Complete: true, ConsumesCounters: costs, ConsumptionIsUpperBound: true})
 		}
 	}
 	return seen, nil
@@ -47,12 +47,6 @@ func cannotHaveVNPUs(c dcmi.Chip, listingErr error) bool {
 	}
 	return errors.Is(listingErr, dcmi.NotSupported)
 }
-
-// SetMode implements device.Backend. An Ascend chip switches by itself.
-func (*backend) SetMode(context.Context, device.Address, device.Mode) error { return nil }
-
-// Tune implements device.Backend. A claim has no way to ask for it.
-func (*backend) Tune(context.Context, device.Partition) error { return nil }
 
 // Create implements device.Backend.
 func (b *backend) Create(_ context.Context, p device.Partition) error {

@@ -46,7 +46,7 @@ func (b *backend) read(handle dcmi.Chip) (chip, error) {
 	if c.attributes, err = b.topology(c); err != nil {
 		return c, failure("read the topology of "+c.name, err)
 	}
-	c.attributes.Text("productName", c.model)
+	c.attributes.SetString("productName", c.model)
 	return c, nil
 }
 
@@ -83,13 +83,13 @@ func (b *backend) topology(c chip) (device.Attributes, error) {
 	} else if !errors.Is(err, dcmi.NotSupported) { // the chip of a SoC board has no PCI address
 		return nil, err
 	}
-	attributes.Int("card", int64(c.Card()))
+	attributes.SetInt("card", int64(c.Card()))
 	linked, err := hasHCCS(c)
 	if err != nil {
 		return nil, err
 	}
 	if linked {
-		attributes.Int("hccsGroup", int64(c.Physical/hccsGroupSize[c.family]))
+		attributes.SetInt("hccsGroup", int64(c.Physical/hccsGroupSize[c.family]))
 	}
 	if c.family == family910C {
 		pod, ok, err := c.SuperPod()
@@ -97,7 +97,7 @@ func (b *backend) topology(c chip) (device.Attributes, error) {
 			return nil, err
 		}
 		if ok {
-			attributes.Int("superPodID", pod)
+			attributes.SetInt("superPodID", pod)
 		}
 	}
 	return attributes, nil

@@ -32,7 +32,7 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 	if group := chips[0].attributes["hccsGroup"].IntValue; group != nil {
 		card.Group = fmt.Sprint("hccs-", *group)
 	}
-	var wholes []device.Offer
+	var wholes []device.AllocatableDevice
 	for i, c := range chips {
 		settings := config.For(c.model, c.name)
 		plan := newPlan(c, tableFor(c, settings.Templates))
@@ -40,18 +40,18 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 			plan.coupleTo(chips[1-i].name)
 		}
 		if allowed.vnpus {
-			offers, notes, err := plan.vnpus(settings)
+			devices, notes, err := plan.vnpus(settings)
 			if err != nil {
 				return device.Card{}, err
 			}
-			card.Offers, card.Notes = append(card.Offers, offers...), append(card.Notes, notes...)
+			card.Devices, card.Notes = append(card.Devices, devices...), append(card.Notes, notes...)
 		}
 		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, UUID: c.uuid, Counters: plan.totals})
 		wholes = append(wholes, plan.whole())
 	}
-	card.Offers = append(card.Offers, wholes...)
+	card.Devices = append(card.Devices, wholes...)
 	if chips[0].family == family910C && len(wholes) == 2 {
-		card.Offers = append(card.Offers, pair(wholes[0], wholes[1]))
+		card.Devices = append(card.Devices, pair(wholes[0], wholes[1]))
 	}
 	slices.Sort(card.Notes)
 	card.Notes = slices.Compact(card.Notes)

@@ -110,14 +110,14 @@ func (b *backend) commonEdits(model string) (cdispec.ContainerEdits, error) {
 // to HwHiAiUser, which shuts out other users and root without capabilities.
 func (b *backend) node(onHost, inContainer string) (*cdispec.DeviceNode, error) {
 	var stat unix.Stat_t
-	err := unix.Stat(b.host.Driver(onHost), &stat)
+	err := unix.Stat(b.host.DriverPath(onHost), &stat)
 	if err == nil && stat.Mode&unix.S_IFMT != unix.S_IFCHR {
 		err = errors.New("not a character device")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; check that Kerf sees the host's /dev under --host-root", onHost, err)
 	}
-	node := device.Node(inContainer, int64(unix.Major(stat.Rdev)), int64(unix.Minor(stat.Rdev)))
+	node := device.CharDevice(inContainer, int64(unix.Major(stat.Rdev)), int64(unix.Minor(stat.Rdev)))
 	node.HostPath = filepath.Join(b.host.DriverRoot, onHost)
 	return node, nil
 }

@@ -40,38 +40,38 @@ func (p *plan) coupleTo(sibling string) {
 	p.totals[siblingCounter] = vnpusPer310P
 }
 
-func (p *plan) offer(cut device.Cut, kind string, aiCores, aiCPUs, memory int64) device.Offer {
+func (p *plan) offer(spec device.PartitionSpec, kind string, aiCores, aiCPUs, memory int64) device.AllocatableDevice {
 	attributes := maps.Clone(p.attributes)
-	attributes.Text("type", kind)
-	cut.Chips = []string{p.name}
-	return device.Offer{
-		Cut:        cut,
-		Size:       device.Size{Memory: memory, Compute: aiCores},
-		Attributes: attributes,
-		Capacity:   device.Counters{device.Memory: memory, "aiCores": aiCores, "aiCPUs": aiCPUs},
+	attributes.SetString("type", kind)
+	spec.Chips = []string{p.name}
+	return device.AllocatableDevice{
+		PartitionSpec: spec,
+		Size:          device.Size{Memory: memory, Compute: aiCores},
+		Attributes:    attributes,
+		Capacity:      device.Counters{device.Memory: memory, "aiCores": aiCores, "aiCPUs": aiCPUs},
 	}
 }
 
-func (p *plan) whole() device.Offer {
-	offer := p.offer(device.Cut{Device: p.name}, "npu", p.aiCores, p.table.Engines.AICPUs, p.memory)
-	offer.Attributes.Text("uuid", p.uuid)
-	offer.Costs = device.Costs{p.name: p.totals}
-	return offer
+func (p *plan) whole() device.AllocatableDevice {
+	dev := p.offer(device.PartitionSpec{DeviceName: p.name}, "npu", p.aiCores, p.table.Engines.AICPUs, p.memory)
+	dev.Attributes.SetString("uuid", p.uuid)
+	dev.ConsumesCounters = device.CounterSets{p.name: p.totals}
+	return dev
 }
 
 // pair is both dies of a 910C module, which a claim has no way to ask for as
 // two devices once it wants several modules.
-func pair(first, second device.Offer) device.Offer {
-	both := device.Offer{
-		Cut:        device.Cut{Device: first.Device + "-pair", Chips: slices.Concat(first.Chips, second.Chips)},
-		Size:       device.Size{Memory: first.Size.Memory + second.Size.Memory, Compute: first.Size.Compute + second.Size.Compute},
-		Attributes: maps.Clone(first.Attributes),
-		Capacity:   device.Counters{},
-		Costs:      device.Costs{},
+func pair(first, second device.AllocatableDevice) device.AllocatableDevice {
+	both := device.AllocatableDevice{
+		PartitionSpec:    device.PartitionSpec{DeviceName: first.DeviceName + "-pair", Chips: slices.Concat(first.Chips, second.Chips)},
+		Size:             device.Size{Memory: first.Size.Memory + second.Size.Memory, Compute: first.Size.Compute + second.Size.Compute},
+		Attributes:       maps.Clone(first.Attributes),
+		Capacity:         device.Counters{},
+		ConsumesCounters: device.CounterSets{},
 	}
-	both.Attributes.Text("type", "npu-pair")
-	for _, die := range []device.Offer{first, second} {
-		both.Costs.Add(die.Costs)
+	both.Attributes.SetString("type", "npu-pair")
+	for _, die := range []device.AllocatableDevice{first, second} {
+		both.ConsumesCounters.Add(die.ConsumesCounters)
 		for name, amount := range die.Capacity {
 			both.Capacity[name] += amount
 		}
@@ -100,7 +100,7 @@ func (p *plan) slots(t v1alpha1.Template) []slot {
 }
 
 // vnpus returns the chip's vNPU devices. It may add to the chip's counters.
-func (p *plan) vnpus(settings v1alpha1.Settings) (offers []device.Offer, notes []string, err error) {
+func (p *plan) vnpus(settings v1alpha1.Settings) (devices []device.AllocatableDevice, notes []string, err error) {
 	if len(p.table.Templates) == 0 {
 		return nil, []string{"Kerf knows no vNPU templates for this chip, so it is served whole. The config file can name some."}, nil
 	}
@@ -120,29 +120,29 @@ func (p *plan) vnpus(settings v1alpha1.Settings) (offers []device.Offer, notes [
 	}
 	for i, t := range p.table.Templates {
 		for n, s := range byTemplate[i] {
-			offers = append(offers, p.vnpu(t, n, s))
+			devices = append(devices, p.vnpu(t, n, s))
 		}
 	}
-	return offers, notes, nil
+	return devices, notes, nil
 }
 
-func (p *plan) vnpu(t v1alpha1.Template, n int, s slot) device.Offer {
-	cut := device.Cut{
-		Device:    fmt.Sprintf("%s-vnpu-%s-%d", p.name, strings.ReplaceAll(t.Name, "_", "-"), n),
-		Profile:   t.Name,
-		Aliases:   t.Aliases,
-		Placement: s.group,
+func (p *plan) vnpu(t v1alpha1.Template, n int, s slot) device.AllocatableDevice {
+	spec := device.PartitionSpec{
+		DeviceName: fmt.Sprintf("%s-vnpu-%s-%d", p.name, strings.ReplaceAll(t.Name, "_", "-"), n),
+		Profile:    t.Name,
+		Aliases:    t.Aliases,
+		Placement:  s.group,
 	}
-	offer := p.offer(cut, "vnpu", t.AICores, t.AICPUs, t.Memory.Value())
-	offer.Attributes.Text("profile", t.Name)
-	offer.Attributes.Text("parentUUID", p.uuid)
-	offer.IDs = p.ids()
-	offer.Alone = "Ascend supports one vNPU per container, with no other NPU"
+	dev := p.offer(spec, "vnpu", t.AICores, t.AICPUs, t.Memory.Value())
+	dev.Attributes.SetString("profile", t.Name)
+	dev.Attributes.SetString("parentUUID", p.uuid)
+	dev.IDs = p.ids()
+	dev.ExclusiveReason = "Ascend supports one vNPU per container, with no other NPU"
 	// The variants without media engines, or with all of them.
-	offer.Size.Special = t.VPC == 0 && p.table.Engines.VPC > 0 || t.VPC > 0 && t.VPC == p.table.Engines.VPC
-	offer.Costs = device.Costs{p.name: s.cost}
+	dev.Size.Special = t.VPC == 0 && p.table.Engines.VPC > 0 || t.VPC > 0 && t.VPC == p.table.Engines.VPC
+	dev.ConsumesCounters = device.CounterSets{p.name: s.cost}
 	if p.sibling != "" {
-		offer.Costs[p.sibling] = device.Counters{siblingCounter: 1}
+		dev.ConsumesCounters[p.sibling] = device.Counters{siblingCounter: 1}
 	}
-	return offer
+	return dev
 }

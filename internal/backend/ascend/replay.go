@@ -33,7 +33,7 @@ func cancelReplay(host device.Host, physical, id int) error {
 	}
 	defer unlock()
 
-	path := host.Driver(replayFile)
+	path := host.DriverPath(replayFile)
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -65,7 +65,7 @@ func cancelReplay(host device.Host, physical, id int) error {
 // excludeLibrary keeps libdcmi on the host from changing the file. A read lock
 // is enough for that, and needs no writable mount of the host's /run.
 func excludeLibrary(host device.Host) (unlock func(), err error) {
-	file, err := os.Open(host.Driver(replayLockFile))
+	file, err := os.Open(host.DriverPath(replayLockFile))
 	if errors.Is(err, fs.ErrNotExist) { // nothing on the host has made a vNPU since boot
 		return func() {}, nil
 	} else if err != nil {

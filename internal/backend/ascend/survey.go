@@ -43,9 +43,9 @@ type share struct {
 	v1alpha1.Engines
 }
 
-// Survey implements device.Backend.
-func (b *backend) Survey(_ context.Context, card device.Address) (device.Survey, error) {
-	var survey device.Survey
+// SelfTestInfo implements device.Backend.
+func (b *backend) SelfTestInfo(_ context.Context, card device.Address) (device.SelfTestInfo, error) {
+	var survey device.SelfTestInfo
 	handles, err := b.chips(card)
 	if err != nil {
 		return survey, err

@@ -34,14 +34,14 @@ func (b *backend) attributes(g *gpu) (device.Attributes, error) {
 	}
 
 	attributes := pci.Attributes(b.host.Sys, busID)
-	attributes.Text(productName, g.product)
-	attributes.Text("brand", orUnknown(g.GetBrandAsString()))
-	attributes.Text("architecture", orUnknown(g.GetArchitectureAsString()))
+	attributes.SetString(productName, g.product)
+	attributes.SetString("brand", orUnknown(g.GetBrandAsString()))
+	attributes.SetString("architecture", orUnknown(g.GetArchitectureAsString()))
 	attributes["driverVersion"] = version(strict.String())
 	attributes["cudaDriverVersion"] = version(fmt.Sprintf("%d.%d.0", cuda/1000, cuda%1000/10))
 	attributes["cudaComputeCapability"] = version(fmt.Sprintf("%d.%d.0", major, minor))
 	if mode, err := g.GetAddressingModeAsString(); err == nil && mode != "" {
-		attributes.Text("addressingMode", mode)
+		attributes.SetString("addressingMode", mode)
 	}
 	return attributes, nil
 }

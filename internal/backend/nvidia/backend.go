@@ -19,22 +19,23 @@ const hookName = "nvidia-cdi-hook"
 
 // Vendor serves NVIDIA GPUs under the name of NVIDIA's own DRA driver.
 var Vendor = device.Vendor{
-	Name:       "nvidia",
-	Driver:     "gpu.nvidia.com",
-	Hooks:      []string{hookName},
-	ThreadSafe: true,
-	Library:    library,
-	Open:       open,
-	Assess:     assess,
-	SlowStart:  "run nvidia-persistenced on the node, without which each start initialises every GPU",
+	Name:            "nvidia",
+	Driver:          "gpu.nvidia.com",
+	Hooks:           []string{hookName},
+	ThreadSafe:      true,
+	Library:         library,
+	Open:            open,
+	ApplyEvent:      applyEvent,
+	SlowStartRemedy: "run nvidia-persistenced on the node, without which each start initialises every GPU",
 
-	ModeNodes:       regexp.MustCompile(`/dev/nvidia\d+$`),
-	Monitors:        monitors,
-	Daemons:         daemons,
-	PluginResources: regexp.MustCompile(`^nvidia\.com/(gpu|mig-)`),
-	PluginChip:      regexp.MustCompile(`^GPU-[0-9a-f-]+`).FindString, // another GPU, such as an ignored one
-	TuningOf:        tuningOf,
-	Inherit:         inherit,
+	ModeFor:          modeFor,
+	ModeNodes:        regexp.MustCompile(`/dev/nvidia\d+$`),
+	Monitors:         monitors,
+	Daemons:          daemons,
+	PluginResources:  regexp.MustCompile(`^nvidia\.com/(gpu|mig-)`),
+	PluginChip:       regexp.MustCompile(`^GPU-[0-9a-f-]+`).FindString, // another GPU, such as an ignored one
+	ParseClaimConfig: parseClaimConfig,
+	ReadCheckpoint:   readCheckpoint,
 }
 
 type backend struct {
@@ -47,6 +48,14 @@ type backend struct {
 	slots  sync.Map // UUID to *slot
 	common commonEdits
 }
+
+var (
+	_ device.Partitioner  = (*backend)(nil)
+	_ device.ModeSwitcher = (*backend)(nil)
+	_ device.Configurer   = (*backend)(nil)
+	_ device.Watcher      = (*backend)(nil)
+	_ device.SelfTester   = (*backend)(nil)
+)
 
 func open(host device.Host) (device.Backend, error) {
 	path := library(host)

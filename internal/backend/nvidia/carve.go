@@ -16,31 +16,31 @@ func (b *backend) Create(_ context.Context, partition device.Partition) error {
 	if err != nil {
 		return err
 	}
-	gi, err := g.find(partition.Cut)
+	gi, err := g.find(partition.PartitionSpec)
 	if err != nil {
 		return err
 	}
 	if gi == nil {
-		if gi, err = b.createInstance(g, partition.Cut); err != nil {
+		if gi, err = b.createInstance(g, partition.PartitionSpec); err != nil {
 			return err
 		}
 	}
 	return gi.ensureCompute()
 }
 
-func (b *backend) createInstance(g *gpu, cut device.Cut) (*gpuInstance, error) {
-	p, placement, err := g.locate(cut)
+func (b *backend) createInstance(g *gpu, spec device.PartitionSpec) (*gpuInstance, error) {
+	p, placement, err := g.locate(spec)
 	if err != nil {
 		return nil, err
 	}
 	if _, ret := g.CreateGpuInstanceWithPlacement(&p.GpuInstanceProfileInfo, &placement); ret != nvml.SUCCESS {
 		return nil, b.changeFailure(g, "create the GPU instance", ret)
 	}
-	return g.mustFind(cut)
+	return g.mustFind(spec)
 }
 
-func (g *gpu) mustFind(cut device.Cut) (*gpuInstance, error) {
-	gi, err := g.find(cut)
+func (g *gpu) mustFind(spec device.PartitionSpec) (*gpuInstance, error) {
+	gi, err := g.find(spec)
 	if err == nil && gi == nil {
 		err = failure("find the GPU instance", nvml.ERROR_NOT_FOUND)
 	}
@@ -76,7 +76,7 @@ func (b *backend) Destroy(_ context.Context, partition device.Partition) error {
 	if err != nil {
 		return err
 	}
-	gi, err := g.find(partition.Cut)
+	gi, err := g.find(partition.PartitionSpec)
 	if err != nil || gi == nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func backendWithFiles(t testing.TB, files ...string) *backend {
 	lib := knownVersion{nvml.New(), "1.2"}
 	b := &backend{host: device.Host{Root: t.TempDir(), DriverRoot: "/"}, nvml: lib, nvlib: nvlib.New(lib)}
 	for _, file := range append(files, "usr/lib64/libcuda.so.1.2", "usr/lib64/libnvidia-ml.so.1.2") {
-		require.NoError(t, durable.WriteFile(b.host.Driver(file), nil, 0o755))
+		require.NoError(t, durable.WriteFile(b.host.DriverPath(file), nil, 0o755))
 	}
 	return b
 }
@@ -32,7 +32,7 @@ func TestALostFileIsAwaitedForAWhile(t *testing.T) {
 	_, err := b.common.get(b, start)
 	require.NoError(t, err)
 
-	require.NoError(t, os.Remove(b.host.Driver(encoder)))
+	require.NoError(t, os.Remove(b.host.DriverPath(encoder)))
 	for _, elapsed := range []time.Duration{0, absenceLimit - time.Second} {
 		_, err = b.common.get(b, start.Add(elapsed))
 		require.ErrorContains(t, err, "has lost /"+encoder)
@@ -44,7 +44,7 @@ func TestALostFileIsAwaitedForAWhile(t *testing.T) {
 
 func TestAnEssentialLibraryIsAwaitedForGood(t *testing.T) {
 	b, start := backendWithFiles(t), time.Now()
-	require.NoError(t, os.Remove(b.host.Driver("usr/lib64/libcuda.so.1.2")))
+	require.NoError(t, os.Remove(b.host.DriverPath("usr/lib64/libcuda.so.1.2")))
 	for _, elapsed := range []time.Duration{0, 10 * absenceLimit} {
 		_, err := b.common.get(b, start.Add(elapsed))
 		require.ErrorContains(t, err, "lacks libcuda.so.1.2")
@@ -55,7 +55,7 @@ func TestAFileThatMovesIsNotLost(t *testing.T) {
 	b := backendWithFiles(t, "usr/bin/nvidia-smi")
 	_, err := b.common.get(b, time.Now())
 	require.NoError(t, err)
-	require.NoError(t, os.Rename(b.host.Driver("usr/bin"), b.host.Driver("usr/sbin")))
+	require.NoError(t, os.Rename(b.host.DriverPath("usr/bin"), b.host.DriverPath("usr/sbin")))
 	edits, err := b.common.get(b, time.Now())
 	require.NoError(t, err)
 	require.True(t, mountsFile(edits.Mounts, "nvidia-smi"))
@@ -66,7 +66,7 @@ func TestAFileInAnUnwatchedDirectoryIsFoundByTheNextSearch(t *testing.T) {
 	b, start := backendWithFiles(t, "etc/hostname"), time.Now()
 	_, err := b.common.get(b, start)
 	require.NoError(t, err)
-	require.NoError(t, durable.WriteFile(b.host.Driver(icd), nil, 0o644))
+	require.NoError(t, durable.WriteFile(b.host.DriverPath(icd), nil, 0o644))
 
 	cached, err := b.common.get(b, start.Add(searchInterval/2))
 	require.NoError(t, err)

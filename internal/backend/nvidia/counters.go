@@ -96,10 +96,10 @@ func mostMemory(profiles []profile, end uint32) int64 {
 
 // copies returns how many instances of the profile the counters admit.
 func (p profile) copies(counters device.Counters) (count uint32) {
-	left := device.Costs{}
-	left.Add(device.Costs{"": counters})
+	left := device.CounterSets{}
+	left.Add(device.CounterSets{"": counters})
 	for _, placement := range p.placements {
-		if cost := (device.Costs{"": p.cost(placement, counters)}); left.Covers(cost) {
+		if cost := (device.CounterSets{"": p.cost(placement, counters)}); left.Covers(cost) {
 			left.Sub(cost)
 			count++
 		}

@@ -44,12 +44,12 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 		PinnedMode: serves.pinned,
 	}
 	if serves.whole {
-		card.Offers = append(card.Offers, wholeOffer(address, attributes, wholeCapacity, counters))
+		card.Devices = append(card.Devices, wholeOffer(address, attributes, wholeCapacity, counters))
 	}
 	if serves.partitions {
 		for _, p := range g.profiles {
 			for _, placement := range p.placements {
-				card.Offers = append(card.Offers, migOffer(address, attributes, p, placement, counters))
+				card.Devices = append(card.Devices, migOffer(address, attributes, p, placement, counters))
 			}
 		}
 	}
@@ -66,35 +66,35 @@ func (g *gpu) memoryOnly() (device.Counters, error) {
 	return device.Counters{device.Memory: int64(memory.Total)}, nil
 }
 
-func wholeOffer(address device.Address, common device.Attributes, capacity, counters device.Counters) device.Offer {
+func wholeOffer(address device.Address, common device.Attributes, capacity, counters device.Counters) device.AllocatableDevice {
 	attributes := maps.Clone(common)
-	attributes.Text("type", "gpu")
-	attributes.Text("uuid", address.ID)
-	return device.Offer{
-		Cut:        device.Cut{Device: address.Name, Chips: []string{address.Name}},
-		Size:       device.Size{Memory: capacity[device.Memory], Compute: capacity["multiprocessors"]},
-		Attributes: attributes,
-		Capacity:   capacity,
-		Costs:      device.Costs{address.Name: counters},
+	attributes.SetString("type", "gpu")
+	attributes.SetString("uuid", address.ID)
+	return device.AllocatableDevice{
+		PartitionSpec:    device.PartitionSpec{DeviceName: address.Name, Chips: []string{address.Name}},
+		Size:             device.Size{Memory: capacity[device.Memory], Compute: capacity["multiprocessors"]},
+		Attributes:       attributes,
+		Capacity:         capacity,
+		ConsumesCounters: device.CounterSets{address.Name: counters},
 	}
 }
 
-func migOffer(address device.Address, common device.Attributes, p profile, placement nvml.GpuInstancePlacement, counters device.Counters) device.Offer {
+func migOffer(address device.Address, common device.Attributes, p profile, placement nvml.GpuInstancePlacement, counters device.Counters) device.AllocatableDevice {
 	attributes := maps.Clone(common)
-	attributes.Text("type", "mig")
-	attributes.Text("parentUUID", address.ID)
-	attributes.Text("profile", p.name)
-	return device.Offer{
-		Cut: device.Cut{
-			Device:    p.deviceName(address.Name, placement.Start),
-			Chips:     []string{address.Name},
-			Profile:   p.name,
-			Placement: int(placement.Start),
+	attributes.SetString("type", "mig")
+	attributes.SetString("parentUUID", address.ID)
+	attributes.SetString("profile", p.name)
+	return device.AllocatableDevice{
+		PartitionSpec: device.PartitionSpec{
+			DeviceName: p.deviceName(address.Name, placement.Start),
+			Chips:      []string{address.Name},
+			Profile:    p.name,
+			Placement:  int(placement.Start),
 		},
-		Size:       p.size(),
-		Attributes: attributes,
-		Capacity:   capacity(p),
-		Costs:      device.Costs{address.Name: p.cost(placement, counters)},
+		Size:             p.size(),
+		Attributes:       attributes,
+		Capacity:         capacity(p),
+		ConsumesCounters: device.CounterSets{address.Name: p.cost(placement, counters)},
 	}
 }
 
@@ -117,9 +117,9 @@ func (s *service) pin(mode v1alpha1.MIGMode) {
 	}
 	on := mode == v1alpha1.MIGOn
 	if s.switchable {
-		s.pinned = device.WholeMode
+		s.pinned = WholeMode
 		if on {
-			s.pinned = device.PartitionedMode
+			s.pinned = PartitionedMode
 		}
 	}
 	s.whole, s.partitions = s.whole && !on, s.partitions && on

@@ -32,7 +32,7 @@ func (b *backend) Edits(_ context.Context, partition device.Partition) (device.E
 	if edits.Common.DeviceNodes, err = nodes.control(); err != nil {
 		return edits, err
 	}
-	edits.Device.DeviceNodes, err = nodes.partition(g, partition.Cut)
+	edits.Device.DeviceNodes, err = nodes.partition(g, partition.PartitionSpec)
 	return edits, err
 }
 

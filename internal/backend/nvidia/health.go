@@ -18,36 +18,36 @@ func (b *backend) Check(_ context.Context, card device.Address, _ v1alpha1.Confi
 		return health, err
 	}
 	b.storeProfiles(g)
-	if health.Verdict, err = g.verdict(); err != nil {
+	if health.RecoveryAction, err = g.verdict(); err != nil {
 		return health, err
 	}
-	if health.Verdict == device.NeedsReset {
+	if health.RecoveryAction == device.RecoveryReset {
 		message := "NVML says that the GPU needs a reset; " + resetRemedy(card.ID)
 		health.Faults = []device.Fault{{Chip: card.Name, Code: "needs-reset", Message: message}}
 	}
 	if energy, ret := g.GetTotalEnergyConsumption(); ret == nvml.SUCCESS {
-		health.Odometer = energy
+		health.ResetDetectionCounter = energy
 	}
 	health.LinkFaults, err = b.fabricFaults(g, card)
 	return health, err
 }
 
-func (g *gpu) verdict() (device.Verdict, error) {
+func (g *gpu) verdict() (device.RecoveryAction, error) {
 	field := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 	ret := g.GetFieldValues(field)
 	if ret == nvml.SUCCESS {
 		ret = nvml.Return(field[0].NvmlReturn)
 	}
 	if absent(ret) { // a driver older than this field
-		return device.NoVerdict, nil
+		return device.RecoveryUnknown, nil
 	} else if ret != nvml.SUCCESS {
-		return device.NoVerdict, failure("read the recovery action", ret)
+		return device.RecoveryUnknown, failure("read the recovery action", ret)
 	}
 	switch nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(field[0].Value[:])) {
 	case nvml.GPU_RECOVERY_ACTION_NONE:
-		return device.Sound, nil
+		return device.RecoveryNone, nil
 	case nvml.GPU_RECOVERY_ACTION_DRAIN_P2P, nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN:
-		return device.NoVerdict, nil // about its peers, not the GPU
+		return device.RecoveryUnknown, nil // about its peers, not the GPU
 	}
-	return device.NeedsReset, nil
+	return device.RecoveryReset, nil
 }

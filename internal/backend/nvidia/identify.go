@@ -20,7 +20,7 @@ func (b *backend) Identify(_ context.Context, partition device.Partition) (v1alp
 	if err != nil {
 		return identity, err
 	}
-	gi, err := g.mustFind(partition.Cut)
+	gi, err := g.mustFind(partition.PartitionSpec)
 	if err != nil {
 		return identity, err
 	}

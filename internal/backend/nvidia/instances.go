@@ -23,7 +23,7 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 	if err != nil {
 		return seen, err
 	}
-	if seen, err = g.observeMode(); err != nil || seen.Mode != device.PartitionedMode {
+	if seen, err = g.observeMode(); err != nil || seen.Mode != PartitionedMode {
 		return seen, err
 	}
 	for _, p := range g.profiles {
@@ -41,12 +41,12 @@ func (b *backend) Observe(_ context.Context, card device.Address) (device.Observ
 				multiprocessors += ci.multiprocessors
 			}
 			seen.Instances = append(seen.Instances, device.Instance{
-				Chip:      card.Name,
-				Profile:   p.name,
-				Placement: int(gi.info.Placement.Start),
-				Complete:  len(compute) > 0,
-				Compute:   multiprocessors,
-				Costs:     device.Costs{card.Name: p.cost(gi.info.Placement, g.counters)},
+				Chip:             card.Name,
+				Profile:          p.name,
+				Placement:        int(gi.info.Placement.Start),
+				Complete:         len(compute) > 0,
+				Compute:          multiprocessors,
+				ConsumesCounters: device.CounterSets{card.Name: p.cost(gi.info.Placement, g.counters)},
 			})
 		}
 	}
@@ -78,8 +78,8 @@ func (g *gpu) instances(p profile) ([]gpuInstance, error) {
 }
 
 // find returns the GPU instance in the cut's place, or nil.
-func (g *gpu) find(cut device.Cut) (*gpuInstance, error) {
-	p, placement, err := g.locate(cut)
+func (g *gpu) find(spec device.PartitionSpec) (*gpuInstance, error) {
+	p, placement, err := g.locate(spec)
 	if err != nil {
 		return nil, err
 	}

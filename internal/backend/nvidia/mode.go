@@ -11,6 +11,21 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
+// A GPU's modes. The words are stored on the node, so they cannot change.
+const (
+	// WholeMode is MIG off.
+	WholeMode device.Mode = "whole"
+	// PartitionedMode is MIG on.
+	PartitionedMode device.Mode = "partitioned"
+)
+
+func modeFor(spec device.PartitionSpec) device.Mode {
+	if spec.Whole() {
+		return WholeMode
+	}
+	return PartitionedMode
+}
+
 func (g *gpu) migMode() (current, pending bool, err error) {
 	now, next, ret := g.GetMigMode()
 	if ret != nvml.SUCCESS {
@@ -43,26 +58,26 @@ func (g *gpu) observeMode() (device.Observation, error) {
 	if err != nil || current && g.isGuest() {
 		return device.Observation{}, err
 	}
-	seen := device.Observation{Mode: device.WholeMode}
+	seen := device.Observation{Mode: WholeMode}
 	if current {
-		seen.Mode = device.PartitionedMode
+		seen.Mode, seen.PartitionsOnly = PartitionedMode, true
 	}
 	// On Ampere a pending mode is an operator's, and waits for a reboot.
 	if current != pending {
 		needsReset, err := g.needsResetToSwitch()
-		seen.Switching = !needsReset
+		seen.SwitchPending = !needsReset
 		return seen, err
 	}
 	return seen, nil
 }
 
-// SetMode implements device.Backend.
+// SetMode implements device.ModeSwitcher.
 func (b *backend) SetMode(_ context.Context, card device.Address, mode device.Mode) error {
 	g, err := b.gpu(card)
 	if err != nil {
 		return err
 	}
-	on := mode == device.PartitionedMode
+	on := mode == PartitionedMode
 	current, pending, err := g.migMode()
 	if err != nil {
 		return err

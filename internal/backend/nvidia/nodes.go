@@ -55,37 +55,37 @@ func (f *nodeFinder) control() ([]*cdispec.DeviceNode, error) {
 		return nil, device.Transient.Errorf("CUDA needs the nvidia-uvm kernel module, which is not loaded; run `modprobe nvidia-uvm` on the node and load it at boot")
 	}
 	return []*cdispec.DeviceNode{
-		device.Node("/dev/nvidiactl", f.major, ctlMinor),
-		device.Node("/dev/nvidia-modeset", f.major, modesetMinor),
-		device.Node("/dev/nvidia-uvm", uvm, 0),
-		device.Node("/dev/nvidia-uvm-tools", uvm, 1),
+		device.CharDevice("/dev/nvidiactl", f.major, ctlMinor),
+		device.CharDevice("/dev/nvidia-modeset", f.major, modesetMinor),
+		device.CharDevice("/dev/nvidia-uvm", uvm, 0),
+		device.CharDevice("/dev/nvidia-uvm-tools", uvm, 1),
 	}, nil
 }
 
 // partition returns the nodes that give access to one partition and no other.
-func (f *nodeFinder) partition(g *gpu, cut device.Cut) ([]*cdispec.DeviceNode, error) {
+func (f *nodeFinder) partition(g *gpu, spec device.PartitionSpec) ([]*cdispec.DeviceNode, error) {
 	// The minor can change with the MIG mode, so the GPU's name is no guide.
 	minor, ret := g.GetMinorNumber()
 	if ret != nvml.SUCCESS {
 		return nil, failure("read the minor number", ret)
 	}
-	nodes := []*cdispec.DeviceNode{device.Node(fmt.Sprintf("/dev/nvidia%d", minor), f.major, int64(minor))}
-	if !cut.Whole() {
-		capabilities, err := f.capabilities(g, minor, cut)
+	nodes := []*cdispec.DeviceNode{device.CharDevice(fmt.Sprintf("/dev/nvidia%d", minor), f.major, int64(minor))}
+	if !spec.Whole() {
+		capabilities, err := f.capabilities(g, minor, spec)
 		if err != nil {
 			return nil, err
 		}
 		nodes = append(nodes, capabilities...)
 	}
-	if !cut.Whole() && !strings.Contains(cut.Profile, "gfx") {
+	if !spec.Whole() && !strings.Contains(spec.Profile, "gfx") {
 		return nodes, nil
 	}
 	graphics, err := f.graphics(g)
 	return append(nodes, graphics...), err
 }
 
-func (f *nodeFinder) capabilities(g *gpu, minor int, cut device.Cut) ([]*cdispec.DeviceNode, error) {
-	gi, err := g.mustFind(cut)
+func (f *nodeFinder) capabilities(g *gpu, minor int, spec device.PartitionSpec) ([]*cdispec.DeviceNode, error) {
+	gi, err := g.mustFind(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (f *nodeFinder) capabilities(g *gpu, minor int, cut device.Cut) ([]*cdispec
 		if err := scanFile(filepath.Join(dir, "access"), "DeviceFileMinor: %d", &capability); err != nil {
 			return nil, fmt.Errorf("%w; check --proc-root", err)
 		}
-		nodes = append(nodes, device.Node(fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", capability), major, capability))
+		nodes = append(nodes, device.CharDevice(fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", capability), major, capability))
 	}
 	return nodes, nil
 }
@@ -136,7 +136,7 @@ func (f *nodeFinder) graphics(g *gpu) ([]*cdispec.DeviceNode, error) {
 		if err := scanFile(filepath.Join(dir, entry.Name(), "dev"), "%d:%d", &major, &minor); err != nil {
 			return nil, err
 		}
-		nodes = append(nodes, device.Node("/dev/dri/"+entry.Name(), major, minor))
+		nodes = append(nodes, device.CharDevice("/dev/dri/"+entry.Name(), major, minor))
 	}
 	return nodes, nil
 }

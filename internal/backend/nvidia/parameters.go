@@ -61,12 +61,12 @@ func decodeParameters(raw []byte) (p parameters, err error) {
 	return p, err
 }
 
-// tuningOf follows NVIDIA's driver. The last configuration that applies counts,
+// parseClaimConfig follows NVIDIA's driver. The last configuration that applies counts,
 // and none are merged. One of the other kind is an error if it names the
 // request, and otherwise does not apply.
-func tuningOf(configs []resourceapi.DeviceAllocationConfiguration, request string, cut device.Cut) (tuning device.Tuning, err error) {
+func parseClaimConfig(configs []resourceapi.DeviceAllocationConfiguration, request string, spec device.PartitionSpec) (claimConfig device.ClaimConfig, err error) {
 	kind := migConfig
-	if cut.Whole() {
+	if spec.Whole() {
 		kind = gpuConfig
 	}
 	for _, config := range configs {
@@ -76,13 +76,13 @@ func tuningOf(configs []resourceapi.DeviceAllocationConfiguration, request strin
 		case invalid != nil:
 			return "", invalid
 		case named && p.Kind != kind:
-			err = fmt.Errorf("a %s cannot apply to %s of request %q; write %s", p.Kind, cut.Device, request, kind)
+			err = fmt.Errorf("a %s cannot apply to %s of request %q; write %s", p.Kind, spec.DeviceName, request, kind)
 		case p.Kind == kind && (named || len(config.Requests) == 0):
-			tuning, err = device.Tuning(p.Sharing.TimeSlicing.Interval), nil
+			claimConfig, err = device.ClaimConfig(p.Sharing.TimeSlicing.Interval), nil
 		}
 	}
-	if string(tuning) == intervals[0] {
-		tuning = device.Untuned
+	if string(claimConfig) == intervals[0] {
+		claimConfig = device.DefaultConfig
 	}
-	return tuning, err
+	return claimConfig, err
 }

@@ -111,14 +111,14 @@ func (p profile) size() device.Size {
 }
 
 // locate finds a partition's profile and placement on the GPU.
-func (g *gpu) locate(cut device.Cut) (profile, nvml.GpuInstancePlacement, error) {
+func (g *gpu) locate(spec device.PartitionSpec) (profile, nvml.GpuInstancePlacement, error) {
 	for _, p := range g.profiles {
 		for _, placement := range p.placements {
-			if p.name == cut.Profile && int(placement.Start) == cut.Placement {
+			if p.name == spec.Profile && int(placement.Start) == spec.Placement {
 				return p, placement, nil
 			}
 		}
 	}
 	return profile{}, nvml.GpuInstancePlacement{}, device.Refused.Errorf(
-		"the NVIDIA driver no longer has profile %s at placement %d; delete the pod so that it is allocated anew", cut.Profile, cut.Placement)
+		"the NVIDIA driver no longer has profile %s at placement %d; delete the pod so that it is allocated anew", spec.Profile, spec.Placement)
 }

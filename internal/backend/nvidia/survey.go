@@ -70,15 +70,15 @@ func (m modelProfile) profile() profile {
 	return p
 }
 
-// Survey implements device.Backend.
-func (b *backend) Survey(_ context.Context, card device.Address) (device.Survey, error) {
+// SelfTestInfo implements device.Backend.
+func (b *backend) SelfTestInfo(_ context.Context, card device.Address) (device.SelfTestInfo, error) {
 	g, err := b.gpu(card)
 	if err != nil {
-		return device.Survey{}, err
+		return device.SelfTestInfo{}, err
 	}
 	memory, err := g.memoryOnly()
 	if err != nil {
-		return device.Survey{}, err
+		return device.SelfTestInfo{}, err
 	}
 	architecture, _, _ := strings.Cut(orUnknown(g.GetArchitectureAsString()), " ")
 	m := model{Vendor: "nvidia", Architecture: strings.ToLower(architecture), MemoryMiB: memory[device.Memory] / device.MiB}
@@ -90,7 +90,7 @@ func (b *backend) Survey(_ context.Context, card device.Address) (device.Survey,
 	pci, rets[2] = g.GetPciInfo()
 	for _, ret := range rets {
 		if ret != nvml.SUCCESS {
-			return device.Survey{}, failure("survey the GPU", ret)
+			return device.SelfTestInfo{}, failure("survey the GPU", ret)
 		}
 	}
 	m.PCIDeviceID = pci.PciDeviceId >> 16
@@ -98,8 +98,8 @@ func (b *backend) Survey(_ context.Context, card device.Address) (device.Survey,
 
 	processes, ret := g.GetComputeRunningProcesses()
 	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
-		return device.Survey{}, failure("list the GPU's processes", ret)
+		return device.SelfTestInfo{}, failure("list the GPU's processes", ret)
 	}
 	data, err := json.Marshal(m)
-	return device.Survey{Model: data, Processes: len(processes)}, err
+	return device.SelfTestInfo{Model: data, Processes: len(processes)}, err
 }

@@ -33,8 +33,8 @@ type checkpoint struct {
 	}
 }
 
-// inherit looks a device up in the checkpoint that NVIDIA's driver has left.
-func inherit(host device.Host, uid types.UID, name string) (found device.Inheritance, err error) {
+// readCheckpoint looks a device up in the checkpoint that NVIDIA's driver has left.
+func readCheckpoint(host device.Host, uid types.UID, name string) (found device.CheckpointEntry, err error) {
 	path := filepath.Join(host.PluginDir, "checkpoint.json")
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -53,8 +53,8 @@ func inherit(host device.Host, uid types.UID, name string) (found device.Inherit
 	found.Claim = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
 	for _, result := range claim.Status.Allocation.Devices.Results {
 		if result.Device == name {
-			found.Admin = ptr.Deref(result.AdminAccess, false) && (found.Admin || !found.Known)
-			found.Known = true
+			found.Admin = ptr.Deref(result.AdminAccess, false) && (found.Admin || !found.Found)
+			found.Found = true
 		}
 	}
 	for _, group := range claim.PreparedDevices {
@@ -62,7 +62,7 @@ func inherit(host device.Host, uid types.UID, name string) (found device.Inherit
 			// Nothing else tells it from a static one: of a partition that the driver has
 			// made itself, it records the parent's UUID in place of its own.
 			if d.MIG != nil && d.MIG.Device.DeviceName == name {
-				found.Carved = d.MIG.Concrete.MIGUUID != "" && d.MIG.Concrete.MIGUUID == d.MIG.Concrete.ParentUUID
+				found.CreatedForClaim = d.MIG.Concrete.MIGUUID != "" && d.MIG.Concrete.MIGUUID == d.MIG.Concrete.ParentUUID
 			}
 		}
 	}

@@ -12,13 +12,13 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// Tune implements device.Backend. NVML has no call for the time slice.
-func (b *backend) Tune(ctx context.Context, p device.Partition) error {
+// ApplyConfig implements device.Backend. NVML has no call for the time slice.
+func (b *backend) ApplyConfig(ctx context.Context, p device.Partition) error {
 	smi := b.host.Find("usr/bin/nvidia-smi", "usr/sbin/nvidia-smi", "opt/bin/nvidia-smi", "bin/nvidia-smi")
 	if smi == "" {
 		return device.Refused.Errorf("the time slicing interval is set by nvidia-smi, which is not under %s; install it, or write the interval Default", b.host.DriverRoot)
 	}
-	interval := max(slices.Index(intervals, string(p.Tuning)), 0)
+	interval := max(slices.Index(intervals, string(p.Config)), 0)
 	cmd := exec.CommandContext(ctx, smi, "compute-policy", "-i", p.Card.ID, "--set-timeslice", strconv.Itoa(interval))
 	cmd.Env = append(os.Environ(), "LD_PRELOAD="+library(b.host))
 	if output, err := cmd.CombinedOutput(); err != nil {

@@ -36,8 +36,8 @@ func harmless(xid uint64) bool {
 
 func contained(xid uint64) bool { return slices.Contains(containedXIDs, xid) }
 
-// assess makes an incident or an alarm of an XID that is not harmless.
-func assess(health *device.Health, card device.Address, event device.Event, config v1alpha1.Config) {
+// applyEvent makes an incident or an alarm of an XID that is not harmless.
+func applyEvent(health *device.Health, card device.Address, event device.Event, config v1alpha1.Config) {
 	xid := event.Code
 	if slices.Contains(config.For(event.Model, card.Name).IgnoredXIDs, xid) {
 		return

@@ -35,10 +35,10 @@ func (p *Pool) Create(ctx context.Context, partition device.Partition) error {
 	return err
 }
 
-// Carve is device.Carve in one call.
-func (p *Pool) Carve(ctx context.Context, partition device.Partition) (device.Carving, error) {
+// CreateAndObserve is device.Carve in one call.
+func (p *Pool) CreateAndObserve(ctx context.Context, partition device.Partition) (device.CreateResult, error) {
 	reply, err := p.call(ctx, Request{Method: "Carve", Card: partition.Card, Partition: partition})
-	return reply.Carving, err
+	return reply.CreateResult, err
 }
 
 // Destroy implements device.Backend.
@@ -47,8 +47,8 @@ func (p *Pool) Destroy(ctx context.Context, partition device.Partition) error {
 	return err
 }
 
-// Tune implements device.Backend.
-func (p *Pool) Tune(ctx context.Context, partition device.Partition) error {
+// ApplyConfig implements device.Backend.
+func (p *Pool) ApplyConfig(ctx context.Context, partition device.Partition) error {
 	_, err := p.call(ctx, Request{Method: "Tune", Card: partition.Card, Partition: partition})
 	return err
 }
@@ -65,8 +65,8 @@ func (p *Pool) Identify(ctx context.Context, partition device.Partition) (v1alph
 	return reply.Identity, err
 }
 
-// Survey implements device.Backend.
-func (p *Pool) Survey(ctx context.Context, card device.Address) (device.Survey, error) {
+// SelfTestInfo implements device.Backend.
+func (p *Pool) SelfTestInfo(ctx context.Context, card device.Address) (device.SelfTestInfo, error) {
 	reply, err := p.call(ctx, Request{Method: "Survey", Card: card})
-	return reply.Survey, err
+	return reply.SelfTestInfo, err
 }

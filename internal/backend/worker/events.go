@@ -28,14 +28,14 @@ const (
 // it comes with an error.
 func (p *Pool) Check(ctx context.Context, card device.Address, config v1alpha1.Config) (device.Health, error) {
 	reply, err := p.call(ctx, Request{Method: "Check", Card: card, Config: config})
-	if p.options.Vendor.Assess == nil {
+	if p.options.Vendor.ApplyEvent == nil {
 		return reply.Health, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watched[card.ID] = card
 	for _, event := range p.events[card.ID] {
-		p.options.Vendor.Assess(&reply.Health, card, event, config)
+		p.options.Vendor.ApplyEvent(&reply.Health, card, event, config)
 	}
 	delete(p.events, card.ID)
 	return reply.Health, err

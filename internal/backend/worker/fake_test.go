@@ -33,10 +33,10 @@ func TestMain(m *testing.M) {
 }
 
 var fakeVendor = device.Vendor{
-	Name:       "fake",
-	ThreadSafe: true,
-	SlowStart:  "run the fake daemon",
-	Library:    func(host device.Host) string { return filepath.Join(host.Root, "library") },
+	Name:            "fake",
+	ThreadSafe:      true,
+	SlowStartRemedy: "run the fake daemon",
+	Library:         func(host device.Host) string { return filepath.Join(host.Root, "library") },
 	Open: func(host device.Host) (device.Backend, error) {
 		f := fake{dir: host.Root}
 		return f, f.enter("Open")
@@ -47,7 +47,7 @@ var fakeVendor = device.Vendor{
 // hangs, crashes or fails while there is a file "hang Observe a", and so on. Each
 // call adds its process's id to the file "log Observe a".
 type fake struct {
-	device.Backend
+	device.Partitioner
 	dir string
 }
 

@@ -49,16 +49,16 @@ func (r Request) changesCard() bool {
 
 // Reply holds the results of any Backend method.
 type Reply struct {
-	Number      uint64             `json:"number"`
-	Listing     device.Listing     `json:"listing,omitzero"`
-	Card        device.Card        `json:"card,omitzero"`
-	Observation device.Observation `json:"observation,omitzero"`
-	Health      device.Health      `json:"health,omitzero"`
-	Identity    v1alpha1.Identity  `json:"identity,omitzero"`
-	Survey      device.Survey      `json:"survey,omitzero"`
-	Edits       *device.Edits      `json:"edits,omitempty"`
-	Carving     device.Carving     `json:"carving,omitzero"`
-	Err         *device.Error      `json:"err,omitempty"`
+	Number       uint64              `json:"number"`
+	Listing      device.Listing      `json:"listing,omitzero"`
+	Card         device.Card         `json:"card,omitzero"`
+	Observation  device.Observation  `json:"observation,omitzero"`
+	Health       device.Health       `json:"health,omitzero"`
+	Identity     v1alpha1.Identity   `json:"identity,omitzero"`
+	SelfTestInfo device.SelfTestInfo `json:"survey,omitzero"`
+	Edits        *device.Edits       `json:"edits,omitempty"`
+	CreateResult device.CreateResult `json:"carving,omitzero"`
+	Err          *device.Error       `json:"err,omitempty"`
 	// Event is set in a reply that answers no request, and has nothing else.
 	Event *device.Event `json:"event,omitempty"`
 	// SameCommon says that the edits lack their common part, which is as last sent.
@@ -115,9 +115,9 @@ func handle(open func() (device.Backend, error), request Request, report func(de
 	if err == nil {
 		err = dispatch(backend, request, report, &reply)
 	}
-	reply.Err = device.Flatten(err)
+	reply.Err = device.NewError(err)
 	// The driver that comes next may need another library.
-	if failure := cmp.Or(reply.Err, reply.Carving.Err); failure != nil && failure.Kind == device.Unloaded {
+	if failure := cmp.Or(reply.Err, reply.CreateResult.Err); failure != nil && failure.Kind == device.Unloaded {
 		reply.Spent = true
 	}
 	return reply
@@ -141,22 +141,22 @@ func dispatch(backend device.Backend, request Request, report func(device.Event)
 			reply.Health, err = backend.Check(ctx, request.Card, request.Config)
 		}
 	case "SetMode":
-		err = backend.SetMode(ctx, request.Card, request.Mode)
+		err = backend.(device.ModeSwitcher).SetMode(ctx, request.Card, request.Mode)
 	case "Create":
-		err = backend.Create(ctx, request.Partition)
+		err = backend.(device.Partitioner).Create(ctx, request.Partition)
 	case "Carve":
-		reply.Carving, err = device.Carve(ctx, backend, request.Partition)
+		reply.CreateResult, err = device.CreateAndObserve(ctx, backend.(device.Partitioner), request.Partition)
 	case "Destroy":
-		err = backend.Destroy(ctx, request.Partition)
+		err = backend.(device.Partitioner).Destroy(ctx, request.Partition)
 	case "Tune":
-		err = backend.Tune(ctx, request.Partition)
+		err = backend.(device.Configurer).ApplyConfig(ctx, request.Partition)
 	case "Edits":
 		reply.Edits = new(device.Edits)
 		*reply.Edits, err = backend.Edits(ctx, request.Partition)
 	case "Identify":
 		reply.Identity, err = backend.Identify(ctx, request.Partition)
 	case "Survey":
-		reply.Survey, err = backend.Survey(ctx, request.Card)
+		reply.SelfTestInfo, err = backend.(device.SelfTester).SelfTestInfo(ctx, request.Card)
 	default:
 		err = fmt.Errorf("unknown method %q", request.Method)
 	}

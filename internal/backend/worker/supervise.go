@@ -64,8 +64,8 @@ func (p *Pool) awaitStart(child *process) {
 // slowStart is not of the kind Hung, since it is no fault of any one chip.
 func (p *Pool) slowStart(what string) error {
 	remedy := "check the node's kernel log"
-	if p.options.Vendor.SlowStart != "" {
-		remedy = p.options.Vendor.SlowStart + ", and " + remedy
+	if p.options.Vendor.SlowStartRemedy != "" {
+		remedy = p.options.Vendor.SlowStartRemedy + ", and " + remedy
 	}
 	return device.Unloaded.Errorf("the %s library %s; %s", p.options.Vendor.Name, what, remedy)
 }

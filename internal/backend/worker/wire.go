@@ -23,7 +23,7 @@ type commonEdits struct{ last cdispec.ContainerEdits }
 
 // omit takes them out of a reply that would repeat them.
 func (c *commonEdits) omit(reply *Reply) {
-	if edits := cmp.Or(reply.Edits, reply.Carving.Edits); edits != nil {
+	if edits := cmp.Or(reply.Edits, reply.CreateResult.Edits); edits != nil {
 		reply.SameCommon, c.last = reflect.DeepEqual(edits.Common, c.last), edits.Common
 		if reply.SameCommon {
 			edits.Common = cdispec.ContainerEdits{}
@@ -33,7 +33,7 @@ func (c *commonEdits) omit(reply *Reply) {
 
 // restore undoes omit.
 func (c *commonEdits) restore(reply *Reply) {
-	if edits := cmp.Or(reply.Edits, reply.Carving.Edits); edits != nil {
+	if edits := cmp.Or(reply.Edits, reply.CreateResult.Edits); edits != nil {
 		if reply.SameCommon {
 			edits.Common = c.last
 		}

@@ -41,7 +41,7 @@ func TestCommonEditsAreSentOnlyWhenTheyChange(t *testing.T) {
 	}
 	c, _ := connect(t, func(request Request) Reply {
 		if request.Method == "Carve" {
-			return Reply{Carving: device.Carving{Edits: edits(request.Card.ID)}}
+			return Reply{CreateResult: device.CreateResult{Edits: edits(request.Card.ID)}}
 		}
 		return Reply{Edits: edits(request.Card.ID)}
 	})
@@ -56,7 +56,7 @@ func TestCommonEditsAreSentOnlyWhenTheyChange(t *testing.T) {
 
 		request.Method = "Carve"
 		reply = (<-c.call(request)).reply
-		require.Equal(t, edits(step.version), reply.Carving.Edits)
+		require.Equal(t, edits(step.version), reply.CreateResult.Edits)
 		require.True(t, reply.SameCommon)
 	}
 }

@@ -16,7 +16,7 @@ type occupant struct {
 	description string
 	claim       types.UID // empty for a partition that Kerf did not make
 	device      string
-	costs       device.Costs
+	costs       device.CounterSets
 }
 
 // admit refuses a record that overlaps anything else on the card. The scheduler
@@ -24,13 +24,13 @@ type occupant struct {
 // container still runs, and knows nothing of partitions made by hand.
 func (v *visit) admit(card device.Card, record journal.Record) error {
 	occupants := v.occupants(record)
-	left := card.Budget()
+	left := card.SharedCounters()
 	for _, o := range occupants {
 		left.Sub(o.costs)
 	}
 	var inTheWay []string
 	for _, o := range occupants {
-		if o.device == record.Partition.Device || left.Blames(o.costs, record.Costs) {
+		if o.device == record.Partition.DeviceName || left.ConflictsWith(o.costs, record.ConsumesCounters) {
 			inTheWay = append(inTheWay, o.description)
 			// The scheduler would not have allocated both if it knew of both.
 			if o.claim != "" && !isTrial(record.Claim) {
@@ -52,15 +52,15 @@ func (v *visit) occupants(except journal.Record) []occupant {
 		// Until its record goes, a release would undo whatever took its place.
 		byPlace := v.m.mayHaveChanged(r, v.boot) && r.Partition.ID == 0
 		if !r.Admin && i != v.index(except) && (exists || byPlace || r.OnHold() || r.Phase != journal.Releasing) {
-			description := fmt.Sprintf("%s of claim %s", r.Partition.Device, r.Claim)
-			occupants = append(occupants, occupant{description, r.Claim.UID, r.Partition.Device, r.Costs})
+			description := fmt.Sprintf("%s of claim %s", r.Partition.DeviceName, r.Claim)
+			occupants = append(occupants, occupant{description, r.Claim.UID, r.Partition.DeviceName, r.ConsumesCounters})
 		}
 	}
 	for _, instance := range v.foreign() {
-		if instance.AtMost && !except.Partition.Whole() {
+		if instance.ConsumptionIsUpperBound && !except.Partition.Whole() {
 			continue
 		}
-		occupants = append(occupants, occupant{description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance), costs: instance.Costs})
+		occupants = append(occupants, occupant{description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance), costs: instance.ConsumesCounters})
 	}
 	return occupants
 }

@@ -68,7 +68,7 @@ func (m *Manager) recall(ctx context.Context, uid types.UID) ([]journal.Record, 
 
 func recorded(records []journal.Record, grant cdi.Grant) bool {
 	return slices.ContainsFunc(records, func(r journal.Record) bool {
-		return r.Claim.UID == grant.UID && r.Partition.Device == grant.Device
+		return r.Claim.UID == grant.UID && r.Partition.DeviceName == grant.Device
 	})
 }
 
@@ -84,7 +84,7 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 	if recorded(records, grant) {
 		return records, nil
 	}
-	card, offer, known := m.Catalog.Find(grant.Device)
+	card, dev, known := m.Catalog.Find(grant.Device)
 	if !known || !validUID.MatchString(string(grant.UID)) {
 		return records, nil
 	}
@@ -93,17 +93,17 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 		return nil, err
 	}
 	inherited := m.inherit(ctx, grant)
-	n, claim := need{card: card, offer: offer, admin: grant.Admin || inherited.Admin}, cmp.Or(grant.Claim, inherited.Claim)
+	n, claim := need{card: card, offer: dev, admin: grant.Admin || inherited.Admin}, cmp.Or(grant.Claim, inherited.Claim)
 	// What another driver prepared is destroyed only if it surely carved it.
-	if (grant.Static || (grant.Foreign || inherited.Known) && !inherited.Carved) && !offer.Whole() {
+	if (grant.Static || (grant.Foreign || inherited.Found) && !inherited.CreatedForClaim) && !dev.Whole() {
 		// It is charged as any partition that Kerf did not make.
-		n.offer.Static, n.offer.Costs = true, nil
+		n.offer.Static, n.offer.ConsumesCounters = true, nil
 	}
-	if offer.Whole() && !n.admin && m.Vendor.TuningOf != nil {
-		n.tuning = device.UnknownTuning
+	if dev.Whole() && !n.admin && m.Vendor.ParseClaimConfig != nil {
+		n.tuning = device.UnknownConfig
 	}
 	record := n.newRecord(journal.Claim{UID: grant.UID, Namespace: claim.Namespace, Name: claim.Name})
-	record.Phase, record.Boot, record.Partition.ID, record.FormerIDs = journal.Prepared, boot, grant.ID, grant.FormerIDs
+	record.Phase, record.BootID, record.Partition.ID, record.FormerIDs = journal.Prepared, boot, grant.ID, grant.FormerIDs
 	record.CDIAliases = grant.Aliases
 	if err := m.journal.Put(record); err != nil {
 		return append(records, record), err
@@ -113,11 +113,11 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 }
 
 // inherit is not for Kerf's own files: the claim may have been allocated anew since.
-func (m *Manager) inherit(ctx context.Context, grant cdi.Grant) device.Inheritance {
-	if m.Vendor.Inherit == nil || grant.Own {
-		return device.Inheritance{}
+func (m *Manager) inherit(ctx context.Context, grant cdi.Grant) device.CheckpointEntry {
+	if m.Vendor.ReadCheckpoint == nil || grant.Own {
+		return device.CheckpointEntry{}
 	}
-	inherited, err := m.Vendor.Inherit(m.Host, grant.UID, grant.Device)
+	inherited, err := m.Vendor.ReadCheckpoint(m.Host, grant.UID, grant.Device)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot read the state of the driver that Kerf has replaced")
 	}

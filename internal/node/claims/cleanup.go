@@ -59,7 +59,7 @@ func (m *Manager) CheckIdle(ctx context.Context) error {
 	}
 	var names []string
 	for _, record := range records {
-		names = append(names, fmt.Sprintf("%s (%s)", record.Claim, record.Partition.Device))
+		names = append(names, fmt.Sprintf("%s (%s)", record.Claim, record.Partition.DeviceName))
 	}
 	return fmt.Errorf("these claims are prepared: %s; end their pods while Kerf runs, then try again", strings.Join(names, ", "))
 }
@@ -113,7 +113,7 @@ func (m *Manager) Undo(ctx context.Context) error {
 }
 
 func (m *Manager) unfinished(record journal.Record) error {
-	card, name := record.Partition.ChipNames(), record.Partition.Device
+	card, name := record.Partition.ChipNames(), record.Partition.DeviceName
 	if record.AwaitsReplay() {
 		return fmt.Errorf("the node has rebooted, and its host may still make %s again; try again in %s",
 			name, time.Until(record.ReplayUntil).Truncate(time.Second)+time.Second)

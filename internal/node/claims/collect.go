@@ -48,8 +48,8 @@ func (m *Manager) Collector(api resourceclient.ResourceClaimsGetter) *Collector 
 	return c
 }
 
-// Doubt notes that the kubelet could not be asked.
-func (c *Collector) Doubt() { c.overSince, c.answeringSince = nil, time.Time{} }
+// ResetGracePeriods notes that the kubelet could not be asked.
+func (c *Collector) ResetGracePeriods() { c.overSince, c.answeringSince = nil, time.Time{} }
 
 // Collect asks about each claim that no pod is known to hold, or that has been
 // in another claim's way.
@@ -102,7 +102,7 @@ func (c *Collector) Collect(ctx context.Context, usage kubelet.Usage) error {
 			continue
 		}
 		c.overSince[uid] = cmp.Or(previous[uid], time.Now())
-		if time.Since(c.overSince[uid]) >= c.m.Grace {
+		if time.Since(c.overSince[uid]) >= c.m.GracePeriod {
 			errs = errors.Join(errs, c.abandon(ctx, records))
 		}
 	}
@@ -118,7 +118,7 @@ func (c *Collector) reviewHold(ctx context.Context, record journal.Record) error
 		return err
 	}
 	waited := min(time.Since(record.HeldSince), time.Since(c.answeringSince))
-	if waited < c.m.Grace || len(unallocated([]journal.Record{record}, results)) == 0 {
+	if waited < c.m.GracePeriod || len(unallocated([]journal.Record{record}, results)) == 0 {
 		return nil
 	}
 	return c.m.endHold(ctx, record)
@@ -136,7 +136,7 @@ func (c *Collector) allocation(ctx context.Context, claim journal.Claim) ([]reso
 // unallocated returns the records' devices that are not among the results.
 func unallocated(records []journal.Record, results []resourceapi.DeviceRequestAllocationResult) (devices []string) {
 	for _, record := range records {
-		name := record.Partition.Device
+		name := record.Partition.DeviceName
 		if !slices.ContainsFunc(results, func(result resourceapi.DeviceRequestAllocationResult) bool { return result.Device == name }) {
 			devices = append(devices, name)
 		}
@@ -208,7 +208,7 @@ func (c *Collector) abandon(ctx context.Context, listed []journal.Record) error 
 }
 
 func (m *Manager) warnCollected(ctx context.Context, claim journal.Claim) {
-	message := fmt.Sprintf("The claim has been over for %s and the kubelet never released it, so Kerf does.", m.Grace)
+	message := fmt.Sprintf("The claim has been over for %s and the kubelet never released it, so Kerf does.", m.GracePeriod)
 	klog.FromContext(ctx).Info(message, "claim", claim.String())
 	m.Warn(claim, "ClaimCollected", message)
 }
@@ -217,7 +217,7 @@ func (m *Manager) warnCollected(ctx context.Context, claim journal.Claim) {
 // been removed or is left alone.
 func (m *Manager) finishUnswept(ctx context.Context, listed journal.Record) error {
 	boot, err := m.Host.BootID()
-	card, _, _ := m.Catalog.Find(listed.Partition.Device)
+	card, _, _ := m.Catalog.Find(listed.Partition.DeviceName)
 	if err != nil || m.mayHaveChanged(listed, boot) && card.ID == listed.Partition.Card.ID {
 		return err
 	}

@@ -59,16 +59,16 @@ func (v *visit) freeID(record journal.Record, ids []int) (id int, ok bool) {
 
 // withoutID returns the devices for which the card has room, but no id.
 func (v *visit) withoutID(card device.Card) (names []string) {
-	left := card.Budget()
+	left := card.SharedCounters()
 	for _, o := range v.occupants(journal.Record{}) {
 		left.Sub(o.costs)
 	}
-	for _, offer := range card.Offers {
-		if len(offer.IDs) == 0 || !left.Covers(offer.Costs) || v.hasRecordOf(offer.Device) {
+	for _, dev := range card.Devices {
+		if len(dev.IDs) == 0 || !left.Covers(dev.ConsumesCounters) || v.hasRecordOf(dev.DeviceName) {
 			continue
 		}
-		if _, ok := v.freeID(journal.Record{}, offer.IDs); !ok {
-			names = append(names, offer.Device)
+		if _, ok := v.freeID(journal.Record{}, dev.IDs); !ok {
+			names = append(names, dev.DeviceName)
 		}
 	}
 	return names
@@ -76,6 +76,6 @@ func (v *visit) withoutID(card device.Card) (names []string) {
 
 func (v *visit) hasRecordOf(name string) bool {
 	return slices.ContainsFunc(v.records, func(r journal.Record) bool {
-		return r.Partition.Device == name && r.Phase != journal.Releasing
+		return r.Partition.DeviceName == name && r.Phase != journal.Releasing
 	})
 }

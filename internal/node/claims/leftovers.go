@@ -33,11 +33,11 @@ func (c *Collector) Leftovers() ([]Leftover, error) {
 	var leftovers []Leftover
 	for _, record := range records {
 		claim := stale[record.Claim.UID]
-		unallocated := record.Phase == journal.Prepared && slices.Contains(claim.devices, record.Partition.Device)
+		unallocated := record.Phase == journal.Prepared && slices.Contains(claim.devices, record.Partition.DeviceName)
 		if record.Admin || !unallocated && !record.OnHold() {
 			continue
 		}
-		card, _, _ := c.m.Catalog.Find(record.Partition.Device)
+		card, _, _ := c.m.Catalog.Find(record.Partition.DeviceName)
 		leftovers = append(leftovers, Leftover{
 			Record:       record,
 			Misallocated: unallocated && claim.reallocated,
@@ -50,16 +50,16 @@ func (c *Collector) Leftovers() ([]Leftover, error) {
 // obstructed returns the card's devices that lack room, in part because of the
 // leftover. Devices that claims have are not among them.
 func obstructed(card device.Card, leftover journal.Record, records []journal.Record) (names []string) {
-	left, taken := card.Budget(), map[string]bool{}
+	left, taken := card.SharedCounters(), map[string]bool{}
 	for _, record := range records {
 		if !record.Admin && (record.Phase == journal.Prepared || record.OnHold()) {
-			left.Sub(record.Costs)
-			taken[record.Partition.Device] = true
+			left.Sub(record.ConsumesCounters)
+			taken[record.Partition.DeviceName] = true
 		}
 	}
-	for _, offer := range card.Offers {
-		if offer.Device == leftover.Partition.Device || !taken[offer.Device] && left.Blames(leftover.Costs, offer.Costs) {
-			names = append(names, offer.Device)
+	for _, dev := range card.Devices {
+		if dev.DeviceName == leftover.Partition.DeviceName || !taken[dev.DeviceName] && left.ConflictsWith(leftover.ConsumesCounters, dev.ConsumesCounters) {
+			names = append(names, dev.DeviceName)
 		}
 	}
 	return names

@@ -28,14 +28,17 @@ import (
 
 // Catalog knows the devices that the node publishes.
 type Catalog interface {
-	Find(name string) (device.Card, device.Offer, bool)
+	Find(name string) (device.Card, device.AllocatableDevice, bool)
 }
 
 // Backend is a backend whose calls can outlast their callers.
 type Backend interface {
-	device.Backend
-	// Carve does what device.Carve does.
-	Carve(ctx context.Context, p device.Partition) (device.Carving, error)
+	device.Partitioner
+	device.ModeSwitcher
+	device.Configurer
+	device.SelfTester
+	// CreateAndObserve does what device.Carve does.
+	CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error)
 	// WhenIdle calls done once no call can still take effect on the card.
 	WhenIdle(card device.Address, done func())
 }
@@ -48,12 +51,12 @@ type Options struct {
 	CDIDir   string
 	Backend  Backend
 	Catalog  Catalog
-	// Patience is how long a call keeps trying. Undoing a failed Prepare
+	// PrepareTimeout is how long a call keeps trying. Undoing a failed Prepare
 	// may take a third as long again, and the kubelet waits 45 s in all.
-	Patience time.Duration
-	// Grace is how long a claim must be over before it is collected, and how
+	PrepareTimeout time.Duration
+	// GracePeriod is how long a claim must be over before it is collected, and how
 	// long after a reboot the host may replay partitions.
-	Grace time.Duration
+	GracePeriod time.Duration
 	// RetryInterval is the first wait before Reconcile tries a failed carve or
 	// switch of mode again. Each failure doubles the wait, up to maxBackoff times.
 	RetryInterval time.Duration
@@ -117,13 +120,13 @@ func (m *Manager) Prepared() ([]journal.Record, error) {
 	return slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase != journal.Prepared }), err
 }
 
-// Held returns the names of the devices that a claim has.
-func (m *Manager) Held() (sets.Set[string], error) {
+// AllocatedDevices returns the names of the devices that a claim has.
+func (m *Manager) AllocatedDevices() (sets.Set[string], error) {
 	return m.devices(func(r journal.Record) bool { return r.Phase != journal.Releasing })
 }
 
-// Taken returns those of them that take room.
-func (m *Manager) Taken() (sets.Set[string], error) {
+// CounterConsumers returns those of them that take room.
+func (m *Manager) CounterConsumers() (sets.Set[string], error) {
 	return m.devices(func(r journal.Record) bool { return r.Phase != journal.Releasing && !r.Admin })
 }
 
@@ -132,7 +135,7 @@ func (m *Manager) devices(wanted func(journal.Record) bool) (sets.Set[string], e
 	names := sets.New[string]()
 	for _, record := range records {
 		if wanted(record) {
-			names.Insert(record.Partition.Device)
+			names.Insert(record.Partition.DeviceName)
 		}
 	}
 	return names, err

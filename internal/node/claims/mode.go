@@ -30,7 +30,7 @@ func (b *blockages) get(card string) *Blockage {
 
 // ensureMode puts a card that has modes into this one, with no switch pending.
 func (v *visit) ensureMode(ctx context.Context, mode device.Mode) error {
-	settled := func() bool { return v.seen.Mode == device.NoMode || v.seen.Mode == mode && !v.seen.Switching }
+	settled := func() bool { return v.seen.Mode == device.NoMode || v.seen.Mode == mode && !v.seen.SwitchPending }
 	if !settled() {
 		if err := v.noteFoundMode(); err != nil {
 			return err

@@ -17,10 +17,10 @@ import (
 // need is one device of a claim's allocation.
 type need struct {
 	card     device.Card
-	offer    device.Offer
+	offer    device.AllocatableDevice
 	requests []string
 	admin    bool
-	tuning   device.Tuning
+	tuning   device.ClaimConfig
 	// named is set if the claim outlives its pods.
 	named bool
 	// aliases, if any, are the CDI names of the device that this one replaces.
@@ -38,15 +38,15 @@ func (m *Manager) plan(claim *resourceapi.ResourceClaim) ([]need, error) {
 		if result.Driver != m.Vendor.Driver {
 			continue
 		}
-		card, offer, ok := m.Catalog.Find(result.Device)
+		card, dev, ok := m.Catalog.Find(result.Device)
 		if !ok || result.Pool != m.NodeName {
 			return nil, fmt.Errorf("device %s of pool %s: node %s does not have it (`kerf inspect` lists what it has); delete the pod so that it is allocated anew",
 				result.Device, result.Pool, m.NodeName)
 		}
 		// Admin access lets a device serve a second request.
-		i := slices.IndexFunc(needs, func(n need) bool { return n.offer.Device == offer.Device })
+		i := slices.IndexFunc(needs, func(n need) bool { return n.offer.DeviceName == dev.DeviceName })
 		if i < 0 {
-			i, needs = len(needs), append(needs, need{card: card, offer: offer, admin: true, named: isNamed(claim)})
+			i, needs = len(needs), append(needs, need{card: card, offer: dev, admin: true, named: isNamed(claim)})
 		}
 		needs[i].requests = append(needs[i].requests, result.Request)
 		needs[i].admin = needs[i].admin && ptr.Deref(result.AdminAccess, false)
@@ -78,9 +78,9 @@ func checkAlone(needs []need) error {
 	for i, n := range needs {
 		for j, other := range needs {
 			shared := slices.IndexFunc(n.requests, func(request string) bool { return slices.Contains(other.requests, request) })
-			if n.offer.Alone != "" && i != j && shared >= 0 {
+			if n.offer.ExclusiveReason != "" && i != j && shared >= 0 {
 				return fmt.Errorf("device %s: request %q also has %s, but %s; make a request for each container, or ask for a larger device",
-					n.offer.Device, n.requests[shared], other.offer.Device, n.offer.Alone)
+					n.offer.DeviceName, n.requests[shared], other.offer.DeviceName, n.offer.ExclusiveReason)
 			}
 		}
 	}
@@ -101,17 +101,17 @@ func (m *Manager) readConfig(all []resourceapi.DeviceAllocationConfiguration, ne
 	if len(configs) == 0 {
 		return nil
 	}
-	if m.Vendor.TuningOf == nil {
+	if m.Vendor.ParseClaimConfig == nil {
 		return fmt.Errorf("%s takes no opaque parameters; remove them from the claim or its class", m.Vendor.Driver)
 	}
 	for i, n := range needs {
 		for _, request := range n.requests {
-			tuning, err := m.Vendor.TuningOf(configs, request, n.offer.Cut)
+			claimConfig, err := m.Vendor.ParseClaimConfig(configs, request, n.offer.PartitionSpec)
 			if err != nil {
 				return fmt.Errorf("opaque parameters of the claim or its class: %w", err)
 			}
 			if !n.admin {
-				needs[i].tuning = cmp.Or(tuning, needs[i].tuning)
+				needs[i].tuning = cmp.Or(claimConfig, needs[i].tuning)
 			}
 		}
 	}
@@ -120,18 +120,18 @@ func (m *Manager) readConfig(all []resourceapi.DeviceAllocationConfiguration, ne
 
 // describes reports whether a record is for this need.
 func (n need) describes(record journal.Record) bool {
-	return record.Partition.Device == n.offer.Device && record.Partition.Card.ID == n.card.ID && record.Admin == n.admin
+	return record.Partition.DeviceName == n.offer.DeviceName && record.Partition.Card.ID == n.card.ID && record.Admin == n.admin
 }
 
 func (n need) newRecord(claim journal.Claim) journal.Record {
 	record := journal.Record{
 		Claim:     claim,
 		Phase:     journal.Preparing,
-		Partition: device.Partition{Cut: n.offer.Cut, Card: n.card.Address, Tuning: n.tuning},
+		Partition: device.Partition{PartitionSpec: n.offer.PartitionSpec, Card: n.card.Address, Config: n.tuning},
 		Admin:     n.admin,
 	}
 	if !n.admin {
-		record.Costs = n.offer.Costs
+		record.ConsumesCounters = n.offer.ConsumesCounters
 	}
 	return record
 }

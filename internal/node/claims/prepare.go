@@ -32,7 +32,7 @@ func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceCl
 		return nil, err
 	}
 	claim := claimOf(allocated)
-	ctx, cancel := context.WithTimeout(ctx, m.Patience)
+	ctx, cancel := context.WithTimeout(ctx, m.PrepareTimeout)
 	defer cancel()
 	unlock, err := m.lockClaim(ctx, claim.UID)
 	if err != nil {
@@ -49,7 +49,7 @@ func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceCl
 		devices[i] = kubeletplugin.Device{
 			Requests:     n.requests,
 			PoolName:     m.NodeName,
-			DeviceName:   n.offer.Device,
+			DeviceName:   n.offer.DeviceName,
 			CDIDeviceIDs: []string{m.specs.ID(claim.UID, made[i].record.Partition)},
 		}
 	}
@@ -109,7 +109,7 @@ func (m *Manager) carveAll(ctx context.Context, claim journal.Claim, needs []nee
 			return err
 		})
 		if err != nil {
-			first.Do(func() { failure = fmt.Errorf("device %s: %w", n.offer.Device, err) })
+			first.Do(func() { failure = fmt.Errorf("device %s: %w", n.offer.DeviceName, err) })
 			stop()
 		}
 		return failure
@@ -129,7 +129,7 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 	if i := slices.IndexFunc(card.records, func(r journal.Record) bool { return r.Claim.UID == claim.UID && n.describes(r) }); i >= 0 {
 		record = card.records[i]
 		record.Claim = claim // an adopted one may lack the name
-		record.Partition.Tuning = cmp.Or(n.tuning, record.Partition.Tuning)
+		record.Partition.Config = cmp.Or(n.tuning, record.Partition.Config)
 	}
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing
@@ -145,8 +145,8 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 		return carved{}, err
 	}
 	edits, err := card.provide(ctx, record, due)
-	if err == nil && n.tuning != device.Untuned {
-		err = m.Backend.Tune(ctx, record.Partition)
+	if err == nil && n.tuning != device.DefaultConfig {
+		err = m.Backend.ApplyConfig(ctx, record.Partition)
 	}
 	return carved{record: record, edits: edits}, err
 }
@@ -172,11 +172,11 @@ func (m *Manager) commit(claim journal.Claim, made []carved) error {
 // rollBack undoes a failed Prepare. What an earlier one handed over stays,
 // since another pod may be running on it.
 func (m *Manager) rollBack(ctx context.Context, claim journal.Claim, earlier []journal.Record) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.Patience/3)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.PrepareTimeout/3)
 	defer cancel()
 	handedOver := func(record journal.Record) bool {
 		return slices.ContainsFunc(earlier, func(e journal.Record) bool {
-			return e.Partition.Device == record.Partition.Device && (e.Phase == journal.Prepared || e.OnHold())
+			return e.Partition.DeviceName == record.Partition.DeviceName && (e.Phase == journal.Prepared || e.OnHold())
 		})
 	}
 	records, err := m.journal.OfClaim(claim.UID)

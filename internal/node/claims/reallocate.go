@@ -43,7 +43,7 @@ func (m *Manager) NamedClaims() ([]journal.Claim, error) {
 // given may be out of date, so it asks the API server before it changes anything.
 func (m *Manager) FollowAllocation(ctx context.Context, api resourceclient.ResourceClaimsGetter, seen *resourceapi.ResourceClaim) (prepared bool, err error) {
 	// The kubelet's Unprepare may be waiting for the claim's lock.
-	ctx, cancel := context.WithTimeout(ctx, m.Patience/3)
+	ctx, cancel := context.WithTimeout(ctx, m.PrepareTimeout/3)
 	defer cancel()
 	unlock, err := m.lockClaim(ctx, seen.UID)
 	if err != nil {
@@ -97,7 +97,7 @@ func (m *Manager) hold(ctx context.Context, api resourceclient.ResourceClaimsGet
 		return err
 	}
 	for _, record := range records {
-		record.Phase, record.Served, record.HeldSince = journal.Releasing, true, time.Now()
+		record.Phase, record.WasPrepared, record.HeldSince = journal.Releasing, true, time.Now()
 		if err := m.journal.Put(record); err != nil {
 			return err
 		}
@@ -142,7 +142,7 @@ func (m *Manager) replace(ctx context.Context, api resourceclient.ResourceClaims
 	// An attempt that was cut short may have prepared some of the new devices.
 	old = slices.DeleteFunc(slices.Clone(old), func(record journal.Record) bool {
 		return record.Phase == journal.Prepared && slices.ContainsFunc(old, func(replaced journal.Record) bool {
-			return awaitsReplacement(replaced) && mentionsDevice(record.CDIAliases, replaced.Partition.Device)
+			return awaitsReplacement(replaced) && mentionsDevice(record.CDIAliases, replaced.Partition.DeviceName)
 		})
 	})
 	if !inheritNames(needs, old) {
@@ -168,7 +168,7 @@ func inheritNames(needs []need, old []journal.Record) bool {
 			}
 			j := slices.IndexFunc(left, func(r journal.Record) bool {
 				if keepsName {
-					return mentionsDevice(cdiNames(r), n.offer.Device)
+					return mentionsDevice(cdiNames(r), n.offer.DeviceName)
 				}
 				return slices.Equal(r.Requests, n.baseRequests())
 			})

@@ -29,6 +29,8 @@ type State struct {
 	Missing []string
 	// Blocked is set while the card cannot be switched to a mode.
 	Blocked *Blockage
+	// NeedBlockedMode are the devices that need that mode.
+	NeedBlockedMode []string
 	// Broken has, by name, the prepared devices that cannot be restored.
 	Broken map[string]error
 }
@@ -63,19 +65,24 @@ func (m *Manager) reconcile(ctx context.Context, card device.Card, exclusive boo
 	}
 	state.Foreign = v.foreign()
 	state.Blocked = m.blockages.get(card.ID)
+	for _, dev := range card.Devices {
+		if state.Blocked != nil && m.Vendor.RequiredMode(dev.PartitionSpec) == state.Blocked.Mode {
+			state.NeedBlockedMode = append(state.NeedBlockedMode, dev.DeviceName)
+		}
+	}
 	state.Failing = m.failures.on(card)
 	state.WithoutID = v.withoutID(card)
 	return state, nil
 }
 
 func (v *visit) missing(card device.Card) (names []string) {
-	for _, offer := range card.Offers {
-		partition := device.Partition{Cut: offer.Cut}
-		if len(offer.IDs) == 1 {
-			partition.ID = offer.IDs[0]
+	for _, dev := range card.Devices {
+		partition := device.Partition{PartitionSpec: dev.PartitionSpec}
+		if len(dev.IDs) == 1 {
+			partition.ID = dev.IDs[0]
 		}
 		if !v.seen.Has(partition) {
-			names = append(names, offer.Device)
+			names = append(names, dev.DeviceName)
 		}
 	}
 	return names
@@ -113,12 +120,12 @@ func (v *visit) settle(ctx context.Context, card device.Card, chosen func(journa
 			}
 			// As while a file of the driver is away: the containers that run are not harmed.
 			if _, exists := errors.AsType[editsError](err); exists {
-				logger.V(2).Info("Cannot bring the CDI file up to date yet", "device", record.Partition.Device, "err", err)
+				logger.V(2).Info("Cannot bring the CDI file up to date yet", "device", record.Partition.DeviceName, "err", err)
 				continue
 			}
-			logger.Error(err, "Cannot reconcile a device yet", "device", record.Partition.Device)
+			logger.Error(err, "Cannot reconcile a device yet", "device", record.Partition.DeviceName)
 			if prepared {
-				state.Broken[record.Partition.Device] = err
+				state.Broken[record.Partition.DeviceName] = err
 			} else if _, exists := v.own(record); exists {
 				state.Stuck, state.StuckCause = append(state.Stuck, record), err
 			}
@@ -161,8 +168,8 @@ func (v *visit) restore(ctx context.Context, card device.Card, record journal.Re
 			return err
 		}
 	}
-	_, offer, _ := v.m.Catalog.Find(record.Partition.Device)
-	due, err := v.reserve(card, &record, offer.IDs)
+	_, dev, _ := v.m.Catalog.Find(record.Partition.DeviceName)
+	due, err := v.reserve(card, &record, dev.IDs)
 	if err != nil {
 		if record.Admin { // its owner has gone
 			return v.m.specs.Delete(record.Claim.UID, record.Partition)
@@ -182,15 +189,15 @@ func (v *visit) noteLoss(ctx context.Context, record *journal.Record) error {
 	if err := v.m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
 		return err
 	}
-	if !record.Partition.Static && record.Boot == v.boot && !record.AwaitsReplay() {
-		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. Kerf makes it again; containers that had it must restart to use it.", record.Partition.Device)
+	if !record.Partition.Static && record.BootID == v.boot && !record.AwaitsReplay() {
+		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. Kerf makes it again; containers that had it must restart to use it.", record.Partition.DeviceName)
 		klog.FromContext(ctx).Info(message)
 		v.m.Warn(record.Claim, "PartitionLost", message)
 	}
-	if _, half := v.own(*record); half || v.m.Vendor.Replays {
+	if _, half := v.own(*record); half || v.m.Vendor.RestoresPartitionsOnBoot {
 		return nil
 	}
-	record.Boot = ""
+	record.BootID = ""
 	return v.put(*record)
 }
 

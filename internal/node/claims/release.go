@@ -20,7 +20,7 @@ import (
 // Unprepare removes all that was made for a claim. A claim that was never
 // prepared is no error: the kubelet also calls this after a failed Prepare.
 func (m *Manager) Unprepare(ctx context.Context, uid types.UID) error {
-	ctx, cancel := context.WithTimeout(ctx, m.Patience)
+	ctx, cancel := context.WithTimeout(ctx, m.PrepareTimeout)
 	defer cancel()
 	unlock, err := m.lockClaim(ctx, uid)
 	if err != nil {
@@ -49,7 +49,7 @@ func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 	}
 	return parallel.Each(records, func(_ int, record journal.Record) error {
 		if err := m.destroy(ctx, record); err != nil {
-			return fmt.Errorf("device %s: %w", record.Partition.Device, err)
+			return fmt.Errorf("device %s: %w", record.Partition.DeviceName, err)
 		}
 		return nil
 	})
@@ -85,7 +85,7 @@ func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
 }
 
 func (m *Manager) postpone(ctx context.Context, record journal.Record, cause error) error {
-	klog.FromContext(ctx).Info("Releasing a device that cannot be reached", "device", record.Partition.Device, "err", cause)
+	klog.FromContext(ctx).Info("Releasing a device that cannot be reached", "device", record.Partition.DeviceName, "err", cause)
 	return unlessDiskFull(ctx, m.journal.Put(record))
 }
 
@@ -107,7 +107,7 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 	}
 	_, exists := v.own(record)
 	v.date(&record)
-	if exists && record.Made.Add(v.m.Grace).Before(record.ReplayUntil) {
+	if exists && record.CreatedAt.Add(v.m.GracePeriod).Before(record.ReplayUntil) {
 		record.ReplayUntil = time.Time{} // Kerf has not remade it, so the host has
 	}
 	if !exists && v.staleReplay(record) {
@@ -128,8 +128,8 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 		if _, still := v.own(record); still {
 			return cmp.Or(err, unheeded("destroyed the partition"))
 		}
-		record.Served = false
-		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.Device)
+		record.WasPrepared = false
+		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.DeviceName)
 	}
 	if record.AwaitsReplay() {
 		return unlessDiskFull(ctx, v.put(record))
@@ -146,14 +146,14 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 // untune insists only where a tuning is known to have taken effect. Elsewhere
 // the means may be lacking, and the device must not be held up for good.
 func (v *visit) untune(ctx context.Context, record journal.Record) error {
-	p, certain := record.Partition, record.Served && record.Partition.Tuning != device.UnknownTuning
-	if p.Tuning == device.Untuned {
+	p, certain := record.Partition, record.WasPrepared && record.Partition.Config != device.UnknownConfig
+	if p.Config == device.DefaultConfig {
 		return nil
 	}
-	p.Tuning = device.Untuned
-	err := v.m.Backend.Tune(ctx, p)
+	p.Config = device.DefaultConfig
+	err := v.m.Backend.ApplyConfig(ctx, p)
 	if err != nil && !certain {
-		klog.FromContext(ctx).Error(err, "Releasing a device that may keep its claim's settings", "device", p.Device)
+		klog.FromContext(ctx).Error(err, "Releasing a device that may keep its claim's settings", "device", p.DeviceName)
 		return nil
 	}
 	return err
@@ -163,8 +163,8 @@ func (v *visit) untune(ctx context.Context, record journal.Record) error {
 // more. Only destroying it takes it off the host's list, and after a reset the
 // next boot would bring it back with no owner.
 func (v *visit) staleReplay(record journal.Record) bool {
-	card, _, published := v.m.Catalog.Find(record.Partition.Device)
-	return v.m.Vendor.Replays && record.Served && v.vanished(record) && !record.AwaitsReplay() &&
+	card, _, published := v.m.Catalog.Find(record.Partition.DeviceName)
+	return v.m.Vendor.RestoresPartitionsOnBoot && record.WasPrepared && v.vanished(record) && !record.AwaitsReplay() &&
 		published && v.admit(card, record) == nil
 }
 
@@ -181,7 +181,7 @@ func (m *Manager) withdrawInTurn(ctx context.Context, record *journal.Record) er
 // will be reused.
 func (m *Manager) withdraw(ctx context.Context, record *journal.Record) error {
 	if record.Phase != journal.Releasing {
-		record.Served = record.Phase == journal.Prepared || record.OnHold()
+		record.WasPrepared = record.Phase == journal.Prepared || record.OnHold()
 		record.Phase = journal.Releasing
 		// A full disk must not keep pods from ending, and the record
 		// that stays still names all there is to remove.

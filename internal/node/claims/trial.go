@@ -35,7 +35,7 @@ type failure struct {
 	// isolated says that another partition of the chip was made since the
 	// device began to fail. Until then the whole chip is suspected.
 	isolated bool
-	cut      device.Cut
+	cut      device.PartitionSpec
 }
 
 // carveFailures is by device name. It need not outlast the process: a chip that
@@ -46,7 +46,7 @@ type carveFailures struct {
 }
 
 // note records how an attempt to make a device ended.
-func (c *carveFailures) note(cut device.Cut, err error) {
+func (c *carveFailures) note(spec device.PartitionSpec, err error) {
 	if kind := device.KindOf(err); kind == device.Lost || kind == device.Unloaded {
 		return // such a card has a taint of its own
 	}
@@ -56,20 +56,20 @@ func (c *carveFailures) note(cut device.Cut, err error) {
 		if c.byDevice == nil {
 			c.byDevice = map[string]failure{}
 		}
-		f := c.byDevice[cut.Device]
-		c.byDevice[cut.Device] = failure{attempts: f.attempts + 1, cause: err, isolated: f.isolated, cut: cut}
+		f := c.byDevice[spec.DeviceName]
+		c.byDevice[spec.DeviceName] = failure{attempts: f.attempts + 1, cause: err, isolated: f.isolated, cut: spec}
 		return
 	}
-	delete(c.byDevice, cut.Device)
+	delete(c.byDevice, spec.DeviceName)
 	for name, f := range c.byDevice {
-		if partitionsOfOneChip(f.cut, cut) {
+		if partitionsOfOneChip(f.cut, spec) {
 			f.isolated = true
 			c.byDevice[name] = f
 		}
 	}
 }
 
-func partitionsOfOneChip(a, b device.Cut) bool {
+func partitionsOfOneChip(a, b device.PartitionSpec) bool {
 	return !a.Whole() && !b.Whole() && slices.Equal(a.Chips, b.Chips)
 }
 
@@ -88,20 +88,20 @@ func (c *carveFailures) forget(name string) {
 
 // on returns what must be withheld on a card.
 func (c *carveFailures) on(card device.Card) (failures []CarveFailure) {
-	for _, offer := range card.Offers {
-		f, _ := c.get(offer.Device)
+	for _, dev := range card.Devices {
+		f, _ := c.get(dev.DeviceName)
 		if f.attempts < failureLimit {
 			continue
 		}
-		i := slices.IndexFunc(failures, func(known CarveFailure) bool { return known.Chips == offer.ChipNames() })
+		i := slices.IndexFunc(failures, func(known CarveFailure) bool { return known.Chips == dev.ChipNames() })
 		if i < 0 {
 			i = len(failures)
-			failures = append(failures, CarveFailure{Chips: offer.ChipNames(), Cause: f.cause})
+			failures = append(failures, CarveFailure{Chips: dev.ChipNames(), Cause: f.cause})
 		}
-		for _, other := range card.Offers {
-			suspected := other.Device == offer.Device || !f.isolated && partitionsOfOneChip(offer.Cut, other.Cut)
-			if suspected && !slices.Contains(failures[i].Devices, other.Device) {
-				failures[i].Devices = append(failures[i].Devices, other.Device)
+		for _, other := range card.Devices {
+			suspected := other.DeviceName == dev.DeviceName || !f.isolated && partitionsOfOneChip(dev.PartitionSpec, other.PartitionSpec)
+			if suspected && !slices.Contains(failures[i].Devices, other.DeviceName) {
+				failures[i].Devices = append(failures[i].Devices, other.DeviceName)
 			}
 		}
 	}
@@ -116,8 +116,8 @@ func isTrial(claim journal.Claim) bool { return strings.HasPrefix(string(claim.U
 // back-off. While a whole chip is suspected, another of its partitions gets one too.
 func (v *visit) retryFailures(ctx context.Context, card device.Card) {
 	key := "carve/" + card.ID
-	failed := slices.DeleteFunc(slices.Clone(card.Offers), func(offer device.Offer) bool {
-		_, hasFailed := v.m.failures.get(offer.Device)
+	failed := slices.DeleteFunc(slices.Clone(card.Devices), func(dev device.AllocatableDevice) bool {
+		_, hasFailed := v.m.failures.get(dev.DeviceName)
 		return !hasFailed
 	})
 	if len(failed) == 0 {
@@ -128,13 +128,13 @@ func (v *visit) retryFailures(ctx context.Context, card device.Card) {
 		return
 	}
 	// The device with the fewest attempts goes first, so that each has its turn.
-	slices.SortStableFunc(failed, func(a, b device.Offer) int { return v.attempts(a) - v.attempts(b) })
-	for _, offer := range failed {
-		tried := v.trial(ctx, card, offer)
-		if v.attempts(offer) == 0 {
+	slices.SortStableFunc(failed, func(a, b device.AllocatableDevice) int { return v.attempts(a) - v.attempts(b) })
+	for _, dev := range failed {
+		tried := v.trial(ctx, card, dev)
+		if v.attempts(dev) == 0 {
 			continue // it works again
 		}
-		triedAnother := v.tryAnotherPlace(ctx, card, offer)
+		triedAnother := v.tryAnotherPlace(ctx, card, dev)
 		if tried || triedAnother {
 			v.m.retries.Next(key, time.Now())
 			return
@@ -142,22 +142,22 @@ func (v *visit) retryFailures(ctx context.Context, card device.Card) {
 	}
 }
 
-func (v *visit) attempts(offer device.Offer) int {
-	f, _ := v.m.failures.get(offer.Device)
+func (v *visit) attempts(dev device.AllocatableDevice) int {
+	f, _ := v.m.failures.get(dev.DeviceName)
 	return f.attempts
 }
 
 // tryAnotherPlace finds out whether a device fails alone, or with its whole chip.
-func (v *visit) tryAnotherPlace(ctx context.Context, card device.Card, failed device.Offer) (tried bool) {
-	f, _ := v.m.failures.get(failed.Device)
+func (v *visit) tryAnotherPlace(ctx context.Context, card device.Card, failed device.AllocatableDevice) (tried bool) {
+	f, _ := v.m.failures.get(failed.DeviceName)
 	if f.isolated || f.attempts < failureLimit || device.KindOf(f.cause) == device.Hung {
 		return false
 	}
 	// Each round starts at another place, in case two are broken.
-	first := f.attempts % len(card.Offers)
-	for _, offer := range slices.Concat(card.Offers[first:], card.Offers[:first]) {
-		if partitionsOfOneChip(failed.Cut, offer.Cut) && v.attempts(offer) == 0 && v.trial(ctx, card, offer) {
-			v.m.failures.forget(offer.Device) // no pod waits for it
+	first := f.attempts % len(card.Devices)
+	for _, dev := range slices.Concat(card.Devices[first:], card.Devices[:first]) {
+		if partitionsOfOneChip(failed.PartitionSpec, dev.PartitionSpec) && v.attempts(dev) == 0 && v.trial(ctx, card, dev) {
+			v.m.failures.forget(dev.DeviceName) // no pod waits for it
 			return true
 		}
 	}
@@ -167,19 +167,19 @@ func (v *visit) tryAnotherPlace(ctx context.Context, card device.Card, failed de
 // trial makes a device and destroys it again, and reports whether there was room
 // to try. The record is that of a Prepare which never ends, so whatever a crash
 // leaves of it is undone like any other.
-func (v *visit) trial(ctx context.Context, card device.Card, offer device.Offer) (tried bool) {
+func (v *visit) trial(ctx context.Context, card device.Card, dev device.AllocatableDevice) (tried bool) {
 	claim := journal.Claim{UID: types.UID(trialPrefix + card.Name), Namespace: "kerf", Name: "trial"}
 	unlock, ok, _ := v.m.locks.TryLock(claimLock(claim.UID)) // the card's lock has shown that the file works
 	if !ok {
 		return false
 	}
 	defer unlock()
-	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("trial", offer.Device))
-	record := need{card: card, offer: offer}.newRecord(claim)
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("trial", dev.DeviceName))
+	record := need{card: card, offer: dev}.newRecord(claim)
 	if v.index(record) >= 0 { // the last trial is not undone yet
 		return false
 	}
-	due, err := v.reserve(card, &record, offer.IDs)
+	due, err := v.reserve(card, &record, dev.IDs)
 	if err != nil {
 		return false
 	}

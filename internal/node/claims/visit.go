@@ -68,12 +68,12 @@ func (v *visit) vanished(record journal.Record) bool {
 
 // mayOwn reports whether an instance in the record's place would be its own.
 func (m *Manager) mayOwn(record journal.Record, boot string) bool {
-	return !record.Admin && !record.Partition.Static && !record.Partition.Whole() && (record.Boot == boot || m.Vendor.Replays)
+	return !record.Admin && !record.Partition.Static && !record.Partition.Whole() && (record.BootID == boot || m.Vendor.RestoresPartitionsOnBoot)
 }
 
 // mayHaveChanged reports whether releasing a record may take the hardware.
 func (m *Manager) mayHaveChanged(record journal.Record, boot string) bool {
-	return m.mayOwn(record, boot) || record.Partition.Tuning != device.Untuned
+	return m.mayOwn(record, boot) || record.Partition.Config != device.DefaultConfig
 }
 
 // own returns the instance that Kerf made for a record.
@@ -100,7 +100,7 @@ func (v *visit) ownedByOtherClaim(instance device.Instance, claim journal.Claim)
 
 func (v *visit) index(record journal.Record) int {
 	return slices.IndexFunc(v.records, func(r journal.Record) bool {
-		return r.Claim.UID == record.Claim.UID && r.Partition.Device == record.Partition.Device
+		return r.Claim.UID == record.Claim.UID && r.Partition.DeviceName == record.Partition.DeviceName
 	})
 }
 
@@ -124,10 +124,10 @@ func (v *visit) put(record journal.Record) error {
 // date moves a record into this boot. If the host replays partitions, one from
 // an earlier boot may turn up for a while yet.
 func (v *visit) date(record *journal.Record) {
-	if record.Boot != "" && record.Boot != v.boot && v.m.mayOwn(*record, v.boot) {
-		record.ReplayUntil = time.Now().Add(v.m.Grace)
+	if record.BootID != "" && record.BootID != v.boot && v.m.mayOwn(*record, v.boot) {
+		record.ReplayUntil = time.Now().Add(v.m.GracePeriod)
 	}
-	record.Boot = v.boot
+	record.BootID = v.boot
 }
 
 // reserve admits a record to the card and stores it. It reports whether the
@@ -151,7 +151,7 @@ func (v *visit) reserve(card device.Card, record *journal.Record, ids []int) (du
 	}
 	v.date(record)
 	if !record.Partition.Whole() {
-		record.Made = time.Now()
+		record.CreatedAt = time.Now()
 	}
 	return true, v.put(*record)
 }
@@ -159,14 +159,14 @@ func (v *visit) reserve(card device.Card, record *journal.Record, ids []int) (du
 // provide makes a reserved partition if that is due, and returns its edits.
 func (v *visit) provide(ctx context.Context, record journal.Record, due bool) (device.Edits, error) {
 	if due {
-		if err := v.ensureMode(ctx, record.Partition.Mode()); err != nil {
+		if err := v.ensureMode(ctx, v.m.Vendor.RequiredMode(record.Partition.PartitionSpec)); err != nil {
 			return device.Edits{}, err
 		}
 	}
 	edits, err := v.makeUsable(ctx, record.Partition, due)
 	// A call that its caller cut short says nothing of the chip.
 	if record.Phase == journal.Preparing && !record.Admin && !record.Partition.Static && ctx.Err() == nil {
-		v.m.failures.note(record.Partition.Cut, err)
+		v.m.failures.note(record.Partition.PartitionSpec, err)
 	}
 	return edits, err
 }
@@ -178,11 +178,11 @@ func (e editsError) Unwrap() error { return e.error }
 
 func (v *visit) makeUsable(ctx context.Context, partition device.Partition, due bool) (device.Edits, error) {
 	if due && !partition.Whole() {
-		carving, err := v.make(ctx, partition)
+		result, err := v.make(ctx, partition)
 		if err != nil {
 			return device.Edits{}, err
-		} else if carving.Edits != nil {
-			return *carving.Edits, nil
+		} else if result.Edits != nil {
+			return *result.Edits, nil
 		}
 	}
 	edits, err := v.m.Backend.Edits(ctx, partition)
@@ -193,22 +193,22 @@ func (v *visit) makeUsable(ctx context.Context, partition device.Partition, due 
 }
 
 // make fails unless the card shows the partition afterwards.
-func (v *visit) make(ctx context.Context, partition device.Partition) (device.Carving, error) {
-	carving, err := v.m.Backend.Carve(ctx, partition)
+func (v *visit) make(ctx context.Context, partition device.Partition) (device.CreateResult, error) {
+	result, err := v.m.Backend.CreateAndObserve(ctx, partition)
 	if err != nil {
-		return carving, err
+		return result, err
 	}
-	if v.seen = carving.Seen; v.seen.Has(partition) {
-		klog.FromContext(ctx).Info("Carved", "device", partition.Device)
-		return carving, nil
+	if v.seen = result.Observation; v.seen.Has(partition) {
+		klog.FromContext(ctx).Info("Carved", "device", partition.DeviceName)
+		return result, nil
 	}
-	if err = unheeded("made the partition"); carving.Err != nil {
-		err = carving.Err
+	if err = unheeded("made the partition"); result.Err != nil {
+		err = result.Err
 	}
 	if foreign := v.foreign(); len(foreign) > 0 {
 		err = fmt.Errorf("%w; partitions that Kerf did not make may be in the way: %v", err, foreign)
 	}
-	return carving, err
+	return result, err
 }
 
 // borrow gives a claim something that someone else has made.
@@ -233,7 +233,7 @@ func (v *visit) attach(record *journal.Record) error {
 		return v.put(*record)
 	}
 	for _, owner := range v.records {
-		if _, exists := v.own(owner); exists && owner.Partition.Device == record.Partition.Device {
+		if _, exists := v.own(owner); exists && owner.Partition.DeviceName == record.Partition.DeviceName {
 			record.Partition = owner.Partition
 			return v.put(*record)
 		}

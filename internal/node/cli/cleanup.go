@@ -97,9 +97,9 @@ func (c *clusterFlags) cleanup(ctx context.Context) error {
 // removePlaceholders removes the empty files and directories that the kubelet
 // made in order to mount them. Those that the vendor's library has used stay.
 func removePlaceholders(vendor device.Vendor, host device.Host) {
-	for _, path := range vendor.Writes {
-		if info, err := os.Lstat(host.Driver(path)); err == nil && (info.IsDir() || info.Size() == 0) {
-			_ = os.Remove(host.Driver(path)) // fails for a directory that is not empty
+	for _, path := range vendor.WritablePaths {
+		if info, err := os.Lstat(host.DriverPath(path)); err == nil && (info.IsDir() || info.Size() == 0) {
+			_ = os.Remove(host.DriverPath(path)) // fails for a directory that is not empty
 		}
 	}
 }

@@ -99,6 +99,6 @@ func (c *clusterFlags) config(ctx context.Context) (config.File, error) {
 func (c *clusterFlags) manager(vendor device.Vendor, backend claims.Backend, catalog claims.Catalog) *claims.Manager {
 	return claims.New(claims.Options{
 		Vendor: vendor, Host: c.host(vendor), NodeName: c.name, CDIDir: c.cdiDir, Backend: backend, Catalog: catalog,
-		Patience: c.patience, Grace: c.grace, Warn: func(journal.Claim, string, string) {},
+		PrepareTimeout: c.patience, GracePeriod: c.grace, Warn: func(journal.Claim, string, string) {},
 	})
 }

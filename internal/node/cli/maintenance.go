@@ -81,7 +81,7 @@ func clearCommand(vendors []device.Vendor) *cobra.Command {
 		chip := args[0]
 		for _, vendor := range served {
 			host := node.host(vendor)
-			if !slices.ContainsFunc(inventory.OpenCatalog(host.PluginDir).Snapshot().Cards, func(card device.Card) bool { return card.Has(chip) }) {
+			if !slices.ContainsFunc(inventory.OpenCatalog(host.PluginDir).Snapshot().Cards, func(card device.Card) bool { return card.HasChip(chip) }) {
 				continue
 			}
 			message := "%s has no XID on record.\n"

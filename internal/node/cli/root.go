@@ -15,7 +15,6 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
-	"github.com/kerf-dra/kerf/internal/node/heap"
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
@@ -41,8 +40,7 @@ func New(vendors ...device.Vendor) *cobra.Command {
 		Use:    "worker ASSIGNMENT",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			go heap.TrimWhenIdle(cmd.Context())
+		RunE: func(_ *cobra.Command, args []string) error {
 			return worker.Serve(vendors, args[0])
 		},
 	})

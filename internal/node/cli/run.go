@@ -14,7 +14,6 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/driver"
-	"github.com/kerf-dra/kerf/internal/node/heap"
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
@@ -60,7 +59,6 @@ func (r *runFlags) run(ctx context.Context) error {
 		return err
 	}
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "node", r.name)
-	go heap.TrimWhenIdle(ctx)
 	if r.uninstall {
 		return r.serveUntilCleanedUp(ctx, client)
 	}
@@ -89,19 +87,19 @@ func (r *runFlags) serve(ctx context.Context, client kubernetes.Interface, run f
 		backend := r.backend(vendor)
 		defer backend.Close()
 		drivers = append(drivers, driver.New(driver.Options{
-			Vendor:     vendor,
-			Host:       r.host(vendor),
-			Backend:    backend,
-			Config:     source.Current,
-			Client:     client,
-			Events:     events,
-			NodeName:   r.name,
-			KubeletDir: r.kubeletDir,
-			CDIDir:     r.cdiDir,
-			HookDir:    r.hookDir,
-			Patience:   r.patience,
-			Interval:   r.interval,
-			Grace:      r.grace,
+			Vendor:         vendor,
+			Host:           r.host(vendor),
+			Backend:        backend,
+			Config:         source.Current,
+			Client:         client,
+			Events:         events,
+			NodeName:       r.name,
+			KubeletDir:     r.kubeletDir,
+			CDIDir:         r.cdiDir,
+			HookDir:        r.hookDir,
+			PrepareTimeout: r.patience,
+			Interval:       r.interval,
+			GracePeriod:    r.grace,
 
 			ReorderInterval: r.reorder,
 		}))

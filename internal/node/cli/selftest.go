@@ -73,7 +73,7 @@ func (s selftestFlags) run(ctx context.Context) error {
 		defer backend.Close()
 		found, err := inventory.Discover(ctx, backend, config)
 		problems = errors.Join(problems, err)
-		if i := slices.IndexFunc(found.Cards, func(card device.Card) bool { return card.Has(s.chip) }); i >= 0 {
+		if i := slices.IndexFunc(found.Cards, func(card device.Card) bool { return card.HasChip(s.chip) }); i >= 0 {
 			return s.test(ctx, selftest.Test{Claims: s.manager(vendor, backend, found), Card: found.Cards[i], Chip: s.chip, Progress: s.progress})
 		}
 	}
@@ -143,5 +143,5 @@ func (s selftestFlags) progress(result selftest.Result) {
 		outcome = "FAILED: " + result.Error
 	}
 	fmt.Fprintf(s.out, "%-16s carve %-8s destroy %-8s %s\n", cmp.Or(result.Profile, "whole"),
-		result.Carve.Round(time.Millisecond), result.Destroy.Round(time.Millisecond), outcome)
+		result.Create.Round(time.Millisecond), result.Destroy.Round(time.Millisecond), outcome)
 }

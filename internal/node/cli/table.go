@@ -41,16 +41,16 @@ func printTable(out io.Writer, cards []device.Card) error {
 
 // offered counts a chip's devices and names their profiles, the smallest first.
 func offered(card device.Card, chip string) (count int, profiles []string) {
-	for _, offer := range slices.Concat(packing.New([]device.Card{card}).Groups()...) {
-		if !slices.Contains(offer.Chips, chip) {
+	for _, dev := range slices.Concat(packing.New([]device.Card{card}).Groups()...) {
+		if !slices.Contains(dev.Chips, chip) {
 			continue
 		}
 		count++
-		if !offer.Whole() {
-			profiles = append(profiles, offer.Profile)
+		if !dev.Whole() {
+			profiles = append(profiles, dev.Profile)
 		}
 	}
-	if slices.ContainsFunc(card.Offers, func(o device.Offer) bool { return o.Whole() && slices.Contains(o.Chips, chip) }) {
+	if slices.ContainsFunc(card.Devices, func(o device.AllocatableDevice) bool { return o.Whole() && slices.Contains(o.Chips, chip) }) {
 		profiles = append(profiles, "whole")
 	}
 	return count, slices.Compact(profiles)

@@ -58,7 +58,7 @@ func conflictWithOthers(rule v1alpha1.Rule, matched []servedChip) string {
 			continue
 		}
 		switch conflict := modeConflict(chip.settings); {
-		case conflict == nothingOffered && len(chip.card.Offers) == 0:
+		case conflict == nothingOffered && len(chip.card.Devices) == 0:
 			return nothingOffered
 		case conflict == profilesUnused:
 			unused++
@@ -160,9 +160,9 @@ func (c servedChip) offersAllowedProfiles() bool {
 }
 
 func (c servedChip) profiles() (profiles []string) {
-	for _, offer := range c.card.Offers {
-		if !offer.Whole() && slices.Contains(offer.Chips, c.Name) {
-			profiles = append(profiles, offer.Profile)
+	for _, dev := range c.card.Devices {
+		if !dev.Whole() && slices.Contains(dev.Chips, c.Name) {
+			profiles = append(profiles, dev.Profile)
 		}
 	}
 	return profiles

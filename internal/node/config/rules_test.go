@@ -80,8 +80,8 @@ func TestSoundFilesLoadWithoutAWord(t *testing.T) {
 
 func TestRulesWithoutEffectOnANodeAreReported(t *testing.T) {
 	cards := []device.Card{{
-		Chips:  []device.Chip{{Name: "gpu-0", Model: "NVIDIA H100"}},
-		Offers: []device.Offer{{Cut: device.Cut{Chips: []string{"gpu-0"}, Profile: "1g.10gb"}}},
+		Chips:   []device.Chip{{Name: "gpu-0", Model: "NVIDIA H100"}},
+		Devices: []device.AllocatableDevice{{PartitionSpec: device.PartitionSpec{Chips: []string{"gpu-0"}, Profile: "1g.10gb"}}},
 	}}
 	for rules, want := range map[string]string{
 		"{match: {models: [H100]}, ignore: true}":             "rules[0] matches no chip",

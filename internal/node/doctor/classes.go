@@ -45,23 +45,25 @@ func mentions(class resourceapi.DeviceClass, driver string) bool {
 
 // classNames returns the names that the chart gives to the classes of a device:
 // that of its type, such as mig.nvidia.com, and that of its profile or model.
-func classNames(driver string, offer device.Offer) []string {
+func classNames(driver string, dev device.AllocatableDevice) []string {
 	_, domain, _ := strings.Cut(driver, ".")
-	ofType := attribute(offer, "type") + "." + domain
-	kind := strings.NewReplacer("+", ".", "_", "-").Replace(strings.ToLower(kindOf(offer)))
+	ofType := attribute(dev, "type") + "." + domain
+	kind := strings.NewReplacer("+", ".", "_", "-").Replace(strings.ToLower(kindOf(dev)))
 	return []string{ofType, kind + "." + ofType}
 }
 
 // kindOf returns a partition's profile, or a whole chip's model.
-func kindOf(offer device.Offer) string { return cmp.Or(offer.Profile, attribute(offer, "productName")) }
+func kindOf(dev device.AllocatableDevice) string {
+	return cmp.Or(dev.Profile, attribute(dev, "productName"))
+}
 
 // classWidth fails a class that has one of Kerf's names and selects more than
 // the name says. The chart leaves a class of another owner alone, and the class
 // of Huawei's DRA driver would give a vNPU to a claim for a whole chip.
 func (e *examination) classWidth(v presentVendor, class resourceapi.DeviceClass) {
-	offers := v.offers()
-	meant := func(offer device.Offer) bool { return slices.Contains(classNames(v.Driver, offer), class.Name) }
-	if class.Name != v.Driver && !slices.ContainsFunc(offers, meant) {
+	devices := v.offers()
+	meant := func(dev device.AllocatableDevice) bool { return slices.Contains(classNames(v.Driver, dev), class.Name) }
+	if class.Name != v.Driver && !slices.ContainsFunc(devices, meant) {
 		return
 	}
 	s, readable := readSelector(class)
@@ -70,11 +72,11 @@ func (e *examination) classWidth(v presentVendor, class resourceapi.DeviceClass)
 			class.Name)
 		return
 	}
-	stray := slices.IndexFunc(offers, func(offer device.Offer) bool { return !meant(offer) && s.selects(v.Driver, offer) })
+	stray := slices.IndexFunc(devices, func(dev device.AllocatableDevice) bool { return !meant(dev) && s.selects(v.Driver, dev) })
 	var excess string
 	switch {
 	case stray >= 0:
-		excess = "it also selects " + offers[stray].Device
+		excess = "it also selects " + devices[stray].DeviceName
 	case len(s.conditions) == 0:
 		excess = "it does not tell whole chips from partitions"
 	default:
@@ -93,14 +95,14 @@ func (e *examination) classCoverage(v presentVendor, classes []resourceapi.Devic
 		}
 	}
 	profiles, models := sets.New[string](), sets.New[string]()
-	for _, offer := range v.offers() {
-		served := slices.ContainsFunc(selectors, func(s selector) bool { return s.selects(v.Driver, offer) })
+	for _, dev := range v.offers() {
+		served := slices.ContainsFunc(selectors, func(s selector) bool { return s.selects(v.Driver, dev) })
 		switch {
-		case served || len(offer.Chips) > 1: // Extended resources count single chips.
-		case offer.Whole():
-			models.Insert(kindOf(offer))
+		case served || len(dev.Chips) > 1: // Extended resources count single chips.
+		case dev.Whole():
+			models.Insert(kindOf(dev))
 		default:
-			profiles.Insert(kindOf(offer))
+			profiles.Insert(kindOf(dev))
 		}
 	}
 	const problem = "no class with an extended resource selects %s, so only claims can ask for that; "

@@ -22,24 +22,24 @@ const (
 	anyVNPU   = ofDriver + ` && device.attributes["npu.huawei.com"].?type.orValue("") == "vnpu"`
 )
 
-func npuOffer(name, kind, profile string) device.Offer {
-	offer := device.Offer{Cut: device.Cut{Device: name, Profile: profile, Chips: []string{"npu-3"}}, Attributes: device.Attributes{}}
-	offer.Attributes.Text("type", kind)
-	offer.Attributes.Text("productName", "Ascend910B3")
+func npuOffer(name, kind, profile string) device.AllocatableDevice {
+	dev := device.AllocatableDevice{PartitionSpec: device.PartitionSpec{DeviceName: name, Profile: profile, Chips: []string{"npu-3"}}, Attributes: device.Attributes{}}
+	dev.Attributes.SetString("type", kind)
+	dev.Attributes.SetString("productName", "Ascend910B3")
 	if profile != "" {
-		offer.Attributes.Text("profile", profile)
+		dev.Attributes.SetString("profile", profile)
 	}
-	return offer
+	return dev
 }
 
-var npuOffers = []device.Offer{
+var npuOffers = []device.AllocatableDevice{
 	npuOffer("npu-3", "npu", ""), npuOffer("npu-3-quarter", "vnpu", "vir05_1c_16g"), npuOffer("npu-3-half", "vnpu", "vir10_3c_32g"),
 }
 
 // nodeWithNPU returns a node whose one card has the chip npu-3, in a cluster with these objects.
 func nodeWithNPU(t *testing.T, objects ...runtime.Object) *examination {
 	vendor := Vendor{Vendor: device.Vendor{Name: "ascend", Driver: npuDriver}, Host: device.Host{PluginDir: t.TempDir()}}
-	card := device.Card{Address: device.Address{Name: "card-10"}, Offers: npuOffers}
+	card := device.Card{Address: device.Address{Name: "card-10"}, Devices: npuOffers}
 	return &examination{
 		Patient: Patient{NodeName: "node", Client: fake.NewClientset(objects...)},
 		present: []presentVendor{{vendor, []device.Card{card}}},
@@ -91,7 +91,7 @@ func TestClasses(t *testing.T) {
 // The class does no harm on this node, and would on any that has vNPUs.
 func TestHuaweisClassFailsOnANodeOfWholeChips(t *testing.T) {
 	e := nodeWithNPU(t, class(npuDriver, "example.com/npu", ofDriver))
-	e.present[0].cards[0].Offers = npuOffers[:1]
+	e.present[0].cards[0].Devices = npuOffers[:1]
 	e.classes(t.Context())
 	requireFinding(t, e, Fail, "does not tell whole chips from partitions")
 }
@@ -109,10 +109,10 @@ func TestSelectorsAgreeWithCEL(t *testing.T) {
 		require.True(t, readable, expression)
 		compiled := cel.GetCompiler(cel.Features{}).CompileCELExpression(expression, cel.Options{})
 		require.Nil(t, compiled.Error)
-		for _, offer := range npuOffers {
-			want, _, err := compiled.DeviceMatches(t.Context(), cel.Device{Driver: npuDriver, Attributes: offer.Attributes})
+		for _, dev := range npuOffers {
+			want, _, err := compiled.DeviceMatches(t.Context(), cel.Device{Driver: npuDriver, Attributes: dev.Attributes})
 			require.NoError(t, err)
-			require.Equal(t, want, s.selects(npuDriver, offer), "%s on %s", expression, offer.Device)
+			require.Equal(t, want, s.selects(npuDriver, dev), "%s on %s", expression, dev.DeviceName)
 		}
 	}
 }

@@ -69,25 +69,25 @@ type presentVendor struct {
 }
 
 // offers returns the devices that the hardware and the configuration give now.
-func (v presentVendor) offers() (offers []device.Offer) {
+func (v presentVendor) offers() (devices []device.AllocatableDevice) {
 	for _, card := range v.cards {
-		offers = append(offers, card.Offers...)
+		devices = append(devices, card.Devices...)
 	}
-	return offers
+	return devices
 }
 
 // knownOffers adds the devices that a running Kerf still publishes, such as
 // those of a chip that is lost.
-func (v presentVendor) knownOffers() []device.Offer {
-	offers := v.offers()
+func (v presentVendor) knownOffers() []device.AllocatableDevice {
+	devices := v.offers()
 	for _, card := range inventory.OpenCatalog(v.Host.PluginDir).Snapshot().Cards {
-		for _, published := range card.Offers {
-			if !slices.ContainsFunc(offers, func(offer device.Offer) bool { return offer.Device == published.Device }) {
-				offers = append(offers, published)
+		for _, published := range card.Devices {
+			if !slices.ContainsFunc(devices, func(dev device.AllocatableDevice) bool { return dev.DeviceName == published.DeviceName }) {
+				devices = append(devices, published)
 			}
 		}
 	}
-	return offers
+	return devices
 }
 
 func (e *examination) note(verdict Verdict, check, format string, args ...any) {
@@ -183,7 +183,7 @@ func (e *examination) vendor(ctx context.Context, v Vendor, usage kubelet.Usage)
 func handover(ctx context.Context, v Vendor, cards []device.Card) error {
 	for _, card := range cards {
 		for _, chip := range card.Chips {
-			if _, err := v.Backend.Edits(ctx, device.Partition{Card: card.Address, Cut: device.Cut{Device: chip.Name, Chips: []string{chip.Name}}}); err != nil {
+			if _, err := v.Backend.Edits(ctx, device.Partition{Card: card.Address, PartitionSpec: device.PartitionSpec{DeviceName: chip.Name, Chips: []string{chip.Name}}}); err != nil {
 				return fmt.Errorf("%s: %w", chip.Name, err)
 			}
 		}
@@ -192,7 +192,7 @@ func handover(ctx context.Context, v Vendor, cards []device.Card) error {
 }
 
 func (e *examination) files(v Vendor) (errs error) {
-	for _, path := range append([]string{v.Host.PluginDir, e.CDIDir}, v.Writes...) {
+	for _, path := range append([]string{v.Host.PluginDir, e.CDIDir}, v.WritablePaths...) {
 		// What does not exist yet is made in its nearest parent that does.
 		nearest := path
 		for errors.Is(unix.Access(nearest, unix.F_OK), unix.ENOENT) && nearest != filepath.Dir(nearest) {

@@ -19,18 +19,18 @@ func (e *examination) modeSwitch(ctx context.Context, v Vendor, cards []device.C
 	var switchable, partitioned bool
 	for _, card := range cards {
 		seen, err := v.Backend.Observe(ctx, card.Address)
-		whole := slices.ContainsFunc(card.Offers, func(o device.Offer) bool { return o.Whole() })
-		partitions := slices.ContainsFunc(card.Offers, func(o device.Offer) bool { return !o.Whole() })
+		whole := slices.ContainsFunc(card.Devices, func(o device.AllocatableDevice) bool { return o.Whole() })
+		partitions := slices.ContainsFunc(card.Devices, func(o device.AllocatableDevice) bool { return !o.Whole() })
 		partitioned = partitioned || partitions && !card.Static
 		switch {
 		case err != nil:
 			e.note(Fail, check, "%s: %v", card.Name, err)
 		case seen.Mode == device.NoMode || card.Static:
-		case seen.Switching:
+		case seen.SwitchPending:
 			e.note(Warn, check, "%s has a switch pending, so something holds it; stop that, or pin the mode in the config file", card.Name)
 		case whole && partitions:
 			switchable = true
-		case card.PinnedMode == device.NoMode, len(card.Offers) == 0:
+		case card.PinnedMode == device.NoMode, len(card.Devices) == 0:
 			e.note(Warn, check, "%s: %s", card.Name, strings.Join(card.Notes, " "))
 		}
 	}

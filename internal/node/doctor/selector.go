@@ -79,7 +79,7 @@ func (s *selector) add(term string) bool {
 	return true
 }
 
-func (s selector) selects(driver string, offer device.Offer) bool {
+func (s selector) selects(driver string, dev device.AllocatableDevice) bool {
 	if slices.ContainsFunc(s.drivers, func(wanted string) bool { return wanted != driver }) {
 		return false
 	}
@@ -88,7 +88,7 @@ func (s selector) selects(driver string, offer device.Offer) bool {
 		if c.domain != driver {
 			name = resourceapi.QualifiedName(c.domain) + "/" + name
 		}
-		if !c.pattern.MatchString(attribute(offer, name)) {
+		if !c.pattern.MatchString(attribute(dev, name)) {
 			return false
 		}
 	}
@@ -96,6 +96,6 @@ func (s selector) selects(driver string, offer device.Offer) bool {
 }
 
 // attribute returns a string attribute of a device, or "".
-func attribute(offer device.Offer, name resourceapi.QualifiedName) string {
-	return ptr.Deref(offer.Attributes[name].StringValue, "")
+func attribute(dev device.AllocatableDevice, name resourceapi.QualifiedName) string {
+	return ptr.Deref(dev.Attributes[name].StringValue, "")
 }

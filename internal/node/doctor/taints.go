@@ -54,8 +54,8 @@ func (e *examination) publishedTaints(ctx context.Context) {
 	byTaint := map[string]tally{}
 	for _, v := range e.present {
 		chipsOf := map[string][]string{}
-		for _, offer := range v.knownOffers() {
-			chipsOf[offer.Device] = offer.Chips
+		for _, dev := range v.knownOffers() {
+			chipsOf[dev.DeviceName] = dev.Chips
 		}
 		for _, slice := range list.Items {
 			if slice.Spec.Driver != v.Driver {
@@ -94,15 +94,15 @@ func (e *examination) taintRules(ctx context.Context) {
 	}
 	byAdvice := map[string]tally{}
 	for _, v := range e.present {
-		for _, offer := range v.knownOffers() {
+		for _, dev := range v.knownOffers() {
 			advice := sets.New[string]()
 			for _, rule := range list.Items {
-				if selftest.Bars(rule.Spec, v.Driver, e.NodeName, offer.Device) {
-					advice.Insert(e.adviseOn(rule, offer))
+				if selftest.Bars(rule.Spec, v.Driver, e.NodeName, dev.DeviceName) {
+					advice.Insert(e.adviseOn(rule, dev))
 				}
 			}
 			for text := range advice {
-				byAdvice[text] = byAdvice[text].with(offer.Chips)
+				byAdvice[text] = byAdvice[text].with(dev.Chips)
 			}
 		}
 	}
@@ -112,10 +112,10 @@ func (e *examination) taintRules(ctx context.Context) {
 }
 
 // adviseOn says what a rule does to devices, and how to undo it.
-func (e *examination) adviseOn(rule resourceapi.DeviceTaintRule, offer device.Offer) string {
+func (e *examination) adviseOn(rule resourceapi.DeviceTaintRule, dev device.AllocatableDevice) string {
 	chip, byPlugin := rule.Labels[v1alpha1.LabelChip]
 	switch {
-	case byPlugin && rule.Spec.Taint.Key == v1alpha1.TaintCordoned && slices.Contains(offer.Chips, chip):
+	case byPlugin && rule.Spec.Taint.Key == v1alpha1.TaintCordoned && slices.Contains(dev.Chips, chip):
 		return fmt.Sprintf("are cordoned; `kubectl kerf uncordon %s/%s` lifts that", e.NodeName, chip)
 	case byPlugin && rule.Spec.Taint.Key == v1alpha1.TaintDefrag:
 		return fmt.Sprintf("are held by `kubectl kerf defrag`; if none is running, `kubectl delete devicetaintrules -l %s=%s` frees them",

@@ -70,20 +70,20 @@ func cordonGaps(card device.Card, cordoned sets.Set[string]) (gaps []string) {
 	// The rule of a device that spans chips may be there for only one of them.
 	// It stands for all only if none of them has rules of its own.
 	single, spanned := sets.New[string](), sets.New[string]()
-	for _, offer := range card.Offers {
-		if cordoned.Has(offer.Device) && len(offer.Chips) == 1 {
-			single.Insert(offer.Chips...)
-		} else if cordoned.Has(offer.Device) {
-			spanned.Insert(offer.Chips...)
+	for _, dev := range card.Devices {
+		if cordoned.Has(dev.DeviceName) && len(dev.Chips) == 1 {
+			single.Insert(dev.Chips...)
+		} else if cordoned.Has(dev.DeviceName) {
+			spanned.Insert(dev.Chips...)
 		}
 	}
 	chips := single
 	if len(single) == 0 {
 		chips = spanned
 	}
-	for _, offer := range card.Offers {
-		if chips.HasAny(offer.Chips...) && !cordoned.Has(offer.Device) {
-			gaps = append(gaps, offer.Device)
+	for _, dev := range card.Devices {
+		if chips.HasAny(dev.Chips...) && !cordoned.Has(dev.DeviceName) {
+			gaps = append(gaps, dev.DeviceName)
 		}
 	}
 	return gaps

@@ -44,14 +44,14 @@ type Options struct {
 	CDIDir     string
 	// HookDir has the vendor's hook programs.
 	HookDir string
-	// Patience is how long Prepare and Unprepare keep trying.
-	Patience time.Duration
+	// PrepareTimeout is how long Prepare and Unprepare keep trying.
+	PrepareTimeout time.Duration
 	// Interval is the time between two looks at the hardware and the kubelet.
 	Interval time.Duration
 	// ReorderInterval is the least time between two changes of a slice's order.
 	ReorderInterval time.Duration
-	// Grace is how long a claim must be over before it is collected.
-	Grace time.Duration
+	// GracePeriod is how long a claim must be over before it is collected.
+	GracePeriod time.Duration
 }
 
 // Driver serves one vendor's hardware.
@@ -73,15 +73,15 @@ type Driver struct {
 func New(options Options) *Driver {
 	d := &Driver{Options: options, catalog: inventory.OpenCatalog(options.Host.PluginDir), board: newBoard(), calls: newCallMetrics()}
 	d.claims = claims.New(claims.Options{
-		Vendor:   d.Vendor,
-		Host:     d.Host,
-		NodeName: d.NodeName,
-		CDIDir:   d.CDIDir,
-		Backend:  d.Backend,
-		Catalog:  d.catalog,
-		Patience: d.Patience,
-		Grace:    d.Grace,
-		Warn:     d.warnClaim,
+		Vendor:         d.Vendor,
+		Host:           d.Host,
+		NodeName:       d.NodeName,
+		CDIDir:         d.CDIDir,
+		Backend:        d.Backend,
+		Catalog:        d.catalog,
+		PrepareTimeout: d.PrepareTimeout,
+		GracePeriod:    d.GracePeriod,
+		Warn:           d.warnClaim,
 
 		RetryInterval: d.Interval,
 	})

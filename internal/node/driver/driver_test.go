@@ -27,22 +27,22 @@ import (
 
 // npuCard is a card of one chip that can be used whole or as two halves.
 func npuCard() device.Card {
-	offer := func(name, profile string, memory int64) device.Offer {
-		return device.Offer{
-			Cut:   device.Cut{Device: name, Chips: []string{"npu-3"}, Profile: profile},
-			Costs: device.Costs{"npu-3": {device.Memory: memory}},
+	dev := func(name, profile string, memory int64) device.AllocatableDevice {
+		return device.AllocatableDevice{
+			PartitionSpec:    device.PartitionSpec{DeviceName: name, Chips: []string{"npu-3"}, Profile: profile},
+			ConsumesCounters: device.CounterSets{"npu-3": {device.Memory: memory}},
 		}
 	}
 	return device.Card{
 		Address: device.Address{ID: "10", Name: "card-10"},
 		Chips:   []device.Chip{{Name: "npu-3", Counters: device.Counters{device.Memory: 2}}},
-		Offers:  []device.Offer{offer("whole", "", 2), offer("half-0", "half", 1), offer("half-1", "half", 1)},
+		Devices: []device.AllocatableDevice{dev("whole", "", 2), dev("half-0", "half", 1), dev("half-1", "half", 1)},
 	}
 }
 
 func TestBans(t *testing.T) {
 	card := npuCard()
-	half := journal.Record{Partition: device.Partition{Cut: card.Offers[1].Cut, Card: card.Address}, Costs: card.Offers[1].Costs}
+	half := journal.Record{Partition: device.Partition{PartitionSpec: card.Devices[1].PartitionSpec, Card: card.Address}, ConsumesCounters: card.Devices[1].ConsumesCounters}
 	for name, test := range map[string]struct {
 		condition    condition
 		leftovers    []claims.Leftover
@@ -86,9 +86,9 @@ func TestBans(t *testing.T) {
 func TestIncidentConcernsOneDeviceForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		card, b := npuCard(), newBoard()
-		sickness := func(offer int) string {
+		sickness := func(dev int) string {
 			found, _ := b.read()
-			return found.sickness(card.ID, card.Offers[offer].Cut)
+			return found.sickness(card.ID, card.Devices[dev].PartitionSpec)
 		}
 		raise := func() {
 			b.findings.incidents = []incident{{"claim", "half-0", "XID 94", time.Now().Add(incidentLifetime)}}
@@ -211,7 +211,7 @@ func TestLongProblemIsCutBetweenCharacters(t *testing.T) {
 func TestCordonCoversDevicesThatAppearLater(t *testing.T) {
 	var module device.Card
 	for name, chips := range map[string][]string{"npu-0": {"npu-0"}, "npu-1": {"npu-1"}, "pair": {"npu-0", "npu-1"}, "vnpu": {"npu-0"}} {
-		module.Offers = append(module.Offers, device.Offer{Cut: device.Cut{Device: name, Chips: chips}})
+		module.Devices = append(module.Devices, device.AllocatableDevice{PartitionSpec: device.PartitionSpec{DeviceName: name, Chips: chips}})
 	}
 	require.Empty(t, cordonGaps(module, nil))
 	require.Empty(t, cordonGaps(module, sets.New("npu-1", "pair")))

@@ -49,19 +49,19 @@ func (p *plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletpl
 func (d *Driver) deviceHealth(found findings) (devices []kubeletplugin.DeviceHealth) {
 	for _, card := range d.catalog.Snapshot().Cards {
 		c, seen := found.conditions[card.ID]
-		for _, offer := range card.Offers {
+		for _, dev := range card.Devices {
 			status, message := kubeletplugin.HealthStatusHealthy, ""
 			if !seen || c.err() != nil {
 				status = kubeletplugin.HealthStatusUnknown
 			}
-			if err := c.Broken[offer.Device]; err != nil {
+			if err := c.Broken[dev.DeviceName]; err != nil {
 				status, message = kubeletplugin.HealthStatusUnhealthy, err.Error()
 			}
-			if sickness := found.sickness(card.ID, offer.Cut); sickness != "" {
+			if sickness := found.sickness(card.ID, dev.PartitionSpec); sickness != "" {
 				status, message = kubeletplugin.HealthStatusUnhealthy, sickness
 			}
 			devices = append(devices, kubeletplugin.DeviceHealth{
-				PoolName: d.NodeName, DeviceName: offer.Device, Health: status, Message: device.Truncate(message, maxMessage),
+				PoolName: d.NodeName, DeviceName: dev.DeviceName, Health: status, Message: device.Truncate(message, maxMessage),
 			})
 		}
 	}

@@ -40,7 +40,7 @@ func (d *Driver) noteIncidents(ctx context.Context, reported []device.Incident) 
 		d.Events.Eventf(NodeReference(d.NodeName), corev1.EventTypeWarning, "FaultContained", "%s stays in service: %s", r.Chip, r.Message)
 		for _, record := range records {
 			if !record.Admin && r.Concerns(record.Partition) {
-				added = append(added, incident{record.Claim.UID, record.Partition.Device, r.Message, time.Now().Add(incidentLifetime)})
+				added = append(added, incident{record.Claim.UID, record.Partition.DeviceName, r.Message, time.Now().Add(incidentLifetime)})
 			}
 		}
 	}
@@ -60,13 +60,13 @@ func (b *board) forgetIncidents(claim types.UID) {
 func (i incident) over() bool { return time.Now().After(i.until) }
 
 // sickness says what fault a device or its chips have, or returns "".
-func (f findings) sickness(card string, cut device.Cut) string {
-	for _, chip := range cut.Chips {
+func (f findings) sickness(card string, spec device.PartitionSpec) string {
+	for _, chip := range spec.Chips {
 		if fault, ok := f.conditions[card].faultOf(chip); ok {
 			return fault.Message
 		}
 	}
-	if i := slices.IndexFunc(f.incidents, func(i incident) bool { return i.device == cut.Device && !i.over() }); i >= 0 {
+	if i := slices.IndexFunc(f.incidents, func(i incident) bool { return i.device == spec.DeviceName && !i.over() }); i >= 0 {
 		return f.incidents[i].message
 	}
 	return ""

@@ -128,7 +128,7 @@ func (l *leader) discover(ctx context.Context) {
 	found, _ := l.board.read()
 	unsettled := slices.ContainsFunc(after.Cards, func(card device.Card) bool {
 		// On some drivers a card shows its partitions only once it is in its pinned mode.
-		awaitsMode := len(card.Offers) == 0 && card.PinnedMode != device.NoMode
+		awaitsMode := len(card.Devices) == 0 && card.PinnedMode != device.NoMode
 		return awaitsMode || found.conditions[card.ID].absent()
 	})
 	allWell := err == nil && len(after.Cards) > 0 && len(after.Problems) == after.Misconfigured && !unsettled
@@ -149,7 +149,7 @@ func (l *leader) audit(ctx context.Context) {
 	l.log.report(ctx, "Cannot adopt from the CDI files", l.claims.AdoptFiles(ctx))
 	usage, err := kubelet.AskUsage(ctx, l.KubeletDir)
 	if l.log.report(ctx, "Cannot ask the kubelet", err); err != nil {
-		l.collector.Doubt()
+		l.collector.ResetGracePeriods()
 		return
 	}
 	l.board.setUsage(usage)
@@ -230,7 +230,7 @@ func (l *leader) look(ctx context.Context, card device.Card) {
 func (l *leader) mayBeShared(card device.Card) bool {
 	found, _ := l.board.read()
 	for chip := range found.usage.PluginChips(l.Vendor, l.catalog.Snapshot().Cards) {
-		if card.Has(chip) {
+		if card.HasChip(chip) {
 			return true
 		}
 	}

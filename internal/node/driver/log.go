@@ -23,7 +23,7 @@ func (p *problemLog) report(ctx context.Context, what string, err error) {
 
 func logInventory(logger klog.Logger, found inventory.Inventory) {
 	for _, card := range found.Cards {
-		logger.Info("Serving", "chip", card.ChipNames(), "model", card.Chips[0].Model, "devices", len(card.Offers), "notes", card.Notes)
+		logger.Info("Serving", "chip", card.ChipNames(), "model", card.Chips[0].Model, "devices", len(card.Devices), "notes", card.Notes)
 	}
 	for _, problem := range found.Problems {
 		logger.Error(nil, "Cannot serve a card", "problem", problem)

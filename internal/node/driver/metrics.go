@@ -129,24 +129,24 @@ func (c stateCollector) Collect(metrics chan<- prometheus.Metric) {
 	c.emitInfo(emit, found)
 }
 
-func profileLabel(cut device.Cut) string { return cmp.Or(cut.Profile, "whole") }
+func profileLabel(spec device.PartitionSpec) string { return cmp.Or(spec.Profile, "whole") }
 
 func emitFree(emit emitter, catalog *inventory.Snapshot, records []journal.Record, barred map[string]bool) {
 	free := map[[2]string]int{}
 	for _, card := range catalog.Cards {
-		for _, offers := range packing.New([]device.Card{card}).Groups() {
-			left := card.Budget()
+		for _, devices := range packing.New([]device.Card{card}).Groups() {
+			left := card.SharedCounters()
 			for _, record := range records {
-				left.Sub(record.Costs)
+				left.Sub(record.ConsumesCounters)
 			}
-			labels := [2]string{card.Chips[0].Model, profileLabel(offers[0].Cut)}
-			for _, offer := range offers {
-				held := slices.ContainsFunc(records, func(r journal.Record) bool { return !r.Admin && r.Partition.Device == offer.Device })
-				fits := !held && !barred[offer.Device] && left.Covers(offer.Costs)
+			labels := [2]string{card.Chips[0].Model, profileLabel(devices[0].PartitionSpec)}
+			for _, dev := range devices {
+				held := slices.ContainsFunc(records, func(r journal.Record) bool { return !r.Admin && r.Partition.DeviceName == dev.DeviceName })
+				fits := !held && !barred[dev.DeviceName] && left.Covers(dev.ConsumesCounters)
 				// A pair is not one more whole chip where its dies are offered too.
-				fits = fits && (len(offer.Chips) == 1 || len(card.Offers) == 1)
+				fits = fits && (len(dev.Chips) == 1 || len(card.Devices) == 1)
 				if free[labels] += oneIf(fits); fits {
-					left.Sub(offer.Costs)
+					left.Sub(dev.ConsumesCounters)
 				}
 			}
 		}
@@ -176,9 +176,9 @@ func (c stateCollector) emitInfo(emit emitter, found findings) {
 			if id := s.identity.GPUInstanceID; id != nil {
 				instance = strconv.Itoa(*id)
 			}
-			cut := s.record.Partition.Cut
+			spec := s.record.Partition.PartitionSpec
 			for _, pod := range holders {
-				emit(infoDesc, 1, name, cut.Chips[0], profileLabel(cut), cmp.Or(s.identity.ParentUUID, s.identity.UUID), instance, claim.Namespace, claim.Name, pod)
+				emit(infoDesc, 1, name, spec.Chips[0], profileLabel(spec), cmp.Or(s.identity.ParentUUID, s.identity.UUID), instance, claim.Namespace, claim.Name, pod)
 			}
 		}
 	}

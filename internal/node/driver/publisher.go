@@ -100,10 +100,10 @@ func (p *publisher) look(ctx context.Context) (changed bool, stale <-chan struct
 
 // allocated returns the devices that the node knows the scheduler to count as taken.
 func (p *publisher) allocated(ctx context.Context, found findings) sets.Set[string] {
-	taken, err := p.claims.Taken()
+	taken, err := p.claims.CounterConsumers()
 	p.log.report(ctx, "Cannot tell which devices claims have", err)
 	for _, leftover := range found.leftovers {
-		taken.Delete(leftover.Partition.Device)
+		taken.Delete(leftover.Partition.DeviceName)
 	}
 	return taken
 }

@@ -27,7 +27,7 @@ type ranked struct {
 func (p *publisher) ranking() (_ packing.Ranking, err error) {
 	order, use := p.Config().Order(), packing.Use{Barred: sets.New[string]()}
 	if order != v1alpha1.Fixed {
-		use.Held, err = p.claims.Taken()
+		use.Held, err = p.claims.CounterConsumers()
 	}
 	for name := range p.shown.taints {
 		if p.shown.taints.Bars(name) {

@@ -44,7 +44,7 @@ func (r *retirer) round(ctx context.Context) error {
 		return nil
 	}
 	// While the journal has a device there is no need to ask.
-	held, err := r.claims.Held()
+	held, err := r.claims.AllocatedDevices()
 	if err != nil {
 		return err
 	}

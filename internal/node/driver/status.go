@@ -161,10 +161,10 @@ func (r *reporter) wanted() (map[journal.Claim]claimStatus, error) {
 	found, _ := r.board.read()
 	for _, record := range records {
 		status := deviceStatus{record: record, reason: v1alpha1.ReasonPrepared}
-		if err := found.conditions[record.Partition.Card.ID].Broken[record.Partition.Device]; err != nil {
+		if err := found.conditions[record.Partition.Card.ID].Broken[record.Partition.DeviceName]; err != nil {
 			status.reason, status.problem = v1alpha1.ReasonLost, err.Error()
 		}
-		if sickness := found.sickness(record.Partition.Card.ID, record.Partition.Cut); sickness != "" {
+		if sickness := found.sickness(record.Partition.Card.ID, record.Partition.PartitionSpec); sickness != "" {
 			status.reason, status.problem = v1alpha1.ReasonUnhealthy, sickness
 		}
 		if wanted[record.Claim] == nil {
@@ -173,7 +173,7 @@ func (r *reporter) wanted() (map[journal.Claim]claimStatus, error) {
 		if found.misallocated(record) {
 			wanted[record.Claim][""] = deviceStatus{reason: v1alpha1.ReasonMisallocated, problem: misallocated}
 		}
-		wanted[record.Claim][record.Partition.Device] = status
+		wanted[record.Claim][record.Partition.DeviceName] = status
 	}
 	return wanted, err
 }

@@ -76,23 +76,23 @@ type cardBans struct {
 }
 
 // selection says which of a card's devices a ban concerns.
-type selection func(device.Offer) bool
+type selection func(device.AllocatableDevice) bool
 
-func anyOffer(device.Offer) bool { return true }
+func anyOffer(device.AllocatableDevice) bool { return true }
 
 func onChip(chip string) selection {
-	return func(offer device.Offer) bool { return slices.Contains(offer.Chips, chip) }
+	return func(dev device.AllocatableDevice) bool { return slices.Contains(dev.Chips, chip) }
 }
 
 func named(names []string) selection {
-	return func(offer device.Offer) bool { return slices.Contains(names, offer.Device) }
+	return func(dev device.AllocatableDevice) bool { return slices.Contains(names, dev.DeviceName) }
 }
 
 func (b *cardBans) add(taint resourceapi.DeviceTaint, subject, message string, concerned selection) {
 	added := ban{taint: taint, subject: subject, message: message}
-	for _, offer := range b.card.Offers {
-		if concerned(offer) {
-			added.devices = append(added.devices, offer.Device)
+	for _, dev := range b.card.Devices {
+		if concerned(dev) {
+			added.devices = append(added.devices, dev.DeviceName)
 		}
 	}
 	if len(added.devices) > 0 {
@@ -114,7 +114,7 @@ func (b *cardBans) addFaults(chip string, c condition, effect resourceapi.Device
 	if i := slices.IndexFunc(c.linkFaults, func(f device.Fault) bool { return f.Chip == chip }); i >= 0 {
 		fault := c.linkFaults[i]
 		taint := resourceapi.DeviceTaint{Key: v1alpha1.TaintLinkDown, Value: fault.Code, Effect: resourceapi.DeviceTaintEffectNoSchedule}
-		b.add(taint, chip, fault.Message, func(offer device.Offer) bool { return offer.Whole() && onChip(chip)(offer) })
+		b.add(taint, chip, fault.Message, func(dev device.AllocatableDevice) bool { return dev.Whole() && onChip(chip)(dev) })
 	}
 }
 
@@ -122,25 +122,27 @@ func (b *cardBans) addFaults(chip string, c condition, effect resourceapi.Device
 func (b *cardBans) addObstacles(state claims.State) {
 	chips := b.card.ChipNames()
 	if blocked := state.Blocked; blocked != nil {
-		b.withhold("mode-blocked", chips, blocked.Cause.Error(), func(offer device.Offer) bool { return offer.Mode() == blocked.Mode })
+		b.withhold("mode-blocked", chips, blocked.Cause.Error(), named(state.NeedBlockedMode))
 	}
 	if len(state.Foreign) > 0 {
-		left := b.card.Budget()
+		left := b.card.SharedCounters()
 		for _, instance := range state.Foreign {
-			left.Sub(instance.Costs)
+			left.Sub(instance.ConsumesCounters)
 		}
 		message := fmt.Sprintf("it has partitions that Kerf did not make, %v; they return when those are destroyed", state.Foreign)
-		b.withhold("occupied", chips, message, func(offer device.Offer) bool { return !left.Covers(offer.Costs) })
+		b.withhold("occupied", chips, message, func(dev device.AllocatableDevice) bool { return !left.Covers(dev.ConsumesCounters) })
 	}
 	if len(state.Stuck) > 0 {
-		left := b.card.Budget()
+		left := b.card.SharedCounters()
 		var stuck []string
 		for _, record := range state.Stuck {
-			left.Sub(record.Costs)
-			stuck = append(stuck, record.Partition.Device)
+			left.Sub(record.ConsumesCounters)
+			stuck = append(stuck, record.Partition.DeviceName)
 		}
 		message := fmt.Sprintf("%s is released but cannot be destroyed: %v", stuck[len(stuck)-1], state.StuckCause)
-		b.withhold("releasing", chips, message, func(offer device.Offer) bool { return !left.Covers(offer.Costs) || named(stuck)(offer) })
+		b.withhold("releasing", chips, message, func(dev device.AllocatableDevice) bool {
+			return !left.Covers(dev.ConsumesCounters) || named(stuck)(dev)
+		})
 	}
 	for _, failure := range state.Failing {
 		message := fmt.Sprintf("they keep failing to be made, and return when one of Kerf's own trials succeeds: %v", failure.Cause)
@@ -157,7 +159,7 @@ func (b *cardBans) addLeftovers(leftovers []claims.Leftover) {
 	for _, leftover := range leftovers {
 		if leftover.Partition.Card.ID == b.card.ID {
 			obstructed = append(obstructed, leftover.Obstructs...)
-			holders = append(holders, fmt.Sprintf("%s of claim %s", leftover.Partition.Device, leftover.Claim))
+			holders = append(holders, fmt.Sprintf("%s of claim %s", leftover.Partition.DeviceName, leftover.Claim))
 		}
 	}
 	message := strings.Join(holders, " and ") + " is no longer allocated, but a container may still be using it, as after a forced deletion; " +

@@ -38,8 +38,8 @@ type alarm struct {
 // over reports whether the card was reset, rebooted or found sound since.
 func (a alarm) over(card device.Address, boot string, now device.Health) bool {
 	return a.Card != card.ID || a.Boot != boot ||
-		now.Odometer != 0 && now.Odometer < a.Odometer ||
-		now.Verdict == device.Sound && (a.Confirmed || time.Since(a.Raised) > verdictLag)
+		now.ResetDetectionCounter != 0 && now.ResetDetectionCounter < a.Odometer ||
+		now.RecoveryAction == device.RecoveryNone && (a.Confirmed || time.Since(a.Raised) > verdictLag)
 }
 
 // Monitor checks one vendor's cards. Only one may be at work on a node.
@@ -84,11 +84,11 @@ func (m *Monitor) Check(ctx context.Context, card device.Card, config v1alpha1.C
 		if !standing {
 			continue
 		}
-		a.Confirmed = a.Confirmed || now.Verdict == device.NeedsReset
+		a.Confirmed = a.Confirmed || now.RecoveryAction == device.RecoveryReset
 		// Or a card that failed young could pass its old reading, unseen, soon
 		// after a reset. Going by doubles keeps the writes rare.
-		if now.Odometer/2 > a.Odometer {
-			a.Odometer = now.Odometer
+		if now.ResetDetectionCounter/2 > a.Odometer {
+			a.Odometer = now.ResetDetectionCounter
 		}
 		if _, unsaved := m.unsaved.Load(chip.Name); a != stored || unsaved {
 			m.save(ctx, a)
@@ -102,8 +102,8 @@ func (m *Monitor) Check(ctx context.Context, card device.Card, config v1alpha1.C
 // odometer returns the card's latest known reading. An alarm that comes while
 // the card cannot be asked needs one too, or no reset would end the alarm.
 func (m *Monitor) odometer(card string, now device.Health) uint64 {
-	if now.Odometer != 0 {
-		m.odometers.Store(card, now.Odometer)
+	if now.ResetDetectionCounter != 0 {
+		m.odometers.Store(card, now.ResetDetectionCounter)
 	}
 	stored, _ := m.odometers.Load(card)
 	reading, _ := stored.(uint64)

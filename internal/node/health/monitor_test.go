@@ -37,10 +37,10 @@ func TestAlarmLastsUntilTheOdometerFalls(t *testing.T) {
 		answer
 		want []device.Fault
 	}{
-		{"raised soon after a reset", answer{health: device.Health{Alarms: xid, Odometer: 10}}, xid},
-		{"much later", answer{health: device.Health{Odometer: 1000}}, xid},
+		{"raised soon after a reset", answer{health: device.Health{Alarms: xid, ResetDetectionCounter: 10}}, xid},
+		{"much later", answer{health: device.Health{ResetDetectionCounter: 1000}}, xid},
 		{"the card cannot be asked", answer{err: device.Unloaded.Errorf("paused")}, xid},
-		{"reset, and past the first reading", answer{health: device.Health{Odometer: 50}}, nil},
+		{"reset, and past the first reading", answer{health: device.Health{ResetDetectionCounter: 50}}, nil},
 	} {
 		// A new monitor each time, as after a restart.
 		found, err := health.NewMonitor(step.answer, host).Check(t.Context(), card, v1alpha1.Config{})
@@ -65,9 +65,9 @@ func TestEventsSurviveAFailedCheck(t *testing.T) {
 		answer
 		want []device.Fault
 	}{
-		{"sound", answer{health: device.Health{Odometer: 1000}}, nil},
+		{"sound", answer{health: device.Health{ResetDetectionCounter: 1000}}, nil},
 		{"raised, then paused", answer{health: device.Health{Alarms: xid, Incidents: incidents}, err: device.Unloaded.Errorf("paused")}, xid},
-		{"reset meanwhile", answer{health: device.Health{Odometer: 50}}, nil},
+		{"reset meanwhile", answer{health: device.Health{ResetDetectionCounter: 50}}, nil},
 	} {
 		*backend = step.answer
 		found, err := monitor.Check(t.Context(), card, v1alpha1.Config{})

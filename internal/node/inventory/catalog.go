@@ -71,7 +71,9 @@ func (c *Catalog) Reload() {
 func (c *Catalog) Snapshot() *Snapshot { return c.state.Load() }
 
 // Find returns a published offer and its card.
-func (c *Catalog) Find(name string) (device.Card, device.Offer, bool) { return c.Snapshot().Find(name) }
+func (c *Catalog) Find(name string) (device.Card, device.AllocatableDevice, bool) {
+	return c.Snapshot().Find(name)
+}
 
 // Refresh asks the hardware, and applies each change that is safe at once. A
 // card that does not answer keeps its shape.
@@ -196,19 +198,19 @@ func advance(published, wanted []device.Card, cleared []string) *Snapshot {
 // devices that its successor adds. Those can be served at once if they draw on
 // the same counters, which keep them from overlapping the old.
 func withNewOffers(old, successor device.Card) device.Card {
-	if old.Static != successor.Static || !sameCosts(old.Budget(), successor.Budget()) {
+	if old.Static != successor.Static || !sameCosts(old.SharedCounters(), successor.SharedCounters()) {
 		return old
 	}
-	old.Offers = slices.Clone(old.Offers)
-	for _, offer := range successor.Offers {
-		if !slices.ContainsFunc(old.Offers, func(o device.Offer) bool { return o.Device == offer.Device }) {
-			old.Offers = append(old.Offers, offer)
+	old.Devices = slices.Clone(old.Devices)
+	for _, dev := range successor.Devices {
+		if !slices.ContainsFunc(old.Devices, func(o device.AllocatableDevice) bool { return o.DeviceName == dev.DeviceName }) {
+			old.Devices = append(old.Devices, dev)
 		}
 	}
 	return old
 }
 
-func sameCosts(a, b device.Costs) bool { return maps.EqualFunc(a, b, maps.Equal) }
+func sameCosts(a, b device.CounterSets) bool { return maps.EqualFunc(a, b, maps.Equal) }
 
 func clash(a, b device.Card) bool {
 	return a.ID == b.ID || a.Name == b.Name || slices.ContainsFunc(a.Chips, func(chip device.Chip) bool {
@@ -219,12 +221,12 @@ func clash(a, b device.Card) bool {
 // displaced names the devices of a card that its successor lacks or charges
 // differently. With other counters, that is all of them.
 func displaced(old, successor device.Card) (names []string) {
-	sameBudget := sameCosts(old.Budget(), successor.Budget())
-	for _, offer := range old.Offers {
-		if !sameBudget || !slices.ContainsFunc(successor.Offers, func(o device.Offer) bool {
-			return o.Device == offer.Device && o.Static == offer.Static && sameCosts(o.Costs, offer.Costs)
+	sameBudget := sameCosts(old.SharedCounters(), successor.SharedCounters())
+	for _, dev := range old.Devices {
+		if !sameBudget || !slices.ContainsFunc(successor.Devices, func(o device.AllocatableDevice) bool {
+			return o.DeviceName == dev.DeviceName && o.Static == dev.Static && sameCosts(o.ConsumesCounters, dev.ConsumesCounters)
 		}) {
-			names = append(names, offer.Device)
+			names = append(names, dev.DeviceName)
 		}
 	}
 	return names

@@ -13,7 +13,7 @@ func card(id, name string) device.Card {
 	return device.Card{
 		Address: device.Address{ID: id, Name: name},
 		Chips:   []device.Chip{{Name: name, Counters: counters}},
-		Offers:  []device.Offer{{Cut: device.Cut{Device: name}, Costs: device.Costs{name: counters}}},
+		Devices: []device.AllocatableDevice{{PartitionSpec: device.PartitionSpec{DeviceName: name}, ConsumesCounters: device.CounterSets{name: counters}}},
 	}
 }
 

@@ -67,13 +67,13 @@ func describe(ctx context.Context, backend device.Backend, listing device.Listin
 }
 
 // Find returns the offer with a device's name, and its card.
-func (inv Inventory) Find(name string) (device.Card, device.Offer, bool) {
+func (inv Inventory) Find(name string) (device.Card, device.AllocatableDevice, bool) {
 	for _, card := range inv.Cards {
-		for _, offer := range card.Offers {
-			if offer.Device == name {
-				return card, offer, true
+		for _, dev := range card.Devices {
+			if dev.DeviceName == name {
+				return card, dev, true
 			}
 		}
 	}
-	return device.Card{}, device.Offer{}, false
+	return device.Card{}, device.AllocatableDevice{}, false
 }

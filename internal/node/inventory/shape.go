@@ -24,7 +24,7 @@ func shape(ctx context.Context, backend device.Backend, address device.Address, 
 	for _, chip := range card.Chips {
 		settings := config.For(chip.Model, chip.Name)
 		if ptr.Deref(settings.Ignore, false) {
-			card.Offers = slices.DeleteFunc(card.Offers, func(o device.Offer) bool { return slices.Contains(o.Chips, chip.Name) })
+			card.Devices = slices.DeleteFunc(card.Devices, func(o device.AllocatableDevice) bool { return slices.Contains(o.Chips, chip.Name) })
 			continue
 		}
 		card.Ignored = false
@@ -46,11 +46,11 @@ func shape(ctx context.Context, backend device.Backend, address device.Address, 
 // allowProfiles drops the chip's other partitions. Its counters stay, so what
 // is left costs the same.
 func allowProfiles(card *device.Card, chip device.Chip, allowed []string) error {
-	concerned := func(o device.Offer) bool { return !o.Whole() && o.Chips[0] == chip.Name }
+	concerned := func(o device.AllocatableDevice) bool { return !o.Whole() && o.Chips[0] == chip.Name }
 	var known []string
-	for _, offer := range card.Offers {
-		if concerned(offer) && !slices.Contains(known, offer.Profile) {
-			known = append(known, offer.Profile)
+	for _, dev := range card.Devices {
+		if concerned(dev) && !slices.Contains(known, dev.Profile) {
+			known = append(known, dev.Profile)
 		}
 	}
 	if allowed == nil || known == nil {
@@ -62,7 +62,7 @@ func allowProfiles(card *device.Card, chip device.Chip, allowed []string) error 
 				name, chip.Model, strings.Join(known, ", "))
 		}
 	}
-	card.Offers = slices.DeleteFunc(card.Offers, func(o device.Offer) bool { return concerned(o) && !v1alpha1.MatchesAny(allowed, o.Profile) })
+	card.Devices = slices.DeleteFunc(card.Devices, func(o device.AllocatableDevice) bool { return concerned(o) && !v1alpha1.MatchesAny(allowed, o.Profile) })
 	return nil
 }
 
@@ -73,59 +73,59 @@ func freeze(ctx context.Context, backend device.Backend, card *device.Card) erro
 	if err != nil {
 		return err
 	}
-	var offers []device.Offer
+	var devices []device.AllocatableDevice
 	for _, instance := range seen.Instances {
-		offer, ok := offerFor(*card, instance)
+		dev, ok := offerFor(*card, instance)
 		if !ok {
 			card.Notes = append(card.Notes, fmt.Sprintf("%s is not served: it is incomplete, or its profile is unknown or not allowed.", instance))
 			continue
 		}
-		identity, err := backend.Identify(ctx, device.Partition{Cut: offer.Cut, Card: card.Address, ID: instance.ID})
+		identity, err := backend.Identify(ctx, device.Partition{PartitionSpec: dev.PartitionSpec, Card: card.Address, ID: instance.ID})
 		if err != nil {
 			return err
 		}
 		if identity.UUID != "" {
-			offer.Attributes.Text("uuid", identity.UUID)
+			dev.Attributes.SetString("uuid", identity.UUID)
 		}
-		offers = append(offers, offer)
+		devices = append(devices, dev)
 	}
-	for _, offer := range card.Disjoint() {
-		if offer.Whole() && seen.Has(device.Partition{Cut: offer.Cut}) && !ruledOut(*card, offer, seen) {
-			offers = append(offers, offer)
+	for _, dev := range card.NonOverlappingDevices() {
+		if dev.Whole() && seen.Has(device.Partition{PartitionSpec: dev.PartitionSpec}) && !ruledOut(*card, dev, seen) {
+			devices = append(devices, dev)
 		}
 	}
-	for i := range offers {
-		offers[i].Costs, offers[i].Static = nil, true
+	for i := range devices {
+		devices[i].ConsumesCounters, devices[i].Static = nil, true
 	}
-	card.Offers, card.PinnedMode = offers, device.NoMode
+	card.Devices, card.PinnedMode = devices, device.NoMode
 	card.Notes = append(card.Notes, "The mode is static: what exists is served, and Kerf carves, destroys and switches nothing.")
 	return nil
 }
 
 // ruledOut reports whether a sibling's partitions rule out a whole chip.
-func ruledOut(card device.Card, whole device.Offer, seen device.Observation) bool {
-	left := card.Budget()
+func ruledOut(card device.Card, whole device.AllocatableDevice, seen device.Observation) bool {
+	left := card.SharedCounters()
 	for _, instance := range seen.Instances {
-		left.Sub(instance.Costs)
+		left.Sub(instance.ConsumesCounters)
 	}
-	return !left.Covers(whole.Costs)
+	return !left.Covers(whole.ConsumesCounters)
 }
 
-func offerFor(card device.Card, instance device.Instance) (device.Offer, bool) {
-	for _, offer := range card.Offers {
-		if !instance.Complete || !instance.Is(device.Partition{Cut: offer.Cut, ID: instance.ID}) {
+func offerFor(card device.Card, instance device.Instance) (device.AllocatableDevice, bool) {
+	for _, dev := range card.Devices {
+		if !instance.Complete || !instance.Is(device.Partition{PartitionSpec: dev.PartitionSpec, ID: instance.ID}) {
 			continue
 		}
-		offer.Attributes = maps.Clone(offer.Attributes)
+		dev.Attributes = maps.Clone(dev.Attributes)
 		if instance.ID == 0 {
-			return offer, true
+			return dev, true
 		}
 		// It is told from its like by its id, which takes the place of the
 		// copy's number.
-		n := slices.Index(offer.IDs, instance.ID)
-		offer.Device = fmt.Sprintf("%s%d", strings.TrimRight(offer.Device, "0123456789"), n)
-		offer.IDs = []int{instance.ID}
-		return offer, n >= 0
+		n := slices.Index(dev.IDs, instance.ID)
+		dev.DeviceName = fmt.Sprintf("%s%d", strings.TrimRight(dev.DeviceName, "0123456789"), n)
+		dev.IDs = []int{instance.ID}
+		return dev, n >= 0
 	}
-	return device.Offer{}, false
+	return device.AllocatableDevice{}, false
 }

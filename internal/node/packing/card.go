@@ -46,9 +46,9 @@ func newCard(c device.Card) *card {
 			dense.budget = append(dense.budget, amount)
 		}
 	}
-	for i, offer := range c.Offers {
+	for i, dev := range c.Devices {
 		var costs []cost
-		for chip, counters := range offer.Costs {
+		for chip, counters := range dev.ConsumesCounters {
 			for name, amount := range counters {
 				if amount > 0 {
 					costs = append(costs, cost{index[[2]string{chip, name}], amount})
@@ -56,17 +56,17 @@ func newCard(c device.Card) *card {
 			}
 		}
 		dense.costs = append(dense.costs, costs)
-		dense.places[kindOf(offer)] = append(dense.places[kindOf(offer)], i)
+		dense.places[kindOf(dev)] = append(dense.places[kindOf(dev)], i)
 	}
-	for i, offer := range c.Offers {
+	for i, dev := range c.Devices {
 		left := slices.Clone(dense.budget)
 		dense.spend(left, i, 1)
-		clash := make([]bool, len(c.Offers))
+		clash := make([]bool, len(c.Devices))
 		for j := range clash {
 			clash[j] = i == j || !dense.covers(left, j)
 		}
 		dense.clash = append(dense.clash, clash)
-		dense.weights = append(dense.weights, weight(offer)/int64(len(dense.places[kindOf(offer)])))
+		dense.weights = append(dense.weights, weight(dev)/int64(len(dense.places[kindOf(dev)])))
 	}
 	for k, places := range dense.places {
 		dense.places[k] = dense.idleOrder(places)
@@ -75,28 +75,28 @@ func newCard(c device.Card) *card {
 }
 
 func isCoupled(c device.Card) bool {
-	together := slices.ContainsFunc(c.Offers, func(offer device.Offer) bool { return len(offer.Chips) > 1 })
-	partitioned := slices.ContainsFunc(c.Offers, func(offer device.Offer) bool { return !offer.Whole() })
+	together := slices.ContainsFunc(c.Devices, func(dev device.AllocatableDevice) bool { return len(dev.Chips) > 1 })
+	partitioned := slices.ContainsFunc(c.Devices, func(dev device.AllocatableDevice) bool { return !dev.Whole() })
 	return together && !partitioned
 }
 
 // weight is an offer's compute, scaled so that dividing it loses little. Few
 // claims want a special variant, so no room is kept for those.
-func weight(offer device.Offer) int64 {
-	if offer.Size.Special {
+func weight(dev device.AllocatableDevice) int64 {
+	if dev.Size.Special {
 		return 0
 	}
-	return offer.Size.Compute << 24
+	return dev.Size.Compute << 24
 }
 
-func (c *card) spend(left []int64, offer int, times int64) {
-	for _, cost := range c.costs[offer] {
+func (c *card) spend(left []int64, dev int, times int64) {
+	for _, cost := range c.costs[dev] {
 		left[cost.counter] -= times * cost.amount
 	}
 }
 
-func (c *card) covers(left []int64, offer int) bool {
-	for _, cost := range c.costs[offer] {
+func (c *card) covers(left []int64, dev int) bool {
+	for _, cost := range c.costs[dev] {
 		if cost.amount > left[cost.counter] {
 			return false
 		}
@@ -107,7 +107,7 @@ func (c *card) covers(left []int64, offer int) bool {
 // layout is the offers of a card that are held, and those that are barred.
 type layout struct{ held, barred []int }
 
-func (l layout) with(offer int) layout { return layout{append(slices.Clip(l.held), offer), l.barred} }
+func (l layout) with(dev int) layout { return layout{append(slices.Clip(l.held), dev), l.barred} }
 
 func (c *card) left(l layout) []int64 {
 	left := slices.Clone(c.budget)
@@ -118,10 +118,10 @@ func (c *card) left(l layout) []int64 {
 }
 
 // open returns those of the offers that could be allocated.
-func (c *card) open(l layout, offers []int) []int {
+func (c *card) open(l layout, devices []int) []int {
 	left := c.left(l)
-	return slices.DeleteFunc(slices.Clone(offers), func(offer int) bool {
-		return !c.covers(left, offer) || slices.Contains(l.held, offer) || slices.Contains(l.barred, offer)
+	return slices.DeleteFunc(slices.Clone(devices), func(dev int) bool {
+		return !c.covers(left, dev) || slices.Contains(l.held, dev) || slices.Contains(l.barred, dev)
 	})
 }
 
@@ -133,21 +133,21 @@ const blockerShift = 2
 func (c *card) worth(l layout) (total int64) {
 	left := c.left(l)
 	freed := make([]int64, len(left))
-	for offer, weight := range c.weights {
-		if slices.Contains(l.barred, offer) {
+	for dev, weight := range c.weights {
+		if slices.Contains(l.barred, dev) {
 			continue
 		}
 		copy(freed, left)
 		blockers := 0
 		for _, held := range l.held {
-			if c.clash[held][offer] {
+			if c.clash[held][dev] {
 				c.spend(freed, held, -1)
 				blockers++
 			}
 		}
 		// Others are in the way only together, as three quarters are of a half.
 		for _, held := range l.held {
-			if !c.clash[held][offer] && !c.covers(freed, offer) {
+			if !c.clash[held][dev] && !c.covers(freed, dev) {
 				c.spend(freed, held, -1)
 				blockers++
 			}
@@ -166,34 +166,34 @@ type step struct {
 
 // run fills a card from the offers, taking each time the least damaging. A node
 // learns of an allocation late, so the order must be good for a burst.
-func (c *card) run(l layout, offers []int) (steps []step) {
+func (c *card) run(l layout, devices []int) (steps []step) {
 	var load int64
 	for _, held := range l.held {
-		load += c.Offers[held].Size.Memory
+		load += c.Devices[held].Size.Memory
 	}
-	for open := c.open(l, offers); len(open) > 0; open = c.open(l, offers) {
+	for open := c.open(l, devices); len(open) > 0; open = c.open(l, devices) {
 		worth := c.worth(l)
 		choices := make([]step, len(open))
-		for i, offer := range open {
-			choices[i] = step{offer: offer, damage: worth - c.worth(l.with(offer)), load: load}
+		for i, dev := range open {
+			choices[i] = step{offer: dev, damage: worth - c.worth(l.with(dev)), load: load}
 		}
 		best := slices.MinFunc(choices, func(a, b step) int { return cmp.Compare(a.damage, b.damage) })
 		steps, l = append(steps, best), l.with(best.offer)
-		load += c.Offers[best.offer].Size.Memory
+		load += c.Devices[best.offer].Size.Memory
 	}
 	return steps
 }
 
 // idleOrder is one run after another, each on an idle card.
-func (c *card) idleOrder(offers []int) (ordered []int) {
-	for pending := slices.Clone(offers); len(pending) > 0; {
+func (c *card) idleOrder(devices []int) (ordered []int) {
+	for pending := slices.Clone(devices); len(pending) > 0; {
 		steps := c.run(layout{}, pending)
 		if len(steps) == 0 {
 			return append(ordered, pending...)
 		}
 		for _, s := range steps {
 			ordered = append(ordered, s.offer)
-			pending = slices.DeleteFunc(pending, func(offer int) bool { return offer == s.offer })
+			pending = slices.DeleteFunc(pending, func(dev int) bool { return dev == s.offer })
 		}
 	}
 	return ordered
@@ -203,7 +203,7 @@ func (c *card) idleOrder(offers []int) (ordered []int) {
 func (c *card) chipsInUse() int {
 	chips := sets.New[string]()
 	for _, held := range c.last.held {
-		chips.Insert(c.Offers[held].Chips...)
+		chips.Insert(c.Devices[held].Chips...)
 	}
 	return chips.Len()
 }
@@ -211,11 +211,11 @@ func (c *card) chipsInUse() int {
 // update brings the runs up to date.
 func (c *card) update(use Use) {
 	var l layout
-	for i, offer := range c.Offers {
-		if use.Held.Has(offer.Device) {
+	for i, dev := range c.Devices {
+		if use.Held.Has(dev.DeviceName) {
 			l.held = append(l.held, i)
 		}
-		if use.Barred.Has(offer.Device) {
+		if use.Barred.Has(dev.DeviceName) {
 			l.barred = append(l.barred, i)
 		}
 	}

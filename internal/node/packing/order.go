@@ -18,7 +18,7 @@ type kind struct {
 	size    device.Size
 }
 
-func kindOf(offer device.Offer) kind { return kind{offer.Profile, offer.Size} }
+func kindOf(dev device.AllocatableDevice) kind { return kind{dev.Profile, dev.Size} }
 
 // Node orders the devices of some cards. It is not safe for concurrent use.
 type Node struct {
@@ -45,12 +45,12 @@ func New(cards []device.Card) *Node {
 }
 
 // Groups returns the devices by profile, and in each profile card by card.
-func (n *Node) Groups() [][]device.Offer {
-	groups := make([][]device.Offer, len(n.kinds))
+func (n *Node) Groups() [][]device.AllocatableDevice {
+	groups := make([][]device.AllocatableDevice, len(n.kinds))
 	for i, k := range n.kinds {
 		for _, c := range n.cards {
-			for _, offer := range c.places[k] {
-				groups[i] = append(groups[i], c.Offers[offer])
+			for _, dev := range c.places[k] {
+				groups[i] = append(groups[i], c.Devices[dev])
 			}
 		}
 	}
@@ -83,11 +83,11 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 	}
 	// Chips that are linked are worth more together, so a group that is in
 	// use goes before one that is whole.
-	chipsInUse, offers := map[string]int{}, 0
+	chipsInUse, devices := map[string]int{}, 0
 	for _, c := range n.cards {
 		c.update(use)
 		chipsInUse[c.Group] += c.chipsInUse()
-		offers += len(c.Offers)
+		devices += len(c.Devices)
 	}
 	compare := func(a, b queue) int {
 		// The chip that is left of a coupled card goes last, or a claim for two
@@ -105,10 +105,10 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 		return cmp.Or(cmp.Compare(x.damage, y.damage), cmp.Compare(y.load, x.load), cmp.Compare(chipsInUse[b.Group], chipsInUse[a.Group]))
 	}
 
-	ranking := make(Ranking, offers)
-	add := func(c *card, offer int, open bool) {
-		if _, ranked := ranking[c.Offers[offer].Device]; !ranked {
-			ranking[c.Offers[offer].Device] = Rank{Position: len(ranking), Open: open}
+	ranking := make(Ranking, devices)
+	add := func(c *card, dev int, open bool) {
+		if _, ranked := ranking[c.Devices[dev].DeviceName]; !ranked {
+			ranking[c.Devices[dev].DeviceName] = Rank{Position: len(ranking), Open: open}
 		}
 	}
 	for _, k := range n.kinds {
@@ -134,8 +134,8 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 		}
 		for _, c := range n.cards {
 			open := c.open(c.last, c.places[k])
-			for _, offer := range c.places[k] {
-				add(c, offer, slices.Contains(open, offer))
+			for _, dev := range c.places[k] {
+				add(c, dev, slices.Contains(open, dev))
 			}
 		}
 	}

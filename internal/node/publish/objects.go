@@ -35,7 +35,7 @@ func Objects(driver, node string, pool []resourceslice.Slice) []*resourceapi.Res
 func Probe(driver, node string) *resourceapi.ResourceSlice {
 	probe := resourceapi.Device{
 		Name:             "probe",
-		ConsumesCounters: consumption(device.Costs{"probe": {device.Memory: 1}}),
+		ConsumesCounters: consumption(device.CounterSets{"probe": {device.Memory: 1}}),
 		Taints:           []resourceapi.DeviceTaint{{Key: "probe", Effect: resourceapi.DeviceTaintEffectNone}},
 	}
 	slice := Objects(driver, node, appendDevices(nil, []resourceapi.Device{probe}))[0]

@@ -23,10 +23,10 @@ func (t Taints) Bars(name string) bool {
 func Omissions(cards []device.Card, taints Taints, allocated sets.Set[string]) sets.Set[string] {
 	omitted := sets.New[string]()
 	for _, card := range cards {
-		anyOpen := slices.ContainsFunc(card.Offers, func(offer device.Offer) bool { return !taints.Bars(offer.Device) })
-		for _, offer := range card.Offers {
-			if taints.Bars(offer.Device) && (!anyOpen || !allocated.Has(offer.Device)) {
-				omitted.Insert(offer.Device)
+		anyOpen := slices.ContainsFunc(card.Devices, func(dev device.AllocatableDevice) bool { return !taints.Bars(dev.DeviceName) })
+		for _, dev := range card.Devices {
+			if taints.Bars(dev.DeviceName) && (!anyOpen || !allocated.Has(dev.DeviceName)) {
+				omitted.Insert(dev.DeviceName)
 			}
 		}
 	}

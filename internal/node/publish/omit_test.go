@@ -13,8 +13,8 @@ import (
 func TestOmissionsNeverFreeCountersThatAreStillOnOffer(t *testing.T) {
 	card := device.Card{Chips: []device.Chip{{Name: "gpu-0", Counters: device.Counters{device.Memory: 3}}}}
 	for _, name := range []string{"a", "b", "c"} {
-		cut := device.Cut{Device: name, Chips: []string{"gpu-0"}, Profile: "third"}
-		card.Offers = append(card.Offers, device.Offer{Cut: cut, Costs: device.Costs{"gpu-0": {device.Memory: 1}}})
+		spec := device.PartitionSpec{DeviceName: name, Chips: []string{"gpu-0"}, Profile: "third"}
+		card.Devices = append(card.Devices, device.AllocatableDevice{PartitionSpec: spec, ConsumesCounters: device.CounterSets{"gpu-0": {device.Memory: 1}}})
 	}
 	published := func(effect resourceapi.DeviceTaintEffect, tainted ...string) (names []string) {
 		taints := Taints{}

@@ -36,11 +36,11 @@ func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 	for chunk := range slices.Chunk(sets, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
 	}
-	for _, offers := range packing.New(cards).Groups() {
-		devices := make([]resourceapi.Device, len(offers))
-		for i, offer := range offers {
-			devices[i] = plainDevice(offer, taints)
-			devices[i].ConsumesCounters = consumption(offer.Costs)
+	for _, group := range packing.New(cards).Groups() {
+		devices := make([]resourceapi.Device, len(group))
+		for i, dev := range group {
+			devices[i] = plainDevice(dev, taints)
+			devices[i].ConsumesCounters = consumption(dev.ConsumesCounters)
 		}
 		pool = appendDevices(pool, devices)
 	}
@@ -57,8 +57,8 @@ func Idle(cards []device.Card, order v1alpha1.Order) []resourceslice.Slice {
 func Whole(cards []device.Card, taints Taints) []resourceslice.Slice {
 	var devices []resourceapi.Device
 	for _, card := range cards {
-		for _, offer := range card.Disjoint() {
-			devices = append(devices, plainDevice(offer, taints))
+		for _, dev := range card.NonOverlappingDevices() {
+			devices = append(devices, plainDevice(dev, taints))
 		}
 	}
 	return appendDevices(nil, devices)
@@ -71,15 +71,15 @@ func appendDevices(pool []resourceslice.Slice, devices []resourceapi.Device) []r
 	return pool
 }
 
-func plainDevice(offer device.Offer, taints Taints) resourceapi.Device {
-	capacity := make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(offer.Capacity))
-	for name, amount := range offer.Capacity {
+func plainDevice(dev device.AllocatableDevice, taints Taints) resourceapi.Device {
+	capacity := make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(dev.Capacity))
+	for name, amount := range dev.Capacity {
 		capacity[resourceapi.QualifiedName(name)] = resourceapi.DeviceCapacity{Value: quantity(amount)}
 	}
-	return resourceapi.Device{Name: offer.Device, Attributes: offer.Attributes, Capacity: capacity, Taints: taints[offer.Device]}
+	return resourceapi.Device{Name: dev.DeviceName, Attributes: dev.Attributes, Capacity: capacity, Taints: taints[dev.DeviceName]}
 }
 
-func consumption(costs device.Costs) []resourceapi.DeviceCounterConsumption {
+func consumption(costs device.CounterSets) []resourceapi.DeviceCounterConsumption {
 	var consumed []resourceapi.DeviceCounterConsumption
 	for _, chip := range slices.Sorted(maps.Keys(costs)) {
 		consumed = append(consumed, resourceapi.DeviceCounterConsumption{CounterSet: counterSet(chip), Counters: counters(costs[chip])})

@@ -21,8 +21,8 @@ func CheckCordoned(ctx context.Context, client kubernetes.Interface, driver, nod
 		return err
 	}
 	rules, err := client.ResourceV1().DeviceTaintRules().List(ctx, metav1.ListOptions{})
-	if err == nil && !slices.ContainsFunc(card.Offers, func(offer device.Offer) bool {
-		return !slices.ContainsFunc(rules.Items, func(rule resourceapi.DeviceTaintRule) bool { return Bars(rule.Spec, driver, nodeName, offer.Device) })
+	if err == nil && !slices.ContainsFunc(card.Devices, func(dev device.AllocatableDevice) bool {
+		return !slices.ContainsFunc(rules.Items, func(rule resourceapi.DeviceTaintRule) bool { return Bars(rule.Spec, driver, nodeName, dev.DeviceName) })
 	}) {
 		return nil
 	}

@@ -15,7 +15,7 @@ func TestAdviceNamesTheChipsAndNotTheCard(t *testing.T) {
 	card := device.Card{
 		Address: device.Address{Name: "card-10"},
 		Chips:   []device.Chip{{Name: "npu-2"}, {Name: "npu-3"}},
-		Offers:  []device.Offer{{Cut: device.Cut{Device: "npu-2"}}},
+		Devices: []device.AllocatableDevice{{PartitionSpec: device.PartitionSpec{DeviceName: "npu-2"}}},
 	}
 	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}})
 	err := CheckCordoned(t.Context(), client, "npu.huawei.com", "node", card)

@@ -40,8 +40,8 @@ type Report struct {
 type Result struct {
 	Device  string `json:"device"`
 	Profile string `json:"profile,omitempty"`
-	// Carve includes a switch of mode, where one was needed.
-	Carve    metav1.Duration   `json:"carve"`
+	// Create includes a switch of mode, where one was needed.
+	Create   metav1.Duration   `json:"carve"`
 	Destroy  metav1.Duration   `json:"destroy"`
 	Identity v1alpha1.Identity `json:"identity,omitzero"`
 	Error    string            `json:"error,omitempty"`
@@ -69,9 +69,9 @@ func (t Test) Run(ctx context.Context) (report Report, model []byte, err error) 
 		return report, nil, err
 	}
 	report = Report{Kerf: version.String(), Time: metav1.Now(), Chip: t.Chip, Model: t.Card.Chips[0].Model}
-	for _, offers := range packing.New([]device.Card{t.Card}).Groups() {
-		if i := slices.IndexFunc(offers, func(o device.Offer) bool { return slices.Contains(o.Chips, t.Chip) }); i >= 0 && ctx.Err() == nil {
-			result := t.try(ctx, offers[i])
+	for _, devices := range packing.New([]device.Card{t.Card}).Groups() {
+		if i := slices.IndexFunc(devices, func(o device.AllocatableDevice) bool { return slices.Contains(o.Chips, t.Chip) }); i >= 0 && ctx.Err() == nil {
+			result := t.try(ctx, devices[i])
 			t.Progress(result)
 			report.Results = append(report.Results, result)
 		}
@@ -82,7 +82,7 @@ func (t Test) Run(ctx context.Context) (report Report, model []byte, err error) 
 	return report, survey.Model, nil
 }
 
-func (t Test) checkIdle(ctx context.Context) (seen device.Observation, survey device.Survey, err error) {
+func (t Test) checkIdle(ctx context.Context) (seen device.Observation, survey device.SelfTestInfo, err error) {
 	records, err := t.Claims.Prepared()
 	if err != nil {
 		return seen, survey, err
@@ -92,7 +92,7 @@ func (t Test) checkIdle(ctx context.Context) (seen device.Observation, survey de
 			continue
 		}
 		if record.Claim.Name != claimName {
-			return seen, survey, fmt.Errorf("%s is busy: claim %s has %s; end its pods first", t.Chip, record.Claim, record.Partition.Device)
+			return seen, survey, fmt.Errorf("%s is busy: claim %s has %s; end its pods first", t.Chip, record.Claim, record.Partition.DeviceName)
 		}
 		if err := t.Claims.Unprepare(ctx, record.Claim.UID); err != nil { // of a test that was killed
 			return seen, survey, err
@@ -104,25 +104,25 @@ func (t Test) checkIdle(ctx context.Context) (seen device.Observation, survey de
 	if len(seen.Instances) > 0 {
 		return seen, survey, fmt.Errorf("%s is busy: it has the partitions %v; destroy them first", t.Chip, seen.Instances)
 	}
-	if survey, err = t.Claims.Backend.Survey(ctx, t.Card.Address); err == nil && survey.Processes > 0 {
+	if survey, err = t.Claims.Backend.SelfTestInfo(ctx, t.Card.Address); err == nil && survey.Processes > 0 {
 		err = fmt.Errorf("%s is busy: %d processes compute on it; stop them first", t.Chip, survey.Processes)
 	}
 	return seen, survey, err
 }
 
-func (t Test) try(ctx context.Context, offer device.Offer) Result {
-	result := Result{Device: offer.Device, Profile: offer.Profile}
+func (t Test) try(ctx context.Context, dev device.AllocatableDevice) Result {
+	result := Result{Device: dev.DeviceName, Profile: dev.Profile}
 	claim := &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: claimName, UID: uuid.NewUUID()},
 		Status: resourceapi.ResourceClaimStatus{Allocation: &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
-			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "test", Driver: t.Claims.Vendor.Driver, Pool: t.Claims.NodeName, Device: offer.Device}},
+			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "test", Driver: t.Claims.Vendor.Driver, Pool: t.Claims.NodeName, Device: dev.DeviceName}},
 		}}},
 	}
 	began := time.Now()
 	_, err := t.Claims.Prepare(ctx, claim)
-	result.Carve.Duration = time.Since(began)
+	result.Create.Duration = time.Since(began)
 	if err == nil {
-		result.Identity, err = t.verify(ctx, offer)
+		result.Identity, err = t.verify(ctx, dev)
 	}
 	began = time.Now()
 	err = errors.Join(err, t.Claims.Unprepare(context.WithoutCancel(ctx), claim.UID))
@@ -135,8 +135,8 @@ func (t Test) try(ctx context.Context, offer device.Offer) Result {
 
 // verify checks that the card has this partition and no other, and that it has
 // the compute units that the device advertises.
-func (t Test) verify(ctx context.Context, offer device.Offer) (v1alpha1.Identity, error) {
-	partition := device.Partition{Cut: offer.Cut, Card: t.Card.Address}
+func (t Test) verify(ctx context.Context, dev device.AllocatableDevice) (v1alpha1.Identity, error) {
+	partition := device.Partition{PartitionSpec: dev.PartitionSpec, Card: t.Card.Address}
 	seen, err := t.Claims.Backend.Observe(ctx, t.Card.Address)
 	if err != nil {
 		return v1alpha1.Identity{}, err
@@ -145,8 +145,8 @@ func (t Test) verify(ctx context.Context, offer device.Offer) (v1alpha1.Identity
 		if partition.ID = instance.ID; i > 0 || !instance.Is(partition) {
 			return v1alpha1.Identity{}, fmt.Errorf("the card has %v", seen.Instances)
 		}
-		if instance.Compute != offer.Size.Compute {
-			return v1alpha1.Identity{}, fmt.Errorf("it has %d compute units, and Kerf advertises %d", instance.Compute, offer.Size.Compute)
+		if instance.Compute != dev.Size.Compute {
+			return v1alpha1.Identity{}, fmt.Errorf("it has %d compute units, and Kerf advertises %d", instance.Compute, dev.Size.Compute)
 		}
 	}
 	return t.Claims.Backend.Identify(ctx, partition)

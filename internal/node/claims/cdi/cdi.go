@@ -44,9 +44,9 @@ type Device struct {
 // Names returns all the names by which a container may ask for the device,
 // without the claim's UID. The first is its own.
 func (d Device) Names() []string {
-	names := []string{name(d.Partition.Device, d.Partition.ID)}
+	names := []string{name(d.Partition.DeviceName, d.Partition.ID)}
 	for _, id := range d.FormerIDs {
-		names = append(names, name(d.Partition.Device, id))
+		names = append(names, name(d.Partition.DeviceName, id))
 	}
 	return append(names, d.Aliases...)
 }
@@ -86,14 +86,14 @@ const idMark = "."
 // leadsTo reports whether an entry gives a claim's device, under any name.
 func leadsTo(entry cdispec.Device, uid types.UID, p device.Partition) bool {
 	if target, isAlias := entry.Annotations[aliasAnnotation]; isAlias {
-		return target == p.Device
+		return target == p.DeviceName
 	}
-	return DeviceOf(entry.Name) == qualify(uid, p.Device)
+	return DeviceOf(entry.Name) == qualify(uid, p.DeviceName)
 }
 
 // ID returns the id by which the kubelet asks for a claim's partition.
 func (s *Specs) ID(uid types.UID, p device.Partition) string {
-	return s.kind() + "=" + qualify(uid, name(p.Device, p.ID))
+	return s.kind() + "=" + qualify(uid, name(p.DeviceName, p.ID))
 }
 
 // Put adds devices to a claim's file, or brings them up to date.
@@ -115,7 +115,7 @@ func (d Device) annotations(i int) map[string]string {
 	switch {
 	case i > len(d.FormerIDs):
 		// The role keeps an older Kerf from adopting the device that the name mentions.
-		return map[string]string{roleAnnotation: roleFormer, aliasAnnotation: d.Partition.Device}
+		return map[string]string{roleAnnotation: roleFormer, aliasAnnotation: d.Partition.DeviceName}
 	case i > 0:
 		return map[string]string{roleAnnotation: roleFormer}
 	case d.Admin:

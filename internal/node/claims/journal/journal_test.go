@@ -24,16 +24,16 @@ var sample = Record{
 	Claim: Claim{UID: "u", Namespace: "ns", Name: "n"},
 	Phase: Prepared,
 	Partition: device.Partition{
-		Cut:  device.Cut{Device: "npu-3-vnpu-a-0", Chips: []string{"npu-3"}, Profile: "a", Aliases: []string{"b"}, Placement: 2, Static: true},
-		Card: device.Address{ID: "card-4", Name: "card-4"},
-		ID:   149,
+		PartitionSpec: device.PartitionSpec{DeviceName: "npu-3-vnpu-a-0", Chips: []string{"npu-3"}, Profile: "a", Aliases: []string{"b"}, Placement: 2, Static: true},
+		Card:          device.Address{ID: "card-4", Name: "card-4"},
+		ID:            149,
 	},
-	Costs:       device.Costs{"npu-3": {"memory": 5}},
-	Admin:       true,
-	Boot:        "b",
-	Made:        time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC),
-	ReplayUntil: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
-	FormerIDs:   []int{148},
+	ConsumesCounters: device.CounterSets{"npu-3": {"memory": 5}},
+	Admin:            true,
+	BootID:           "b",
+	CreatedAt:        time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC),
+	ReplayUntil:      time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
+	FormerIDs:        []int{148},
 }
 
 func sealed(body string) []byte {

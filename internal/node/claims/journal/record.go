@@ -45,21 +45,21 @@ type Record struct {
 	Claim     Claim            `json:"claim"`
 	Phase     Phase            `json:"phase"`
 	Partition device.Partition `json:"partition"`
-	// Costs is what the device was published to cost.
-	Costs device.Costs `json:"costs,omitempty"`
+	// ConsumesCounters is what the device was published to cost.
+	ConsumesCounters device.CounterSets `json:"costs,omitempty"`
 	// Admin access only looks at a device: it costs, makes and owns nothing.
 	Admin bool `json:"admin,omitempty"`
-	// Boot is the boot in which Kerf found the partition's place empty and
+	// BootID is the boot in which Kerf found the partition's place empty and
 	// set out to fill it. What is there in another boot is someone else's.
-	Boot string `json:"boot,omitempty"`
-	// Made is when Kerf last set out to make the partition.
-	Made time.Time `json:"made,omitzero"`
+	BootID string `json:"boot,omitempty"`
+	// CreatedAt is when Kerf last set out to make the partition.
+	CreatedAt time.Time `json:"made,omitzero"`
 	// ReplayUntil is how long after a reboot the host may still make the
 	// partition again. The record stays until then, even if released.
 	ReplayUntil time.Time `json:"replayUntil,omitzero"`
-	// Served marks a released device that was prepared, until Kerf has
+	// WasPrepared marks a released device that was prepared, until Kerf has
 	// destroyed its partition.
-	Served bool `json:"served,omitempty"`
+	WasPrepared bool `json:"served,omitempty"`
 	// FormerIDs are ids that the partition had before it was remade. A
 	// container that restarts still asks for them.
 	FormerIDs []int `json:"formerIDs,omitempty"`
@@ -82,7 +82,7 @@ func (r Record) AwaitsReplay() bool { return time.Now().Before(r.ReplayUntil) }
 
 // key is the same for all versions of a record.
 func (r Record) key() string {
-	return fmt.Sprintf("%s_%s_%s", r.Partition.Card.Name, r.Claim.UID, r.Partition.Device)
+	return fmt.Sprintf("%s_%s_%s", r.Partition.Card.Name, r.Claim.UID, r.Partition.DeviceName)
 }
 
 // entry is one version of a record. The one with the highest serial counts.

@@ -72,7 +72,7 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 	unsynced := [][]byte{nil}
 	// allowed is what a power cut may leave of each record, the zero value being nothing.
 	allowed := map[types.UID][]Record{}
-	cut := func() {
+	spec := func() {
 		for range 4 {
 			found := map[types.UID]Record{}
 			for _, e := range j.surveyOf(lines(tear(random, unsynced))).entries {
@@ -84,7 +84,7 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 		}
 	}
 	disk{
-		wrote:   func() { unsynced = append(unsynced, textOf(t, j)); cut() },
+		wrote:   func() { unsynced = append(unsynced, textOf(t, j)); spec() },
 		syncing: func() error { unsynced = unsynced[len(unsynced)-1:]; return nil },
 	}.under(j)
 
@@ -102,7 +102,7 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 			require.NoError(t, j.Put(record))
 		}
 		former[uid], stored[uid], allowed[uid] = stored[uid], record, []Record{record}
-		cut()
+		spec()
 	}
 }
 

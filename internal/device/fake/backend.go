@@ -1,0 +1,218 @@
+package fake
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Backend is a node's fake cards. It refuses what hardware would refuse: a
+// partition that overlaps another, and a switch of mode while partitions exist.
+type Backend struct {
+	mu        sync.Mutex
+	cards     []*cardState
+	intercept Interceptor
+}
+
+// cardState is one card, and what has been done to it.
+type cardState struct {
+	number    int
+	address   device.Address
+	mode      device.Mode
+	instances []device.Instance
+	health    device.Health
+	// configs is by device name.
+	configs map[string]device.ClaimConfig
+}
+
+var (
+	_ device.Partitioner  = (*Backend)(nil)
+	_ device.ModeSwitcher = (*Backend)(nil)
+	_ device.Configurer   = (*Backend)(nil)
+	_ device.SelfTester   = (*Backend)(nil)
+)
+
+// New returns a backend with this many idle cards, in WholeMode.
+func New(cards int) *Backend {
+	b := &Backend{}
+	for number := range cards {
+		b.Plug(number)
+	}
+	return b
+}
+
+// onCard passes a call to the interceptor, and then runs do with the mutex held.
+func (b *Backend) onCard(ctx context.Context, call Call, do func(*cardState) error) error {
+	if err := b.announce(ctx, call); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, card := range b.cards {
+		if card.address.ID == call.Card.ID {
+			return do(card)
+		}
+	}
+	return device.Lost.Errorf("%s is not there", call.Card.Name)
+}
+
+func callFor(method string, p device.Partition) Call {
+	return Call{Method: method, Card: p.Card, DeviceName: p.DeviceName}
+}
+
+// List implements device.Backend.
+func (b *Backend) List(ctx context.Context) (device.Listing, error) {
+	var listing device.Listing
+	if err := b.announce(ctx, Call{Method: "List"}); err != nil {
+		return listing, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, card := range b.cards {
+		listing.Cards = append(listing.Cards, card.address)
+	}
+	return listing, nil
+}
+
+// Describe implements device.Backend.
+func (b *Backend) Describe(ctx context.Context, address device.Address, _ v1alpha1.Config) (described device.Card, err error) {
+	err = b.onCard(ctx, Call{Method: "Describe", Card: address}, func(card *cardState) error {
+		described = Card(card.number)
+		return nil
+	})
+	return described, err
+}
+
+// Observe implements device.Backend.
+func (b *Backend) Observe(ctx context.Context, address device.Address) (observation device.Observation, err error) {
+	err = b.onCard(ctx, Call{Method: "Observe", Card: address}, func(card *cardState) error {
+		observation = card.observation()
+		return nil
+	})
+	return observation, err
+}
+
+func (c *cardState) observation() device.Observation {
+	return device.Observation{Mode: c.mode, PartitionsOnly: c.mode == SlicedMode, Instances: slices.Clone(c.instances)}
+}
+
+// Check implements device.Backend. It reports each alarm and incident once.
+func (b *Backend) Check(ctx context.Context, address device.Address, _ v1alpha1.Config) (health device.Health, err error) {
+	err = b.onCard(ctx, Call{Method: "Check", Card: address}, func(card *cardState) error {
+		health = card.health
+		card.health.Alarms, card.health.Incidents = nil, nil
+		return nil
+	})
+	return health, err
+}
+
+// Edits implements device.Backend.
+func (b *Backend) Edits(ctx context.Context, p device.Partition) (edits device.Edits, err error) {
+	err = b.onCard(ctx, callFor("Edits", p), func(card *cardState) error {
+		if !p.Whole() && !card.observation().Has(p) {
+			return fmt.Errorf("%s does not exist", p.DeviceName)
+		}
+		const major = 240
+		minor := card.number * (slicesPerChip + 1)
+		if !p.Whole() {
+			minor += 1 + p.Placement
+		}
+		edits.Common.Env = []string{"FAKE_DRIVER=1"}
+		edits.Device.DeviceNodes = []*cdispec.DeviceNode{device.CharDevice("/dev/"+p.DeviceName, major, int64(minor))}
+		return nil
+	})
+	return edits, err
+}
+
+// Identify implements device.Backend.
+func (b *Backend) Identify(ctx context.Context, p device.Partition) (identity v1alpha1.Identity, err error) {
+	err = b.onCard(ctx, callFor("Identify", p), func(card *cardState) error {
+		identity.UUID = card.address.ID
+		if !p.Whole() {
+			identity.UUID, identity.ParentUUID = "FAKE-"+p.DeviceName, card.address.ID
+		}
+		return nil
+	})
+	return identity, err
+}
+
+// Create implements device.Partitioner.
+func (b *Backend) Create(ctx context.Context, p device.Partition) error {
+	return b.onCard(ctx, callFor("Create", p), func(card *cardState) error {
+		if card.mode != SlicedMode {
+			return fmt.Errorf("%s is in mode %s", card.address.Name, card.mode)
+		}
+		if card.observation().Has(p) {
+			return nil
+		}
+		return card.create(p.DeviceName)
+	})
+}
+
+func (c *cardState) create(name string) error {
+	card := Card(c.number)
+	i := slices.IndexFunc(card.Devices, func(dev device.AllocatableDevice) bool { return dev.DeviceName == name })
+	if i < 0 || card.Devices[i].Whole() {
+		return device.Refused.Errorf("%s has no partition %s", card.Name, name)
+	}
+	dev, free := card.Devices[i], card.SharedCounters()
+	for _, instance := range c.instances {
+		free.Sub(instance.ConsumesCounters)
+	}
+	if !free.Covers(dev.ConsumesCounters) {
+		return fmt.Errorf("%s overlaps another partition", name)
+	}
+	c.instances = append(c.instances, device.Instance{
+		Chip: card.Name, Profile: dev.Profile, Placement: dev.Placement,
+		Complete: true, Compute: dev.Size.Compute, ConsumesCounters: dev.ConsumesCounters,
+	})
+	return nil
+}
+
+// Destroy implements device.Partitioner.
+func (b *Backend) Destroy(ctx context.Context, p device.Partition) error {
+	return b.onCard(ctx, callFor("Destroy", p), func(card *cardState) error {
+		card.instances = slices.DeleteFunc(card.instances, func(instance device.Instance) bool { return instance.Is(p) })
+		return nil
+	})
+}
+
+// SetMode implements device.ModeSwitcher.
+func (b *Backend) SetMode(ctx context.Context, address device.Address, mode device.Mode) error {
+	return b.onCard(ctx, Call{Method: "SetMode", Card: address}, func(card *cardState) error {
+		if mode != card.mode && len(card.instances) > 0 {
+			return fmt.Errorf("%s has partitions", address.Name)
+		}
+		card.mode = mode
+		return nil
+	})
+}
+
+// ApplyConfig implements device.Configurer.
+func (b *Backend) ApplyConfig(ctx context.Context, p device.Partition) error {
+	return b.onCard(ctx, callFor("ApplyConfig", p), func(card *cardState) error {
+		card.configs[p.DeviceName] = p.Config
+		return nil
+	})
+}
+
+// SelfTestInfo implements device.SelfTester.
+func (b *Backend) SelfTestInfo(ctx context.Context, address device.Address) (device.SelfTestInfo, error) {
+	err := b.onCard(ctx, Call{Method: "SelfTestInfo", Card: address}, func(*cardState) error { return nil })
+	return device.SelfTestInfo{Model: []byte(`{"vendor":"fake"}`)}, err
+}
+
+// CreateAndObserve lets the backend stand in for a pool of workers.
+func (b *Backend) CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error) {
+	return device.CreateAndObserve(ctx, b, p)
+}
+
+// WhenIdle lets the backend stand in for a pool of workers. It calls done at once,
+// since no call outlasts its caller here.
+func (*Backend) WhenIdle(_ device.Address, done func()) { done() }

@@ -1,0 +1,96 @@
+package device
+
+import (
+	"regexp"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+)
+
+// Vendor is all that the rest of Kerf knows of a kind of hardware. Name, Driver,
+// Library and Open are required, and everything else is optional.
+//
+// Only Open runs in a worker. The other functions run in Kerf's main process, so
+// they must not load the vendor's library.
+type Vendor struct {
+	// Name is the word in flags and logs, such as nvidia.
+	Name string
+	// Driver is the DRA driver name.
+	Driver string
+	// Library returns the path of the vendor's library, or "" on a node without it.
+	Library func(Host) string
+	// Open loads the library into the calling process, where it stays.
+	Open func(Host) (Backend, error)
+
+	// How the library is run:
+
+	// Env returns the variables that a worker needs in its environment.
+	Env func(Host) []string
+	// ThreadSafe lets calls for different cards share a worker.
+	ThreadSafe bool
+	// SlowStartRemedy is what to tell an operator when the library is slow to start.
+	SlowStartRemedy string
+	// WritablePaths are the paths that the library must be able to write.
+	WritablePaths []string
+	// Hooks are the programs, shipped beside kerf, that the vendor's CDI edits run
+	// from Host.PluginDir.
+	Hooks []string
+
+	// What goes with the backend's optional capabilities:
+
+	// RestoresPartitionsOnBoot says that the host may create partitions again after
+	// a reboot, unasked and with their old ids.
+	RestoresPartitionsOnBoot bool
+	// ModeFor returns the mode that a card must be in to serve the device.
+	ModeFor func(PartitionSpec) Mode
+	// ParseClaimConfig reads a claim's opaque parameters for one device. Later
+	// entries of configs outweigh earlier ones. It returns an error for any parameter
+	// that would not be honoured.
+	ParseClaimConfig func(configs []resourceapi.DeviceAllocationConfiguration, request string, spec PartitionSpec) (ClaimConfig, error)
+	// ApplyEvent adds what an event means to a card's health.
+	ApplyEvent func(health *Health, card Address, event Event, config v1alpha1.Config)
+
+	// Other software on the node:
+
+	// ModeNodes matches the device nodes whose holders can block a switch of mode.
+	ModeNodes *regexp.Regexp
+	// Monitors matches the names of monitoring agents, which can also keep a
+	// partition from being destroyed.
+	Monitors *regexp.Regexp
+	// Daemons matches the names of the vendor's own services, which always hold the
+	// device nodes and block nothing.
+	Daemons *regexp.Regexp
+	// PluginResources matches the extended resources under which device plugins
+	// serve the vendor's chips.
+	PluginResources *regexp.Regexp
+	// PluginChip returns the chip behind a device plugin's id, or "". It is asked
+	// only about ids that do not contain the UUID of a chip that Kerf serves.
+	PluginChip func(id string) string
+	// ReadCheckpoint looks a claim's device up in the checkpoint of the DRA driver
+	// that Kerf has replaced.
+	ReadCheckpoint func(host Host, claim types.UID, device string) (CheckpointEntry, error)
+}
+
+// RequiredMode returns the mode that a card must be in to serve the device, or
+// NoMode if the vendor's cards have no modes.
+func (v Vendor) RequiredMode(spec PartitionSpec) Mode {
+	if v.ModeFor == nil {
+		return NoMode
+	}
+	return v.ModeFor(spec)
+}
+
+// CheckpointEntry is what another DRA driver has stored of a device, beyond what
+// its CDI file says.
+type CheckpointEntry struct {
+	// Found is false if the checkpoint does not have the device.
+	Found bool
+	Claim types.NamespacedName
+	// Admin says that the claim has admin access.
+	Admin bool
+	// CreatedForClaim says that the other driver certainly created the partition for
+	// this claim, so that Kerf may destroy it when the claim is over.
+	CreatedForClaim bool
+}
