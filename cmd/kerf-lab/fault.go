@@ -84,7 +84,7 @@ func (f faults) carve() *cobra.Command {
 	var start int
 	var cmd *cobra.Command
 	cmd = f.command("carve CHIP PROFILE", "Make a partition by hand, and print its id", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
-		partition, err := node.CreateAndObserve(args[0], args[1], start)
+		partition, err := node.Carve(args[0], args[1], start)
 		if err != nil {
 			return err
 		}

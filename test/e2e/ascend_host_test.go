@@ -31,7 +31,7 @@ func TestDestroyedVNPUsDoNotReturnAtBoot(t *testing.T) {
 	c.recordVNPUsOnHost()
 	c.startResidents("new-vnpu")
 	// npu-smi replaces the host's file while Kerf runs.
-	byHand, err := c.Node().Create("npu-1", "vir10_3c_32g", -1)
+	byHand, err := c.Node().Carve("npu-1", "vir10_3c_32g", -1)
 	require.NoError(t, err)
 	c.stop("old-vnpu", "new-vnpu")
 

@@ -77,7 +77,7 @@ func TestConfigurationAppliesLive(t *testing.T) {
 	c.run("static mode", func(t *testing.T, c *cluster) {
 		var made []sim.Partition
 		for _, p := range []sim.Partition{{Chip: "gpu-0", Profile: "1g.10gb", Start: 2}, {Chip: "npu-0", Profile: "vir05_1c_16g", Start: -1}} {
-			p, err := c.Node().Create(p.Chip, p.Profile, p.Start)
+			p, err := c.Node().Carve(p.Chip, p.Profile, p.Start)
 			require.NoError(t, err)
 			made = append(made, p)
 		}

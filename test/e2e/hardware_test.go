@@ -53,7 +53,7 @@ func TestHardwareChangedFromOutside(t *testing.T) {
 	})
 
 	c.run("a vNPU made by hand", func(t *testing.T, c *cluster) {
-		byHand, err := node.Create("npu-0", "vir05_1c_16g", -1)
+		byHand, err := node.Carve("npu-0", "vir05_1c_16g", -1)
 		require.NoError(t, err)
 		c.awaitWithheld("occupied", func(d device) bool { return d.chip() == "npu-0" })
 		c.awaitWarning("DevicesWithheld", "occupied.*Kerf did not make.*vir05_1c_16g")

@@ -178,7 +178,7 @@ func TestLabKillsKerfAndReboots(t *testing.T) {
 	l, err := lab.Open(cli.dir)
 	require.NoError(t, err)
 	c := &cluster{l, t}
-	_, err = l.Node().Create("npu-0", "vir05_1c_16g", -1)
+	_, err = l.Node().Carve("npu-0", "vir05_1c_16g", -1)
 	require.NoError(t, err)
 	stale := l.Path(lab.CDIDir + "/stale.txt")
 	require.NoError(t, os.WriteFile(stale, nil, 0o644))

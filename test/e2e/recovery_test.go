@@ -168,7 +168,7 @@ func TestRecoveryFromReboots(t *testing.T) {
 // usurpID makes by hand a different partition with the id of one that has gone.
 func (c *cluster) usurpID(gone sim.Partition, profile string, start int) sim.Partition {
 	c.t.Helper()
-	p, err := c.Node().Create(gone.Chip, profile, start)
+	p, err := c.Node().Carve(gone.Chip, profile, start)
 	require.NoError(c.t, err)
 	require.Equal(c.t, gone.ID, p.ID)
 	return p

@@ -137,7 +137,7 @@ func TestDestroyedVNPUsLeaveTheHostsFile(t *testing.T) {
 
 	// A Kerf that had the host's file mounted made the first, and then npu-smi replaced the file.
 	require.NoError(t, r.RecordOnHost("npu-0", 100))
-	byHand, err := r.CreateAndObserve("npu-1", "vir05_1c_16g", -1)
+	byHand, err := r.Carve("npu-1", "vir05_1c_16g", -1)
 	require.NoError(t, err)
 	r.Unprepare(listed)
 	r.Unprepare(unlisted)

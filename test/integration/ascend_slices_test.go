@@ -123,7 +123,7 @@ func Test310PGroupsAfterChurn(t *testing.T) {
 		r.Unprepare(claim)
 	}
 	require.Empty(t, scheduler.Grant(kept, rig.Profile("vir02")))
-	_, err := r.CreateAndObserve("npu-0", "vir02", -1)
+	_, err := r.Carve("npu-0", "vir02", -1)
 	require.Error(t, err, "the hardware agrees")
 	require.NotEmpty(t, scheduler.Grant(kept, rig.Profile("vir01")))
 }

@@ -206,7 +206,7 @@ func renumber(t *testing.T, r *rig.Rig, profile string, groups ...int) {
 	require.NoError(t, r.Destroy("npu-0", r.Carved()[0].ID))
 	var byHand []sim.Partition
 	for _, group := range groups {
-		p, err := r.CreateAndObserve("npu-0", profile, group)
+		p, err := r.Carve("npu-0", profile, group)
 		require.NoError(t, err)
 		byHand = append(byHand, p)
 	}

@@ -157,7 +157,7 @@ func TestRemakingRespectsWhatTookThePlace(t *testing.T) {
 			claim := r.Claim("a", device)
 			r.Prepare(claim)
 			require.NoError(t, r.Reboot())
-			byHand, err := r.CreateAndObserve("gpu-0", "3g.40gb", 4)
+			byHand, err := r.Carve("gpu-0", "3g.40gb", 4)
 			require.NoError(t, err)
 			_, err = r.Claims.Prepare(r.Ctx, claim)
 			require.ErrorContains(t, err, "a partition that Kerf did not make (3g.40gb at 4 on gpu-0)")

@@ -62,7 +62,7 @@ func (s *vnpuSearch) explore(held []device.AllocatableDevice, candidates []devic
 	}
 	for _, template := range s.templates {
 		if !slices.ContainsFunc(granted, func(o device.AllocatableDevice) bool { return o.Profile == template }) {
-			_, err := s.CreateAndObserve("npu-0", template, -1)
+			_, err := s.Carve("npu-0", template, -1)
 			require.Error(s.t, err, "%s fits beside %v and is not granted", template, names)
 		}
 	}

@@ -84,7 +84,7 @@ func exploreMIG(t *testing.T, r *rig.Rig, scheduler *rig.Scheduler, held []strin
 	var fitting []placement
 	for _, p := range slices.Backward(candidates) {
 		granted := scheduler.Fits(held, p.device)
-		partition, err := r.CreateAndObserve("gpu-0", p.profile, p.start)
+		partition, err := r.Carve("gpu-0", p.profile, p.start)
 		require.Equal(t, granted, err == nil, "%s beside %v: granted is %t, and the hardware says: %v", p.device, held, granted, err)
 		if granted {
 			layouts += 1 + exploreMIG(t, r, scheduler, append(slices.Clone(held), p.device), fitting)

@@ -87,14 +87,14 @@ func TestVNPURules(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			node := newNode(t, test.hardware)
 			var err error
-			for spec := range strings.FieldsSeq(test.layout) {
+			for cut := range strings.FieldsSeq(test.layout) {
 				require.NoError(t, err)
-				template, group, named := strings.Cut(spec, "@")
+				template, group, named := strings.Cut(cut, "@")
 				start := -1
 				if named {
 					start = int(group[0] - '0')
 				}
-				_, err = node.CreateAndObserve("npu-0", template, start)
+				_, err = node.Carve("npu-0", template, start)
 			}
 			require.ErrorIs(t, err, test.want)
 		})
@@ -104,7 +104,7 @@ func TestVNPURules(t *testing.T) {
 func TestDuoCardIsNeverHalfSliced(t *testing.T) {
 	node := newNode(t, "310p3-duo:4")
 	require.NoError(t, node.SetHeld("npu-0", true))
-	_, err := node.CreateAndObserve("npu-1", "vir01", -1)
+	_, err := node.Carve("npu-1", "vir01", -1)
 	require.ErrorIs(t, err, ascend.ErrBusy)
 	carve(t, node, "npu-2", "vir01", -1)
 	require.ErrorIs(t, node.SetHeld("npu-3", true), ascend.ErrBusy)
@@ -170,7 +170,7 @@ func TestNPUSMIReplacesTheHostsFile(t *testing.T) {
 func TestVNPUThatCannotBeRecordedIsUndone(t *testing.T) {
 	node := newNode(t, "910b3")
 	require.NoError(t, os.Mkdir(filepath.Join(node.Root(), ascend.RecordPath), 0o755))
-	_, err := node.CreateAndObserve("npu-0", "vir05_1c_16g", -1)
+	_, err := node.Carve("npu-0", "vir05_1c_16g", -1)
 	require.ErrorIs(t, err, ascend.ErrFileFailed)
 	require.Empty(t, partitions(t, node))
 }

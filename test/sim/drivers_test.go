@@ -49,7 +49,7 @@ func TestUnloadAndLoad(t *testing.T) {
 			require.Empty(t, partitions(t, node))
 			require.Empty(t, filesOf(t, node, test.nodes))
 			require.NotContains(t, readFile(t, node, "proc/devices"), test.major)
-			_, err := node.CreateAndObserve(test.chip, test.profile, 0)
+			_, err := node.Carve(test.chip, test.profile, 0)
 			require.ErrorContains(t, err, "not loaded")
 
 			require.ErrorContains(t, node.LoadDriver(test.vendor, "latest"), "version")

@@ -127,7 +127,7 @@ func createCompute(gi nvml.GpuInstance, index int) (nvml.ComputeInstance, nvml.R
 
 func carve(t *testing.T, node *sim.Node, chip, profile string, start int) sim.Partition {
 	t.Helper()
-	partition, err := node.CreateAndObserve(chip, profile, start)
+	partition, err := node.Carve(chip, profile, start)
 	require.NoError(t, err)
 	return partition
 }

@@ -65,7 +65,7 @@ func TestNodeWithoutAccelerators(t *testing.T) {
 	assert.Equal(t, []sim.Partition{}, partitions(t, node))
 	assert.NotContains(t, readFile(t, node, "proc/devices"), "nvidia")
 	require.NoError(t, node.Reboot())
-	_, err := node.CreateAndObserve("gpu-0", "1g.10gb", 0)
+	_, err := node.Carve("gpu-0", "1g.10gb", 0)
 	require.ErrorContains(t, err, "unknown chip")
 }
 
@@ -98,34 +98,34 @@ func TestEveryPlacementOfEveryModel(t *testing.T) {
 }
 
 func TestLayoutRules(t *testing.T) {
-	type spec struct {
+	type cut struct {
 		profile string
 		start   int
 	}
 	for _, test := range []struct {
 		name, model string
-		existing    []spec
-		next        spec
+		existing    []cut
+		next        cut
 		want        error
 	}{
-		{"full GPU", "h100-80", []spec{{"4g.40gb", 0}, {"2g.20gb", 4}}, spec{"1g.20gb", 6}, nil},
-		{"overlap", "h100-80", []spec{{"1g.10gb", 3}}, spec{"4g.40gb", 0}, nvidia.ErrInsufficientResources},
-		{"identical", "h100-80", []spec{{"1g.10gb", 3}}, spec{"1g.10gb", 3}, nvidia.ErrInsufficientResources},
-		{"no such placement", "h100-80", nil, spec{"1g.10gb", 7}, nvidia.ErrInvalidArgument},
-		{"no such profile", "h100-80", nil, spec{"1g.5gb", 0}, nvidia.ErrInvalidArgument},
-		{"instance limit", "gb200", []spec{{"1g.23gb+me", 0}}, spec{"1g.23gb+me", 1}, nvidia.ErrInsufficientResources},
-		{"second OFA", "gb200", []spec{{"4g.93gb", 0}}, spec{"1g.23gb+me", 4}, nil},
-		{"one JPEG engine", "a30", []spec{{"1g.6gb+me", 0}}, spec{"2g.12gb+me", 2}, nvidia.ErrInsufficientResources},
-		{"all media taken", "rtx-pro-6000", []spec{{"1g.24gb+me.all", 0}}, spec{"1g.24gb", 3}, nvidia.ErrInsufficientResources},
-		{"no media needed", "rtx-pro-6000", []spec{{"1g.24gb+me.all", 0}}, spec{"1g.24gb-me", 3}, nil},
-		{"no MIG", "l4", nil, spec{"1g.6gb", 0}, nvidia.ErrNotSupported},
+		{"full GPU", "h100-80", []cut{{"4g.40gb", 0}, {"2g.20gb", 4}}, cut{"1g.20gb", 6}, nil},
+		{"overlap", "h100-80", []cut{{"1g.10gb", 3}}, cut{"4g.40gb", 0}, nvidia.ErrInsufficientResources},
+		{"identical", "h100-80", []cut{{"1g.10gb", 3}}, cut{"1g.10gb", 3}, nvidia.ErrInsufficientResources},
+		{"no such placement", "h100-80", nil, cut{"1g.10gb", 7}, nvidia.ErrInvalidArgument},
+		{"no such profile", "h100-80", nil, cut{"1g.5gb", 0}, nvidia.ErrInvalidArgument},
+		{"instance limit", "gb200", []cut{{"1g.23gb+me", 0}}, cut{"1g.23gb+me", 1}, nvidia.ErrInsufficientResources},
+		{"second OFA", "gb200", []cut{{"4g.93gb", 0}}, cut{"1g.23gb+me", 4}, nil},
+		{"one JPEG engine", "a30", []cut{{"1g.6gb+me", 0}}, cut{"2g.12gb+me", 2}, nvidia.ErrInsufficientResources},
+		{"all media taken", "rtx-pro-6000", []cut{{"1g.24gb+me.all", 0}}, cut{"1g.24gb", 3}, nvidia.ErrInsufficientResources},
+		{"no media needed", "rtx-pro-6000", []cut{{"1g.24gb+me.all", 0}}, cut{"1g.24gb-me", 3}, nil},
+		{"no MIG", "l4", nil, cut{"1g.6gb", 0}, nvidia.ErrNotSupported},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			node := newNode(t, test.model)
 			for _, c := range test.existing {
 				carve(t, node, "gpu-0", c.profile, c.start)
 			}
-			_, err := node.CreateAndObserve("gpu-0", test.next.profile, test.next.start)
+			_, err := node.Carve("gpu-0", test.next.profile, test.next.start)
 			require.ErrorIs(t, err, test.want)
 			if err != nil {
 				assert.Len(t, partitions(t, node), len(test.existing))
@@ -154,7 +154,7 @@ func TestModesAcrossReboot(t *testing.T) {
 	require.ErrorIs(t, node.SetMIGMode("gpu-0", false), nvidia.ErrInUse)
 	requireMode(t, node, "gpu-0", true, true)
 
-	_, err := node.CreateAndObserve("gpu-2", "1g.6gb", 0)
+	_, err := node.Carve("gpu-2", "1g.6gb", 0)
 	require.ErrorIs(t, err, nvidia.ErrResetRequired)
 	requireMode(t, node, "gpu-2", false, false)
 	require.NoError(t, node.SetMIGMode("gpu-2", true))

@@ -36,13 +36,13 @@ func (n *Node) Partitions() ([]Partition, error) {
 	return all, nil
 }
 
-// CreateAndObserve makes a partition as an operator would by hand: under the hardware's
+// Carve makes a partition as an operator would by hand: under the hardware's
 // rules, but free of faults and latency. It switches MIG on if the GPU can do
 // that without a reset. On an NPU the profile is a template, and a start of -1
 // leaves the function group to the hardware.
-func (n *Node) CreateAndObserve(chip, profile string, start int) (partition Partition, err error) {
+func (n *Node) Carve(chip, profile string, start int) (partition Partition, err error) {
 	err = command(n, chip, func(c core.Chip) error {
-		partition, err = c.CreateAndObserve(profile, start)
+		partition, err = c.Carve(profile, start)
 		return err
 	})
 	return partition, err

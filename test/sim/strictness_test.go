@@ -89,7 +89,7 @@ func TestAnXIDNamesItsInstance(t *testing.T) {
 func TestClientsThatBlockInstances(t *testing.T) {
 	node := newNode(t, "h100-80:mig=on")
 	require.NoError(t, node.SetComputing("gpu-0", true))
-	_, err := node.CreateAndObserve("gpu-0", "1g.10gb", 0)
+	_, err := node.Carve("gpu-0", "1g.10gb", 0)
 	require.ErrorIs(t, err, nvidia.ErrInUse)
 	require.NoError(t, node.SetComputing("gpu-0", false))
 

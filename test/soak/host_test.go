@@ -115,7 +115,7 @@ func (w *world) carveByHand() bool {
 	if len(dev.IDs) > 0 {
 		start = -1
 	}
-	p, err := w.CreateAndObserve(dev.Chips[0], dev.Profile, start)
+	p, err := w.Carve(dev.Chips[0], dev.Profile, start)
 	if err != nil { // there is no room
 		return false
 	}

@@ -19,9 +19,9 @@ func TestParseReadsWhatStringWrites(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 
-		for spec := range len(text) {
-			_, err := Parse(text[:spec])
-			require.ErrorIs(t, err, ErrIncomplete, "%q", text[:spec])
+		for cut := range len(text) {
+			_, err := Parse(text[:cut])
+			require.ErrorIs(t, err, ErrIncomplete, "%q", text[:cut])
 		}
 	}
 }

@@ -40,9 +40,9 @@ func (n *NPU) partition(v VNPU) core.Partition {
 	return p
 }
 
-// CreateAndObserve makes a vNPU with the lowest free id. Start is the group on a 310P and
+// Carve makes a vNPU with the lowest free id. Start is the group on a 310P and
 // 0 elsewhere; -1 leaves it to the hardware.
-func (n *NPU) CreateAndObserve(template string, start int) (core.Partition, error) {
+func (n *NPU) Carve(template string, start int) (core.Partition, error) {
 	r := Request{Template: template, ID: Any, Group: uint32(start)}
 	if start == -1 || start == 0 && n.Model.Family != Family310P {
 		r.Group = Any

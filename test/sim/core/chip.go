@@ -7,8 +7,8 @@ type Chip interface {
 	Name() string
 	// Partitions lists what is carved, by start.
 	Partitions() ([]Partition, error)
-	// CreateAndObserve makes a partition that is ready for use.
-	CreateAndObserve(profile string, start int) (Partition, error)
+	// Carve makes a partition that is ready for use.
+	Carve(profile string, start int) (Partition, error)
 	// Destroy removes a partition and everything in it.
 	Destroy(id int) error
 	// SetBusy starts or ends a process on a partition.

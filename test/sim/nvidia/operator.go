@@ -37,9 +37,9 @@ func (g *GPU) partition(gi Instance) core.Partition {
 	return p
 }
 
-// CreateAndObserve implements core.Chip. It switches MIG on and makes a GPU instance with
+// Carve implements core.Chip. It switches MIG on and makes a GPU instance with
 // its largest compute instance, or changes nothing.
-func (g *GPU) CreateAndObserve(profile string, start int) (partition core.Partition, err error) {
+func (g *GPU) Carve(profile string, start int) (partition core.Partition, err error) {
 	err = g.update(func(s *state) error {
 		p, err := g.profileByName(profile)
 		if err != nil {
