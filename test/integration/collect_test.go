@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
 )
@@ -30,13 +30,12 @@ func TestClaimsKnownOnlyByUIDAreCollected(t *testing.T) {
 		require.NoError(t, os.WriteFile(file, []byte(strings.ReplaceAll(string(data), "kerf.dev/claim", "other")), 0o600))
 	}
 	require.NoError(t, os.RemoveAll(r.JournalPath()))
-	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+	require.NoError(t, r.Claims.AdoptFromCDIFiles(r.Ctx))
 	r.Reconcile()
 	require.NoError(t, os.RemoveAll(r.JournalPath()))
-	require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+	require.NoError(t, r.Claims.AdoptFromCDIFiles(r.Ctx))
 
-	r.Claims.GracePeriod = 0
-	require.NoError(t, r.Claims.Collector(fake.NewClientset(live).ResourceV1()).Collect(r.Ctx, kubelet.Usage{}))
+	require.NoError(t, recovery.NewCollector(r.Claims, r.Inventory, fake.NewClientset(live).ResourceV1(), 0).Collect(r.Ctx, kubelet.Usage{}))
 	r.Reconcile()
 	require.Len(t, r.Records(), 1)
 	require.NotEmpty(t, r.Nodes(ids...))
@@ -53,8 +52,8 @@ func TestReleaseOnACardThatIsNoLongerPublishedIsFinished(t *testing.T) {
 		require.NoError(t, r.Inject(sim.Fault{Chip: v.chip, Effect: sim.Fail}))
 		impatient(r).Unprepare(claim)
 		require.NoError(t, r.ClearFaults())
-		r.Claims.Catalog = inventory.Inventory{}
-		require.NoError(t, r.Claims.Collector(nil).Collect(r.Ctx, kubelet.Usage{}))
+		clear(r.Inventory.Cards)
+		require.NoError(t, recovery.NewCollector(r.Claims, r.Inventory, nil, 0).Collect(r.Ctx, kubelet.Usage{}))
 		r.RequireClean()
 	})
 }

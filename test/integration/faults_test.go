@@ -180,7 +180,7 @@ func TestPodEndsOnACardThatDoesNotAnswer(t *testing.T) {
 			require.NoError(t, r.Inject(sim.Fault{Chip: v.chip, Effect: effect}))
 			impatient(r).Unprepare(claim)
 			require.Len(t, r.Carved(), 1)
-			require.Error(t, r.Claims.Undo(r.Ctx), "a cleanup must not forget the partition")
+			require.Error(t, r.Claims.CleanUp(r.Ctx), "a cleanup must not forget the partition")
 			require.NoError(t, r.ClearFaults())
 			r.Reconcile()
 			r.RequireClean()

@@ -337,7 +337,7 @@ func TestFullDiskKeepsNoPodFromEnding(t *testing.T) {
 		for room := len(line); room < 5*len(line); room += len(line) / 2 {
 			padded := []byte(line + string(slices.Repeat([]byte{' '}, os.Getpagesize()-room-len(line))) + "\n")
 			require.NoError(t, os.WriteFile(r.JournalPath(), padded, 0o600))
-			r.Claims.PrepareTimeout = time.Second
+			r.WithPrepareTimeout(time.Second)
 			claim := r.Claim("two", small, large)
 			if _, err := r.Claims.Prepare(r.Ctx, claim); err == nil {
 				impatient(r).Unprepare(claim)

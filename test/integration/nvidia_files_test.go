@@ -115,14 +115,14 @@ func TestNoContainerStartsWithoutAPartOfTheDriver(t *testing.T) {
 				r.Unprepare(claim)
 			}
 			putBack := takeAway(t, r, c.path)
-			r.Claims.PrepareTimeout = 3 * time.Second
+			r.WithPrepareTimeout(3 * time.Second)
 			_, err := r.Claims.Prepare(r.Ctx, claim)
 			require.ErrorContains(t, err, name)
 			require.Equal(t, device.Transient, device.KindOf(err))
 			r.RequireClean()
 
 			putBack()
-			r.Claims.PrepareTimeout = 30 * time.Second
+			r.WithPrepareTimeout(30 * time.Second)
 			require.Contains(t, mountedFiles(t, r, r.Prepare(claim)), name)
 		})
 	}

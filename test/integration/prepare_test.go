@@ -23,7 +23,7 @@ const (
 
 // impatient shortens the wait for a call that is meant to fail.
 func impatient(r *rig.Rig) *rig.Rig {
-	r.Claims.PrepareTimeout = 3 * time.Second
+	r.WithPrepareTimeout(3 * time.Second)
 	return r
 }
 
@@ -186,7 +186,7 @@ func TestAbandonedCallKeepsItsCardFromOtherProcesses(t *testing.T) {
 	require.ErrorContains(t, err, "did not answer in time")
 
 	other := r.Twin()
-	other.Claims.PrepareTimeout = 100 * time.Millisecond
+	other.WithPrepareTimeout(100 * time.Millisecond)
 	_, err = other.Claims.Prepare(r.Ctx, r.Claim("b", medium))
 	require.ErrorContains(t, err, "an earlier call for gpu-0 has not ended")
 	other.Unprepare(claim)

@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 	"github.com/kerf-dra/kerf/test/rig"
 )
 
@@ -35,13 +35,13 @@ func follow(r *rig.Rig, claim *resourceapi.ResourceClaim) error {
 }
 
 // leftovers audits the node, where the kubelet lists these CDI ids and the API server has these claims.
-func leftovers(t *testing.T, r *rig.Rig, listed []string, stored ...runtime.Object) []claims.Leftover {
+func leftovers(t *testing.T, r *rig.Rig, listed []string, stored ...runtime.Object) []recovery.Leftover {
 	t.Helper()
 	var usage kubelet.Usage
 	for _, id := range listed {
 		usage.Claims = append(usage.Claims, kubelet.HeldDevice{CDIID: id})
 	}
-	collector := r.Claims.Collector(fake.NewClientset(stored...).ResourceV1())
+	collector := recovery.NewCollector(r.Claims, r.Inventory, fake.NewClientset(stored...).ResourceV1(), time.Hour)
 	require.NoError(t, collector.Collect(r.Ctx, usage))
 	found, err := collector.Leftovers()
 	require.NoError(t, err)
@@ -90,7 +90,7 @@ func TestHeldDeviceGoesAfterTheGracePeriod(t *testing.T) {
 		require.NoError(t, follow(r, allocatedAs(r, claim)))
 		moved := allocatedAs(r, claim, v.elsewhere)
 		require.NoError(t, follow(r, moved))
-		audit := func(collector *claims.Collector) int {
+		audit := func(collector *recovery.Collector) int {
 			require.NoError(t, collector.Collect(r.Ctx, kubelet.Usage{}))
 			r.Reconcile()
 			return len(r.Carved())
@@ -99,17 +99,16 @@ func TestHeldDeviceGoesAfterTheGracePeriod(t *testing.T) {
 		stored := journal.New(r.JournalPath())
 		records, err := stored.All()
 		require.NoError(t, err)
-		records[0].HeldSince = time.Now().Add(-2 * r.Claims.GracePeriod)
+		records[0].HeldSince = time.Now().Add(-2 * time.Hour)
 		require.NoError(t, stored.Put(records[0]))
-		collector := r.Claims.Collector(fake.NewClientset(moved).ResourceV1())
-		require.Equal(t, 2, audit(collector))
-		r.Claims.GracePeriod = 0
-		require.Equal(t, 1, audit(collector))
+		api := fake.NewClientset(moved).ResourceV1()
+		require.Equal(t, 2, audit(recovery.NewCollector(r.Claims, r.Inventory, api, time.Hour)))
+		require.Equal(t, 1, audit(recovery.NewCollector(r.Claims, r.Inventory, api, 0)))
 		requireServed(t, r, ids)
 		require.Empty(t, leftovers(t, r, ids, moved))
 
 		require.NoError(t, os.Remove(r.JournalPath()))
-		require.NoError(t, r.Claims.AdoptFiles(r.Ctx))
+		require.NoError(t, r.Claims.AdoptFromCDIFiles(r.Ctx))
 		r.Reconcile()
 		requireServed(t, r, ids)
 		require.NotEqual(t, v.chip, r.Carved()[0].Chip)
@@ -161,7 +160,6 @@ func TestDeviceThatTheNextPodMayHaveIsKeptAndWithheld(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, follow(r, moved))
 
-	r.Claims.GracePeriod = 0
 	found := leftovers(t, r, ids, moved)
 	require.Len(t, found, 1)
 	require.True(t, found[0].Misallocated)

@@ -46,6 +46,7 @@ type Rig struct {
 
 	t               testing.TB
 	hardwareTimeout time.Duration
+	prepareTimeout  time.Duration
 	retryInterval   time.Duration
 }
 
@@ -56,7 +57,7 @@ func New(t testing.TB, hardware string, rules ...string) *Rig {
 	dir := t.TempDir()
 	node, err := sim.New(dir, hardware, libDir)
 	require.NoError(t, err)
-	r := &Rig{Node: node, hardwareTimeout: time.Minute, Warnings: &sync.Map{}, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
+	r := &Rig{Node: node, hardwareTimeout: time.Minute, prepareTimeout: 30 * time.Second, Warnings: &sync.Map{}, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
 	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + strings.Join(rules, ",") + "]}"))
 	require.NoError(t, err)
 	// As in a pod, the host's paths are not the driver's.
@@ -89,6 +90,16 @@ func (r *Rig) WithHardwareTimeout(timeout time.Duration) *Rig {
 	r.Backend.Close()
 	r.hardwareTimeout = timeout
 	r.start()
+	return r
+}
+
+// WithPrepareTimeout changes how long Prepare and Unprepare keep trying. A change
+// replaces the manager of claims, which forgets what it has in memory.
+func (r *Rig) WithPrepareTimeout(timeout time.Duration) *Rig {
+	if timeout != r.prepareTimeout {
+		r.prepareTimeout = timeout
+		r.startClaims()
+	}
 	return r
 }
 
@@ -134,6 +145,10 @@ func (r *Rig) start() {
 	r.Inventory, err = inventory.Discover(r.Ctx, r.Backend, r.Config)
 	require.NoError(t, err)
 	require.Empty(t, r.Inventory.Problems)
+	r.startClaims()
+}
+
+func (r *Rig) startClaims() {
 	r.Claims = claims.New(claims.Options{
 		Vendor:         r.Vendor,
 		Host:           r.Host,
@@ -141,7 +156,7 @@ func (r *Rig) start() {
 		CDIDir:         r.CDIDir,
 		Backend:        r.Backend,
 		Catalog:        r.Inventory,
-		PrepareTimeout: 30 * time.Second,
+		PrepareTimeout: r.prepareTimeout,
 		GracePeriod:    10 * time.Minute,
 		Warn:           func(claim journal.Claim, reason, _ string) { r.Warnings.Store(claim.Name+" "+reason, true) },
 

@@ -55,7 +55,7 @@ func (w *world) failCreates() bool {
 			return err
 		})
 		require.NoError(w.t, o.err)
-		return slices.ContainsFunc(state.Failing, func(f claims.CarveFailure) bool { return slices.Contains(f.Devices, h.offer.DeviceName) })
+		return slices.ContainsFunc(state.Failing, func(f claims.CreateFailure) bool { return slices.Contains(f.Devices, h.offer.DeviceName) })
 	}
 	if !withheld(mishap{fault: broken}) {
 		w.violated(rightOffers, "%s keeps failing, and is not withheld", h.offer.DeviceName)

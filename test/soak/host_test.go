@@ -78,7 +78,7 @@ func (w *world) endGrace() bool {
 	w.note("the grace period ends")
 	w.sweepAll()
 	for _, record := range w.records() {
-		record.ReplayUntil = time.Time{}
+		record.HostRestoreDeadline = time.Time{}
 		require.NoError(w.t, w.journal.Put(record))
 	}
 	w.boot = booted

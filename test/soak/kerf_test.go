@@ -23,6 +23,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 	"github.com/kerf-dra/kerf/test/rig"
 )
 
@@ -77,8 +78,8 @@ func (k *kerf) audit() {
 			usage.Claims = append(usage.Claims, kubelet.HeldDevice{Claim: types.NamespacedName{Namespace: c.Namespace, Name: c.Name}, CDIID: h.ids[len(h.ids)-1]})
 		}
 	}
-	require.NoError(k.w.t, k.manager.AdoptFiles(k.life))
-	require.NoError(k.w.t, k.manager.AdoptRunning(k.life, apiServer{w: k.w}, usage))
+	require.NoError(k.w.t, k.manager.AdoptFromCDIFiles(k.life))
+	require.NoError(k.w.t, recovery.AdoptRunning(k.life, k.manager, apiServer{w: k.w}, usage))
 }
 
 func (k *kerf) kill() {

@@ -15,6 +15,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/device/fake"
 	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/cdi"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
@@ -78,10 +79,10 @@ func TestCDIFile(t *testing.T) {
 	uids, err := specs.Claims()
 	require.NoError(t, err)
 	require.Len(t, uids, 1)
-	grants, err := specs.Grants(uids[0])
+	grants, err := specs.DeviceRefs(uids[0])
 	require.NoError(t, err)
 	claim := types.NamespacedName{Namespace: "ns", Name: "n"}
-	require.Equal(t, []cdi.Grant{
+	require.Equal(t, []cdi.DeviceRef{
 		{UID: uids[0], Claim: claim, Own: true, Device: "admin", Admin: true},
 		{UID: uids[0], Claim: claim, Own: true, Device: "remade", ID: 101, FormerIDs: []int{100}},
 		{UID: uids[0], Claim: claim, Own: true, Device: "static", Static: true},
@@ -90,7 +91,7 @@ func TestCDIFile(t *testing.T) {
 
 // idleGPU is a GPU without partitions.
 type idleGPU struct {
-	claims.Backend
+	*fake.Backend
 	health device.Health
 	mode   device.Mode
 }
@@ -130,7 +131,7 @@ func TestModeThatWasFound(t *testing.T) {
 	_, host := releasedNode(t)
 	require.NoError(t, os.Remove(filepath.Join(host.PluginDir, "journal")))
 	backend := &idleGPU{mode: nvidia.PartitionedMode}
-	require.NoError(t, claims.New(claims.Options{Host: host, Backend: backend}).Undo(t.Context()))
+	require.NoError(t, claims.New(claims.Options{Host: host, Backend: backend}).CleanUp(t.Context()))
 	require.Equal(t, nvidia.WholeMode, backend.mode)
 }
 

@@ -33,7 +33,7 @@ func (v *visit) admit(card device.Card, record journal.Record) error {
 		if o.device == record.Partition.DeviceName || left.ConflictsWith(o.costs, record.ConsumesCounters) {
 			inTheWay = append(inTheWay, o.description)
 			// The scheduler would not have allocated both if it knew of both.
-			if o.claim != "" && !isTrial(record.Claim) {
+			if o.claim != "" && !IsTrial(record.Claim) {
 				v.m.suspects.Store(o.claim, true)
 			}
 		}

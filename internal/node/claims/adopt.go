@@ -9,16 +9,12 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims/cdi"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
-	"github.com/kerf-dra/kerf/internal/node/kubelet"
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
@@ -27,9 +23,9 @@ import (
 // lost, and the id says all that the record did. Ids are known to two
 // witnesses: the CDI files, and the kubelet.
 
-// AdoptFiles rebuilds missing records from the CDI files, which also know of
+// AdoptFromCDIFiles rebuilds missing records from the CDI files, which also know of
 // init containers and force-deleted pods.
-func (m *Manager) AdoptFiles(ctx context.Context) error {
+func (m *Manager) AdoptFromCDIFiles(ctx context.Context) error {
 	uids, err := m.specs.Claims()
 	for _, uid := range uids {
 		unlock, ok, claimErr := m.locks.TryLock(claimLock(uid))
@@ -50,7 +46,7 @@ func (m *Manager) recall(ctx context.Context, uid types.UID) ([]journal.Record, 
 	if err != nil {
 		return nil, err
 	}
-	grants, err := m.specs.Grants(uid)
+	grants, err := m.specs.DeviceRefs(uid)
 	if err != nil {
 		return nil, err
 	}
@@ -66,29 +62,22 @@ func (m *Manager) recall(ctx context.Context, uid types.UID) ([]journal.Record, 
 	return records, diskFull
 }
 
-func recorded(records []journal.Record, grant cdi.Grant) bool {
+func recorded(records []journal.Record, grant cdi.DeviceRef) bool {
 	return slices.ContainsFunc(records, func(r journal.Record) bool {
 		return r.Claim.UID == grant.UID && r.Partition.DeviceName == grant.Device
 	})
 }
 
-// aliased reports whether the grant's name leads to a device that has replaced it.
-func aliased(records []journal.Record, grant cdi.Grant) bool {
-	return slices.ContainsFunc(records, func(r journal.Record) bool {
-		return r.Claim.UID == grant.UID && mentionsDevice(r.CDIAliases, grant.Device)
-	})
-}
-
 // adopt adds a record for the grant unless it has one.
-func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi.Grant) ([]journal.Record, error) {
+func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi.DeviceRef) ([]journal.Record, error) {
 	if recorded(records, grant) {
 		return records, nil
 	}
-	card, dev, known := m.Catalog.Find(grant.Device)
+	card, dev, known := m.options.Catalog.Find(grant.Device)
 	if !known || !validUID.MatchString(string(grant.UID)) {
 		return records, nil
 	}
-	boot, err := m.Host.BootID()
+	boot, err := m.options.Host.BootID()
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +88,7 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 		// It is charged as any partition that Kerf did not make.
 		n.offer.Static, n.offer.ConsumesCounters = true, nil
 	}
-	if dev.Whole() && !n.admin && m.Vendor.ParseClaimConfig != nil {
+	if dev.Whole() && !n.admin && m.options.Vendor.ParseClaimConfig != nil {
 		n.tuning = device.UnknownConfig
 	}
 	record := n.newRecord(journal.Claim{UID: grant.UID, Namespace: claim.Namespace, Name: claim.Name})
@@ -113,42 +102,22 @@ func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi
 }
 
 // inherit is not for Kerf's own files: the claim may have been allocated anew since.
-func (m *Manager) inherit(ctx context.Context, grant cdi.Grant) device.CheckpointEntry {
-	if m.Vendor.ReadCheckpoint == nil || grant.Own {
+func (m *Manager) inherit(ctx context.Context, grant cdi.DeviceRef) device.CheckpointEntry {
+	if m.options.Vendor.ReadCheckpoint == nil || grant.Own {
 		return device.CheckpointEntry{}
 	}
-	inherited, err := m.Vendor.ReadCheckpoint(m.Host, grant.UID, grant.Device)
+	inherited, err := m.options.Vendor.ReadCheckpoint(m.options.Host, grant.UID, grant.Device)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot read the state of the driver that Kerf has replaced")
 	}
 	return inherited
 }
 
-// AdoptRunning rebuilds missing records from what the kubelet says its pods
-// hold, where the claim confirms it.
-func (m *Manager) AdoptRunning(ctx context.Context, api resourceclient.ResourceClaimsGetter, usage kubelet.Usage) error {
-	records, err := m.journal.All()
-	if err != nil {
-		return err
-	}
-	for _, held := range usage.Claims {
-		if grant, ours := m.specs.ParseID(held.CDIID); ours && !recorded(records, grant) && !aliased(records, grant) {
-			grant.Claim = held.Claim
-			err = errors.Join(err, m.adoptConfirmed(ctx, api, grant))
-		}
-	}
-	return err
-}
+// ParseCDIID reads one of this driver's CDI ids.
+func (m *Manager) ParseCDIID(id string) (cdi.DeviceRef, bool) { return m.specs.ParseID(id) }
 
-func (m *Manager) adoptConfirmed(ctx context.Context, api resourceclient.ResourceClaimsGetter, grant cdi.Grant) error {
-	results, err := m.allocation(ctx, api, grant.Claim, grant.UID)
-	results = slices.DeleteFunc(results, func(r resourceapi.DeviceRequestAllocationResult) bool { return r.Device != grant.Device })
-	if err != nil || len(results) == 0 {
-		return err
-	}
-	grant.Admin = !slices.ContainsFunc(results, func(r resourceapi.DeviceRequestAllocationResult) bool {
-		return r.AdminAccess == nil || !*r.AdminAccess
-	})
+// Adopt stores a record for a device that a pod holds.
+func (m *Manager) Adopt(ctx context.Context, grant cdi.DeviceRef) error {
 	unlock, ok, err := m.locks.TryLock(claimLock(grant.UID))
 	if !ok {
 		return err
@@ -164,27 +133,13 @@ func (m *Manager) adoptConfirmed(ctx context.Context, api resourceclient.Resourc
 	return err
 }
 
-// allocation returns what the API server says that a claim has of this pool.
-func (m *Manager) allocation(ctx context.Context, api resourceclient.ResourceClaimsGetter, name types.NamespacedName, uid types.UID) ([]resourceapi.DeviceRequestAllocationResult, error) {
-	claim, err := api.ResourceClaims(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	// A 404 from a proxy, or for the whole API group, is not about the claim.
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name.Name {
-		return nil, nil
-	}
-	if err != nil || claim.UID != uid {
-		return nil, err
-	}
-	return m.ownResults(claim), nil
-}
-
-// ownResults returns the part of a claim's allocation that is from this pool.
-func (m *Manager) ownResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult {
+// LocalResults returns the part of a claim's allocation that is from this pool.
+func (m *Manager) LocalResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult {
 	if claim.Status.Allocation == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(claim.Status.Allocation.Devices.Results), func(r resourceapi.DeviceRequestAllocationResult) bool {
-		return r.Driver != m.Vendor.Driver || r.Pool != m.NodeName
+		return r.Driver != m.options.Vendor.Driver || r.Pool != m.options.NodeName
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
-func (m *Manager) foundModesDir() string { return filepath.Join(m.Host.PluginDir, "modes") }
+func (m *Manager) foundModesDir() string { return filepath.Join(m.options.Host.PluginDir, "modes") }
 
 func (m *Manager) foundModePath(card device.Address) string {
 	return filepath.Join(m.foundModesDir(), filepath.Base(card.ID))
@@ -49,7 +49,7 @@ func (m *Manager) SetMode(ctx context.Context, card device.Address, mode device.
 
 // CheckIdle fails, naming them, while containers may have the devices of claims.
 func (m *Manager) CheckIdle(ctx context.Context) error {
-	if err := m.AdoptFiles(ctx); err != nil {
+	if err := m.AdoptFromCDIFiles(ctx); err != nil {
 		return err
 	}
 	records, err := m.journal.All()
@@ -81,9 +81,9 @@ func (m *Manager) checkJournalEmpty() error {
 	return m.unfinished(left[0])
 }
 
-// Undo finishes the releases that are left on idle cards, and puts each back
+// CleanUp finishes the releases that are left on idle cards, and puts each back
 // into the mode in which it was found.
-func (m *Manager) Undo(ctx context.Context) error {
+func (m *Manager) CleanUp(ctx context.Context) error {
 	records, err := m.journal.All()
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (m *Manager) Undo(ctx context.Context) error {
 	if err != nil || len(switched) == 0 {
 		return err
 	}
-	listing, err := m.Backend.List(ctx)
+	listing, err := m.options.Backend.List(ctx)
 	for _, broken := range listing.Broken {
 		err = errors.Join(err, fmt.Errorf("cannot restore the mode of a card: %s", broken))
 	}
@@ -114,9 +114,9 @@ func (m *Manager) Undo(ctx context.Context) error {
 
 func (m *Manager) unfinished(record journal.Record) error {
 	card, name := record.Partition.ChipNames(), record.Partition.DeviceName
-	if record.AwaitsReplay() {
+	if record.AwaitsHostRestore() {
 		return fmt.Errorf("the node has rebooted, and its host may still make %s again; try again in %s",
-			name, time.Until(record.ReplayUntil).Truncate(time.Second)+time.Second)
+			name, time.Until(record.HostRestoreDeadline).Truncate(time.Second)+time.Second)
 	}
-	return fmt.Errorf("%s may still have %s; try again once the card answers, or if it is gone for good, remove %s", card, name, m.Host.PluginDir)
+	return fmt.Errorf("%s may still have %s; try again once the card answers, or if it is gone for good, remove %s", card, name, m.options.Host.PluginDir)
 }

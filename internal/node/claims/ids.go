@@ -40,7 +40,7 @@ func (v *visit) freeID(record journal.Record, ids []int) (id int, ok bool) {
 	for i, other := range v.records {
 		switch {
 		case other.Admin || i == v.index(record):
-		case other.Phase == journal.Releasing && other.AwaitsReplay() && !other.OnHold():
+		case other.Phase == journal.Releasing && other.AwaitsHostRestore() && !other.OnHold():
 			awaited.Insert(other.Partition.ID)
 		default:
 			// A running container keeps its node when its vNPU gets another id.

@@ -33,10 +33,13 @@ type Catalog interface {
 
 // Backend is a backend whose calls can outlast their callers.
 type Backend interface {
-	device.Partitioner
-	device.ModeSwitcher
-	device.Configurer
-	device.SelfTester
+	List(ctx context.Context) (device.Listing, error)
+	Observe(ctx context.Context, card device.Address) (device.Observation, error)
+	Edits(ctx context.Context, p device.Partition) (device.Edits, error)
+	Destroy(ctx context.Context, p device.Partition) error
+	SetMode(ctx context.Context, card device.Address, mode device.Mode) error
+	ApplyConfig(ctx context.Context, p device.Partition) error
+	Create(ctx context.Context, p device.Partition) error
 	// CreateAndObserve does what device.Carve does.
 	CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error)
 	// WhenIdle calls done once no call can still take effect on the card.
@@ -67,7 +70,7 @@ type Options struct {
 // Manager serves the claims of one driver. Nothing that it keeps in memory is
 // needed for safety, so any number of them, in any processes, can work on one node.
 type Manager struct {
-	Options
+	options Options
 	journal *journal.Journal
 	specs   *cdi.Specs
 	locks   *lock.Shared
@@ -88,7 +91,7 @@ const maxBackoff = 24
 // New returns a manager whose state is in the host's plugin directory.
 func New(options Options) *Manager {
 	return &Manager{
-		Options: options,
+		options: options,
 		journal: journal.New(filepath.Join(options.Host.PluginDir, "journal")),
 		specs:   cdi.New(options.CDIDir, options.Vendor.Driver),
 		locks:   lock.NewShared(filepath.Join(options.Host.PluginDir, "claims.lock")),
@@ -111,8 +114,11 @@ func (m *Manager) lockClaim(ctx context.Context, uid types.UID) (unlock func(), 
 	return unlock, nil
 }
 
-// Announce keeps older versions of Kerf off the journal until withdraw is called.
-func (m *Manager) Announce() (withdraw func(), err error) { return m.journal.Announce() }
+// LockJournalFormat keeps older versions of Kerf off the journal until withdraw is called.
+func (m *Manager) LockJournalFormat() (withdraw func(), err error) { return m.journal.Announce() }
+
+// Records returns all the records in the journal.
+func (m *Manager) Records() ([]journal.Record, error) { return m.journal.All() }
 
 // Prepared returns the records of the devices that containers may have.
 func (m *Manager) Prepared() ([]journal.Record, error) {

@@ -35,7 +35,7 @@ func (v *visit) ensureMode(ctx context.Context, mode device.Mode) error {
 		if err := v.noteFoundMode(); err != nil {
 			return err
 		}
-		err := v.m.Backend.SetMode(ctx, v.address, mode)
+		err := v.m.options.Backend.SetMode(ctx, v.address, mode)
 		if readErr := v.observe(ctx); readErr != nil {
 			return cmp.Or(err, readErr)
 		}

@@ -35,13 +35,13 @@ func (m *Manager) plan(claim *resourceapi.ResourceClaim) ([]need, error) {
 	}
 	var needs []need
 	for _, result := range claim.Status.Allocation.Devices.Results {
-		if result.Driver != m.Vendor.Driver {
+		if result.Driver != m.options.Vendor.Driver {
 			continue
 		}
-		card, dev, ok := m.Catalog.Find(result.Device)
-		if !ok || result.Pool != m.NodeName {
+		card, dev, ok := m.options.Catalog.Find(result.Device)
+		if !ok || result.Pool != m.options.NodeName {
 			return nil, fmt.Errorf("device %s of pool %s: node %s does not have it (`kerf inspect` lists what it has); delete the pod so that it is allocated anew",
-				result.Device, result.Pool, m.NodeName)
+				result.Device, result.Pool, m.options.NodeName)
 		}
 		// Admin access lets a device serve a second request.
 		i := slices.IndexFunc(needs, func(n need) bool { return n.offer.DeviceName == dev.DeviceName })
@@ -93,7 +93,7 @@ func (m *Manager) readConfig(all []resourceapi.DeviceAllocationConfiguration, ne
 	// A claim's own outweigh those of its classes.
 	for _, fromClaim := range []bool{false, true} {
 		for _, config := range all {
-			if config.Opaque != nil && config.Opaque.Driver == m.Vendor.Driver && (config.Source == resourceapi.AllocationConfigSourceClaim) == fromClaim {
+			if config.Opaque != nil && config.Opaque.Driver == m.options.Vendor.Driver && (config.Source == resourceapi.AllocationConfigSourceClaim) == fromClaim {
 				configs = append(configs, config)
 			}
 		}
@@ -101,12 +101,12 @@ func (m *Manager) readConfig(all []resourceapi.DeviceAllocationConfiguration, ne
 	if len(configs) == 0 {
 		return nil
 	}
-	if m.Vendor.ParseClaimConfig == nil {
-		return fmt.Errorf("%s takes no opaque parameters; remove them from the claim or its class", m.Vendor.Driver)
+	if m.options.Vendor.ParseClaimConfig == nil {
+		return fmt.Errorf("%s takes no opaque parameters; remove them from the claim or its class", m.options.Vendor.Driver)
 	}
 	for i, n := range needs {
 		for _, request := range n.requests {
-			claimConfig, err := m.Vendor.ParseClaimConfig(configs, request, n.offer.PartitionSpec)
+			claimConfig, err := m.options.Vendor.ParseClaimConfig(configs, request, n.offer.PartitionSpec)
 			if err != nil {
 				return fmt.Errorf("opaque parameters of the claim or its class: %w", err)
 			}

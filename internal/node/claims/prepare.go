@@ -32,7 +32,7 @@ func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceCl
 		return nil, err
 	}
 	claim := claimOf(allocated)
-	ctx, cancel := context.WithTimeout(ctx, m.PrepareTimeout)
+	ctx, cancel := context.WithTimeout(ctx, m.options.PrepareTimeout)
 	defer cancel()
 	unlock, err := m.lockClaim(ctx, claim.UID)
 	if err != nil {
@@ -48,7 +48,7 @@ func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceCl
 	for i, n := range needs {
 		devices[i] = kubeletplugin.Device{
 			Requests:     n.requests,
-			PoolName:     m.NodeName,
+			PoolName:     m.options.NodeName,
 			DeviceName:   n.offer.DeviceName,
 			CDIDeviceIDs: []string{m.specs.ID(claim.UID, made[i].record.Partition)},
 		}
@@ -146,7 +146,7 @@ func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carve
 	}
 	edits, err := card.provide(ctx, record, due)
 	if err == nil && n.tuning != device.DefaultConfig {
-		err = m.Backend.ApplyConfig(ctx, record.Partition)
+		err = m.options.Backend.ApplyConfig(ctx, record.Partition)
 	}
 	return carved{record: record, edits: edits}, err
 }
@@ -172,7 +172,7 @@ func (m *Manager) commit(claim journal.Claim, made []carved) error {
 // rollBack undoes a failed Prepare. What an earlier one handed over stays,
 // since another pod may be running on it.
 func (m *Manager) rollBack(ctx context.Context, claim journal.Claim, earlier []journal.Record) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.PrepareTimeout/3)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.options.PrepareTimeout/3)
 	defer cancel()
 	handedOver := func(record journal.Record) bool {
 		return slices.ContainsFunc(earlier, func(e journal.Record) bool {

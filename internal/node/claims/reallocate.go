@@ -43,7 +43,7 @@ func (m *Manager) NamedClaims() ([]journal.Claim, error) {
 // given may be out of date, so it asks the API server before it changes anything.
 func (m *Manager) FollowAllocation(ctx context.Context, api resourceclient.ResourceClaimsGetter, seen *resourceapi.ResourceClaim) (prepared bool, err error) {
 	// The kubelet's Unprepare may be waiting for the claim's lock.
-	ctx, cancel := context.WithTimeout(ctx, m.PrepareTimeout/3)
+	ctx, cancel := context.WithTimeout(ctx, m.options.PrepareTimeout/3)
 	defer cancel()
 	unlock, err := m.lockClaim(ctx, seen.UID)
 	if err != nil {
@@ -56,7 +56,7 @@ func (m *Manager) FollowAllocation(ctx context.Context, api resourceclient.Resou
 	}
 	served := slices.DeleteFunc(slices.Clone(records), func(r journal.Record) bool { return r.Phase != journal.Prepared })
 	replaceable := slices.DeleteFunc(records, func(r journal.Record) bool { return !awaitsReplacement(r) })
-	results := m.ownResults(seen)
+	results := m.LocalResults(seen)
 	switch {
 	case len(served) > 0 && seen.Status.Allocation == nil && !slices.ContainsFunc(served, lacksRequests):
 		return false, m.hold(ctx, api, served)
@@ -106,8 +106,8 @@ func (m *Manager) hold(ctx context.Context, api resourceclient.ResourceClaimsGet
 	return nil
 }
 
-// endHold lets Reconcile destroy a partition that was on hold.
-func (m *Manager) endHold(ctx context.Context, listed journal.Record) error {
+// EndHold lets Reconcile destroy a partition that was on hold.
+func (m *Manager) EndHold(ctx context.Context, listed journal.Record) error {
 	unlock, ok, err := m.locks.TryLock(claimLock(listed.Claim.UID))
 	if !ok {
 		return err
@@ -132,7 +132,7 @@ func (m *Manager) endHold(ctx context.Context, listed journal.Record) error {
 func (m *Manager) replace(ctx context.Context, api resourceclient.ResourceClaimsGetter, old []journal.Record) error {
 	claim := old[0].Claim
 	current, err := api.ResourceClaims(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
-	if err != nil || current.UID != claim.UID || len(m.ownResults(current)) == 0 {
+	if err != nil || current.UID != claim.UID || len(m.LocalResults(current)) == 0 {
 		return err
 	}
 	needs, err := m.plan(current)
@@ -142,7 +142,7 @@ func (m *Manager) replace(ctx context.Context, api resourceclient.ResourceClaims
 	// An attempt that was cut short may have prepared some of the new devices.
 	old = slices.DeleteFunc(slices.Clone(old), func(record journal.Record) bool {
 		return record.Phase == journal.Prepared && slices.ContainsFunc(old, func(replaced journal.Record) bool {
-			return awaitsReplacement(replaced) && mentionsDevice(record.CDIAliases, replaced.Partition.DeviceName)
+			return awaitsReplacement(replaced) && cdi.NamesDevice(record.CDIAliases, replaced.Partition.DeviceName)
 		})
 	})
 	if !inheritNames(needs, old) {
@@ -168,7 +168,7 @@ func inheritNames(needs []need, old []journal.Record) bool {
 			}
 			j := slices.IndexFunc(left, func(r journal.Record) bool {
 				if keepsName {
-					return mentionsDevice(cdiNames(r), n.offer.DeviceName)
+					return cdi.NamesDevice(cdiNames(r), n.offer.DeviceName)
 				}
 				return slices.Equal(r.Requests, n.baseRequests())
 			})
@@ -187,10 +187,6 @@ func cdiNames(record journal.Record) []string {
 	names := handover(record, device.Edits{}).Names()
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-func mentionsDevice(cdiNames []string, name string) bool {
-	return slices.ContainsFunc(cdiNames, func(cdiName string) bool { return cdi.DeviceOf(cdiName) == name })
 }
 
 // markReplaced notes that the kubelet will not ask for the devices that stay on

@@ -22,7 +22,7 @@ type State struct {
 	// StuckCause is why the last of them cannot.
 	StuckCause error
 	// Failing are the devices that keep failing to be made.
-	Failing []CarveFailure
+	Failing []CreateFailure
 	// WithoutID are the devices that have room, but no id to be made with.
 	WithoutID []string
 	// Missing are the devices of a static card that no longer exist.
@@ -66,7 +66,7 @@ func (m *Manager) reconcile(ctx context.Context, card device.Card, exclusive boo
 	state.Foreign = v.foreign()
 	state.Blocked = m.blockages.get(card.ID)
 	for _, dev := range card.Devices {
-		if state.Blocked != nil && m.Vendor.RequiredMode(dev.PartitionSpec) == state.Blocked.Mode {
+		if state.Blocked != nil && m.options.Vendor.RequiredMode(dev.PartitionSpec) == state.Blocked.Mode {
 			state.NeedBlockedMode = append(state.NeedBlockedMode, dev.DeviceName)
 		}
 	}
@@ -168,7 +168,7 @@ func (v *visit) restore(ctx context.Context, card device.Card, record journal.Re
 			return err
 		}
 	}
-	_, dev, _ := v.m.Catalog.Find(record.Partition.DeviceName)
+	_, dev, _ := v.m.options.Catalog.Find(record.Partition.DeviceName)
 	due, err := v.reserve(card, &record, dev.IDs)
 	if err != nil {
 		if record.Admin { // its owner has gone
@@ -189,12 +189,12 @@ func (v *visit) noteLoss(ctx context.Context, record *journal.Record) error {
 	if err := v.m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
 		return err
 	}
-	if !record.Partition.Static && record.BootID == v.boot && !record.AwaitsReplay() {
+	if !record.Partition.Static && record.BootID == v.boot && !record.AwaitsHostRestore() {
 		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. Kerf makes it again; containers that had it must restart to use it.", record.Partition.DeviceName)
 		klog.FromContext(ctx).Info(message)
-		v.m.Warn(record.Claim, "PartitionLost", message)
+		v.m.options.Warn(record.Claim, "PartitionLost", message)
 	}
-	if _, half := v.own(*record); half || v.m.Vendor.RestoresPartitionsOnBoot {
+	if _, half := v.own(*record); half || v.m.options.Vendor.RestoresPartitionsOnBoot {
 		return nil
 	}
 	record.BootID = ""

@@ -20,7 +20,7 @@ import (
 // Unprepare removes all that was made for a claim. A claim that was never
 // prepared is no error: the kubelet also calls this after a failed Prepare.
 func (m *Manager) Unprepare(ctx context.Context, uid types.UID) error {
-	ctx, cancel := context.WithTimeout(ctx, m.PrepareTimeout)
+	ctx, cancel := context.WithTimeout(ctx, m.options.PrepareTimeout)
 	defer cancel()
 	unlock, err := m.lockClaim(ctx, uid)
 	if err != nil {
@@ -61,7 +61,7 @@ func (m *Manager) release(ctx context.Context, records []journal.Record) error {
 func (m *Manager) destroy(ctx context.Context, record journal.Record) error {
 	var reached bool
 	err := retry(ctx, func() error {
-		boot, err := m.Host.BootID()
+		boot, err := m.options.Host.BootID()
 		if err != nil {
 			return err
 		}
@@ -107,21 +107,21 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 	}
 	_, exists := v.own(record)
 	v.date(&record)
-	if exists && record.CreatedAt.Add(v.m.GracePeriod).Before(record.ReplayUntil) {
-		record.ReplayUntil = time.Time{} // Kerf has not remade it, so the host has
+	if exists && record.CreatedAt.Add(v.m.options.GracePeriod).Before(record.HostRestoreDeadline) {
+		record.HostRestoreDeadline = time.Time{} // Kerf has not remade it, so the host has
 	}
 	if !exists && v.staleReplay(record) {
 		if err := unlessDiskFull(ctx, v.put(record)); err != nil {
 			return err
 		}
-		_ = v.m.Backend.Create(ctx, record.Partition) // the release does not depend on it
+		_ = v.m.options.Backend.Create(ctx, record.Partition) // the release does not depend on it
 		if err := v.observe(ctx); err != nil {
 			return err
 		}
 		_, exists = v.own(record)
 	}
 	if exists {
-		err := v.m.Backend.Destroy(ctx, record.Partition)
+		err := v.m.options.Backend.Destroy(ctx, record.Partition)
 		if readErr := v.observe(ctx); readErr != nil {
 			return cmp.Or(err, readErr)
 		}
@@ -131,7 +131,7 @@ func (v *visit) remove(ctx context.Context, record journal.Record) error {
 		record.WasPrepared = false
 		klog.FromContext(ctx).Info("Destroyed", "device", record.Partition.DeviceName)
 	}
-	if record.AwaitsReplay() {
+	if record.AwaitsHostRestore() {
 		return unlessDiskFull(ctx, v.put(record))
 	}
 	if err := v.m.journal.Delete(record); err != nil {
@@ -151,7 +151,7 @@ func (v *visit) untune(ctx context.Context, record journal.Record) error {
 		return nil
 	}
 	p.Config = device.DefaultConfig
-	err := v.m.Backend.ApplyConfig(ctx, p)
+	err := v.m.options.Backend.ApplyConfig(ctx, p)
 	if err != nil && !certain {
 		klog.FromContext(ctx).Error(err, "Releasing a device that may keep its claim's settings", "device", p.DeviceName)
 		return nil
@@ -163,8 +163,8 @@ func (v *visit) untune(ctx context.Context, record journal.Record) error {
 // more. Only destroying it takes it off the host's list, and after a reset the
 // next boot would bring it back with no owner.
 func (v *visit) staleReplay(record journal.Record) bool {
-	card, _, published := v.m.Catalog.Find(record.Partition.DeviceName)
-	return v.m.Vendor.RestoresPartitionsOnBoot && record.WasPrepared && v.vanished(record) && !record.AwaitsReplay() &&
+	card, _, published := v.m.options.Catalog.Find(record.Partition.DeviceName)
+	return v.m.options.Vendor.RestoresPartitionsOnBoot && record.WasPrepared && v.vanished(record) && !record.AwaitsHostRestore() &&
 		published && v.admit(card, record) == nil
 }
 

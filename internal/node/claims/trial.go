@@ -21,8 +21,8 @@ import (
 // failureLimit is how many attempts in a row make a device count as failing.
 const failureLimit = 3
 
-// CarveFailure names devices of a chip that cannot be made for now.
-type CarveFailure struct {
+// CreateFailure names devices of a chip that cannot be made for now.
+type CreateFailure struct {
 	Chips   string
 	Devices []string
 	Cause   error
@@ -87,16 +87,16 @@ func (c *carveFailures) forget(name string) {
 }
 
 // on returns what must be withheld on a card.
-func (c *carveFailures) on(card device.Card) (failures []CarveFailure) {
+func (c *carveFailures) on(card device.Card) (failures []CreateFailure) {
 	for _, dev := range card.Devices {
 		f, _ := c.get(dev.DeviceName)
 		if f.attempts < failureLimit {
 			continue
 		}
-		i := slices.IndexFunc(failures, func(known CarveFailure) bool { return known.Chips == dev.ChipNames() })
+		i := slices.IndexFunc(failures, func(known CreateFailure) bool { return known.Chips == dev.ChipNames() })
 		if i < 0 {
 			i = len(failures)
-			failures = append(failures, CarveFailure{Chips: dev.ChipNames(), Cause: f.cause})
+			failures = append(failures, CreateFailure{Chips: dev.ChipNames(), Cause: f.cause})
 		}
 		for _, other := range card.Devices {
 			suspected := other.DeviceName == dev.DeviceName || !f.isolated && partitionsOfOneChip(dev.PartitionSpec, other.PartitionSpec)
@@ -110,7 +110,7 @@ func (c *carveFailures) on(card device.Card) (failures []CarveFailure) {
 
 const trialPrefix = "trial-"
 
-func isTrial(claim journal.Claim) bool { return strings.HasPrefix(string(claim.UID), trialPrefix) }
+func IsTrial(claim journal.Claim) bool { return strings.HasPrefix(string(claim.UID), trialPrefix) }
 
 // retryFailures gives a trial to each of the card's devices that has failed, with
 // back-off. While a whole chip is suspected, another of its partitions gets one too.

@@ -35,8 +35,8 @@ func (m *Manager) visit(ctx context.Context, address device.Address, chips strin
 	}
 	// Another process must not look at the card while an abandoned call
 	// can still change it.
-	v := &visit{m: m, address: address, chips: chips, leave: func() { m.Backend.WhenIdle(address, unlock) }}
-	if v.boot, err = m.Host.BootID(); err == nil {
+	v := &visit{m: m, address: address, chips: chips, leave: func() { m.options.Backend.WhenIdle(address, unlock) }}
+	if v.boot, err = m.options.Host.BootID(); err == nil {
 		if v.records, err = m.journal.OnCard(address); err == nil {
 			err = v.observe(ctx)
 		}
@@ -53,7 +53,7 @@ func (m *Manager) visit(ctx context.Context, address device.Address, chips strin
 }
 
 func (v *visit) observe(ctx context.Context) error {
-	seen, err := v.m.Backend.Observe(ctx, v.address)
+	seen, err := v.m.options.Backend.Observe(ctx, v.address)
 	if err == nil {
 		v.seen = seen
 	}
@@ -68,7 +68,7 @@ func (v *visit) vanished(record journal.Record) bool {
 
 // mayOwn reports whether an instance in the record's place would be its own.
 func (m *Manager) mayOwn(record journal.Record, boot string) bool {
-	return !record.Admin && !record.Partition.Static && !record.Partition.Whole() && (record.BootID == boot || m.Vendor.RestoresPartitionsOnBoot)
+	return !record.Admin && !record.Partition.Static && !record.Partition.Whole() && (record.BootID == boot || m.options.Vendor.RestoresPartitionsOnBoot)
 }
 
 // mayHaveChanged reports whether releasing a record may take the hardware.
@@ -125,7 +125,7 @@ func (v *visit) put(record journal.Record) error {
 // an earlier boot may turn up for a while yet.
 func (v *visit) date(record *journal.Record) {
 	if record.BootID != "" && record.BootID != v.boot && v.m.mayOwn(*record, v.boot) {
-		record.ReplayUntil = time.Now().Add(v.m.GracePeriod)
+		record.HostRestoreDeadline = time.Now().Add(v.m.options.GracePeriod)
 	}
 	record.BootID = v.boot
 }
@@ -159,7 +159,7 @@ func (v *visit) reserve(card device.Card, record *journal.Record, ids []int) (du
 // provide makes a reserved partition if that is due, and returns its edits.
 func (v *visit) provide(ctx context.Context, record journal.Record, due bool) (device.Edits, error) {
 	if due {
-		if err := v.ensureMode(ctx, v.m.Vendor.RequiredMode(record.Partition.PartitionSpec)); err != nil {
+		if err := v.ensureMode(ctx, v.m.options.Vendor.RequiredMode(record.Partition.PartitionSpec)); err != nil {
 			return device.Edits{}, err
 		}
 	}
@@ -185,7 +185,7 @@ func (v *visit) makeUsable(ctx context.Context, partition device.Partition, due 
 			return *result.Edits, nil
 		}
 	}
-	edits, err := v.m.Backend.Edits(ctx, partition)
+	edits, err := v.m.options.Backend.Edits(ctx, partition)
 	if err != nil {
 		return edits, editsError{err}
 	}
@@ -194,7 +194,7 @@ func (v *visit) makeUsable(ctx context.Context, partition device.Partition, due 
 
 // make fails unless the card shows the partition afterwards.
 func (v *visit) make(ctx context.Context, partition device.Partition) (device.CreateResult, error) {
-	result, err := v.m.Backend.CreateAndObserve(ctx, partition)
+	result, err := v.m.options.Backend.CreateAndObserve(ctx, partition)
 	if err != nil {
 		return result, err
 	}

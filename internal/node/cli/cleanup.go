@@ -47,6 +47,7 @@ func cleanupCommand(vendors []device.Vendor) *cobra.Command {
 func (c *clusterFlags) cleanup(ctx context.Context) error {
 	// All is checked before anything is touched.
 	var managers []*claims.Manager
+	var hosts []device.Host
 	var refusals error
 	for _, vendor := range c.vendors {
 		host := c.host(vendor)
@@ -62,7 +63,7 @@ func (c *clusterFlags) cleanup(ctx context.Context) error {
 		backend := c.backend(vendor)
 		defer backend.Close()
 		manager := c.manager(vendor, backend, inventory.OpenCatalog(host.PluginDir))
-		managers = append(managers, manager)
+		managers, hosts = append(managers, manager), append(hosts, host)
 		refusals = errors.Join(refusals, manager.CheckIdle(ctx))
 		unlock, stopped, err := driver.Exclude(host)
 		if stopped {
@@ -74,17 +75,17 @@ func (c *clusterFlags) cleanup(ctx context.Context) error {
 	if refusals != nil {
 		return refusals
 	}
-	for _, manager := range managers {
-		if err := errors.Join(worker.Resume(manager.Host), worker.SetLabelled(manager.Host, false)); err != nil {
+	for i, manager := range managers {
+		if err := errors.Join(worker.Resume(hosts[i]), worker.SetLabelled(hosts[i], false)); err != nil {
 			return err
 		}
-		if err := manager.Undo(ctx); err != nil {
+		if err := manager.CleanUp(ctx); err != nil {
 			return err
 		}
 	}
 	// The state goes only once nothing can fail that would need it again.
-	for _, manager := range managers {
-		if err := driver.RemoveState(manager.Host, c.kubeletDir); err != nil {
+	for _, host := range hosts {
+		if err := driver.RemoveState(host, c.kubeletDir); err != nil {
 			return err
 		}
 	}

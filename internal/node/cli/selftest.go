@@ -74,17 +74,20 @@ func (s selftestFlags) run(ctx context.Context) error {
 		found, err := inventory.Discover(ctx, backend, config)
 		problems = errors.Join(problems, err)
 		if i := slices.IndexFunc(found.Cards, func(card device.Card) bool { return card.HasChip(s.chip) }); i >= 0 {
-			return s.test(ctx, selftest.Test{Claims: s.manager(vendor, backend, found), Card: found.Cards[i], Chip: s.chip, Progress: s.progress})
+			return s.test(ctx, selftest.Test{
+				Claims: s.manager(vendor, backend, found), Backend: backend, Vendor: vendor, NodeName: s.name,
+				Card: found.Cards[i], Chip: s.chip, Progress: s.progress,
+			})
 		}
 	}
 	return problems
 }
 
 func (s selftestFlags) test(ctx context.Context, test selftest.Test) error {
-	if err := s.checkCordoned(ctx, test.Claims.Vendor, test.Card); err != nil {
+	if err := s.checkCordoned(ctx, test.Vendor, test.Card); err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(s.dir, 0o755), os.MkdirAll(test.Claims.Host.PluginDir, 0o750)); err != nil {
+	if err := errors.Join(os.MkdirAll(s.dir, 0o755), os.MkdirAll(s.host(test.Vendor).PluginDir, 0o750)); err != nil {
 		return fmt.Errorf("%w; run as root, and check --report-dir", err)
 	}
 	report, model, err := test.Run(ctx)

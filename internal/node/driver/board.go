@@ -9,6 +9,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 )
 
 // condition is the outcome of one look at a card.
@@ -33,7 +34,7 @@ type findings struct {
 	// usage is the kubelet's last answer, if usageKnown.
 	usage      kubelet.Usage
 	usageKnown bool
-	leftovers  []claims.Leftover
+	leftovers  []recovery.Leftover
 	incidents  []incident
 	// cordonGaps are the devices of cordoned chips that lack a rule.
 	cordonGaps []string
@@ -76,7 +77,7 @@ func (b *board) setUsage(usage kubelet.Usage) {
 	b.update(func() { b.findings.usage, b.findings.usageKnown = usage, true })
 }
 
-func (b *board) setLeftovers(leftovers []claims.Leftover) {
+func (b *board) setLeftovers(leftovers []recovery.Leftover) {
 	b.update(func() { b.findings.leftovers = leftovers })
 }
 

@@ -29,11 +29,17 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
+// Backend is the vendor's hardware, as a pool of workers serves it.
+type Backend interface {
+	device.Backend
+	claims.Backend
+}
+
 // Options configure a driver.
 type Options struct {
 	Vendor  device.Vendor
 	Host    device.Host
-	Backend claims.Backend
+	Backend Backend
 	// Config returns the configuration in force, as config.Source does.
 	Config func() *v1alpha1.Config
 	Client kubernetes.Interface
@@ -105,7 +111,7 @@ func (d *Driver) Run(ctx context.Context) error {
 	if err := os.MkdirAll(d.Host.PluginDir, 0o750); err != nil {
 		return err
 	}
-	withdraw, err := d.claims.Announce()
+	withdraw, err := d.claims.LockJournalFormat()
 	if err != nil {
 		return err
 	}

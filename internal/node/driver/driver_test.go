@@ -23,6 +23,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 )
 
 // npuCard is a card of one chip that can be used whole or as two halves.
@@ -45,7 +46,7 @@ func TestBans(t *testing.T) {
 	half := journal.Record{Partition: device.Partition{PartitionSpec: card.Devices[1].PartitionSpec, Card: card.Address}, ConsumesCounters: card.Devices[1].ConsumesCounters}
 	for name, test := range map[string]struct {
 		condition    condition
-		leftovers    []claims.Leftover
+		leftovers    []recovery.Leftover
 		taint, cause string
 		devices      []string
 	}{
@@ -54,7 +55,7 @@ func TestBans(t *testing.T) {
 			taint:     "kerf.dev/link-down=roce", cause: "check the cable", devices: []string{"whole"},
 		},
 		"failed carves": {
-			condition: condition{State: claims.State{Failing: []claims.CarveFailure{{Chips: "npu-3", Devices: []string{"half-1"}, Cause: errors.New("-8001")}}}},
+			condition: condition{State: claims.State{Failing: []claims.CreateFailure{{Chips: "npu-3", Devices: []string{"half-1"}, Cause: errors.New("-8001")}}}},
 			taint:     "kerf.dev/withheld=carve-failed", cause: "-8001", devices: []string{"half-1"},
 		},
 		"a blocked destroy": {
@@ -66,7 +67,7 @@ func TestBans(t *testing.T) {
 			taint:     "kerf.dev/withheld=no-id", cause: "partition id", devices: []string{"half-1"},
 		},
 		"a forced deletion": {
-			leftovers: []claims.Leftover{{Record: half, Obstructs: []string{"whole", "half-0"}}},
+			leftovers: []recovery.Leftover{{Record: half, Obstructs: []string{"whole", "half-0"}}},
 			taint:     "kerf.dev/withheld=in-use", cause: "half-0 of claim", devices: []string{"whole", "half-0"},
 		},
 	} {

@@ -13,10 +13,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
-	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/health"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 	"github.com/kerf-dra/kerf/internal/util/lock"
 )
 
@@ -35,7 +35,7 @@ const (
 type leader struct {
 	*Driver
 	monitor   *health.Monitor
-	collector *claims.Collector
+	collector *recovery.Collector
 	retirer   *retirer
 	log       problemLog
 
@@ -52,7 +52,7 @@ func newLeader(d *Driver) *leader {
 	return &leader{
 		Driver:    d,
 		monitor:   health.NewMonitor(d.Backend, d.Host),
-		collector: d.claims.Collector(d.Client.ResourceV1()),
+		collector: recovery.NewCollector(d.claims, d.catalog, d.Client.ResourceV1(), d.GracePeriod),
 		retirer:   &retirer{Driver: d},
 		discovery: discoverySchedule{interval: d.Interval},
 		following: map[types.UID]context.CancelFunc{},
@@ -146,14 +146,14 @@ func (l *leader) discover(ctx context.Context) {
 
 // audit compares the journal with what the kubelet and the API server know.
 func (l *leader) audit(ctx context.Context) {
-	l.log.report(ctx, "Cannot adopt from the CDI files", l.claims.AdoptFiles(ctx))
+	l.log.report(ctx, "Cannot adopt from the CDI files", l.claims.AdoptFromCDIFiles(ctx))
 	usage, err := kubelet.AskUsage(ctx, l.KubeletDir)
 	if l.log.report(ctx, "Cannot ask the kubelet", err); err != nil {
 		l.collector.ResetGracePeriods()
 		return
 	}
 	l.board.setUsage(usage)
-	l.log.report(ctx, "Cannot adopt from the kubelet", l.claims.AdoptRunning(ctx, l.Client.ResourceV1(), usage))
+	l.log.report(ctx, "Cannot adopt from the kubelet", recovery.AdoptRunning(ctx, l.claims, l.Client.ResourceV1(), usage))
 	l.log.report(ctx, "Cannot collect claims", l.collector.Collect(ctx, usage))
 	l.reviewLeftovers(ctx)
 }

@@ -11,9 +11,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
-	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/publish"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 )
 
 const (
@@ -111,7 +111,7 @@ func (r *retirer) noteStoredTaints(ctx context.Context, catalog *inventory.Snaps
 }
 
 func (r *retirer) addAllocated(ctx context.Context, held sets.Set[string]) error {
-	return claims.EachClaim(ctx, r.Client.ResourceV1(), func(claim *resourceapi.ResourceClaim) {
+	return recovery.EachClaim(ctx, r.Client.ResourceV1(), func(claim *resourceapi.ResourceClaim) {
 		if allocation := claim.Status.Allocation; allocation != nil {
 			for _, result := range allocation.Devices.Results {
 				if result.Driver == r.Vendor.Driver && result.Pool == r.NodeName {

@@ -13,6 +13,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/publish"
+	"github.com/kerf-dra/kerf/internal/node/recovery"
 )
 
 // A ban keeps some devices of a card from being allocated. Taints do not pass
@@ -154,7 +155,7 @@ func (b *cardBans) addObstacles(state claims.State) {
 }
 
 // addLeftovers bans the room that the scheduler wrongly takes for free.
-func (b *cardBans) addLeftovers(leftovers []claims.Leftover) {
+func (b *cardBans) addLeftovers(leftovers []recovery.Leftover) {
 	var obstructed, holders []string
 	for _, leftover := range leftovers {
 		if leftover.Partition.Card.ID == b.card.ID {

@@ -54,9 +54,12 @@ func (r Report) Failed() bool {
 
 // Test is a run on one chip.
 type Test struct {
-	Claims *claims.Manager
-	Card   device.Card
-	Chip   string
+	Claims   *claims.Manager
+	Backend  device.SelfTester
+	Vendor   device.Vendor
+	NodeName string
+	Card     device.Card
+	Chip     string
 	// Progress is told of each result.
 	Progress func(Result)
 }
@@ -98,13 +101,13 @@ func (t Test) checkIdle(ctx context.Context) (seen device.Observation, survey de
 			return seen, survey, err
 		}
 	}
-	if seen, err = t.Claims.Backend.Observe(ctx, t.Card.Address); err != nil {
+	if seen, err = t.Backend.Observe(ctx, t.Card.Address); err != nil {
 		return seen, survey, err
 	}
 	if len(seen.Instances) > 0 {
 		return seen, survey, fmt.Errorf("%s is busy: it has the partitions %v; destroy them first", t.Chip, seen.Instances)
 	}
-	if survey, err = t.Claims.Backend.SelfTestInfo(ctx, t.Card.Address); err == nil && survey.Processes > 0 {
+	if survey, err = t.Backend.SelfTestInfo(ctx, t.Card.Address); err == nil && survey.Processes > 0 {
 		err = fmt.Errorf("%s is busy: %d processes compute on it; stop them first", t.Chip, survey.Processes)
 	}
 	return seen, survey, err
@@ -115,7 +118,7 @@ func (t Test) try(ctx context.Context, dev device.AllocatableDevice) Result {
 	claim := &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: claimName, UID: uuid.NewUUID()},
 		Status: resourceapi.ResourceClaimStatus{Allocation: &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
-			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "test", Driver: t.Claims.Vendor.Driver, Pool: t.Claims.NodeName, Device: dev.DeviceName}},
+			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "test", Driver: t.Vendor.Driver, Pool: t.NodeName, Device: dev.DeviceName}},
 		}}},
 	}
 	began := time.Now()
@@ -137,7 +140,7 @@ func (t Test) try(ctx context.Context, dev device.AllocatableDevice) Result {
 // the compute units that the device advertises.
 func (t Test) verify(ctx context.Context, dev device.AllocatableDevice) (v1alpha1.Identity, error) {
 	partition := device.Partition{PartitionSpec: dev.PartitionSpec, Card: t.Card.Address}
-	seen, err := t.Claims.Backend.Observe(ctx, t.Card.Address)
+	seen, err := t.Backend.Observe(ctx, t.Card.Address)
 	if err != nil {
 		return v1alpha1.Identity{}, err
 	}
@@ -149,5 +152,5 @@ func (t Test) verify(ctx context.Context, dev device.AllocatableDevice) (v1alpha
 			return v1alpha1.Identity{}, fmt.Errorf("it has %d compute units, and Kerf advertises %d", instance.Compute, dev.Size.Compute)
 		}
 	}
-	return t.Claims.Backend.Identify(ctx, partition)
+	return t.Backend.Identify(ctx, partition)
 }

@@ -57,6 +57,11 @@ func DeviceOf(name string) string {
 	return device
 }
 
+// NamesDevice reports whether one of the names was made for the device.
+func NamesDevice(names []string, deviceName string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return DeviceOf(name) == deviceName })
+}
+
 // Annotations let a file stand in for a lost journal.
 const (
 	claimAnnotation                   = "kerf.dev/claim"

@@ -16,8 +16,8 @@ import (
 // uidLength is that of the UUIDs that the API server gives out.
 const uidLength = 36
 
-// Grant is what a CDI id says: that a claim was given a device.
-type Grant struct {
+// DeviceRef is what a CDI id says: that a claim was given a device.
+type DeviceRef struct {
 	UID    types.UID
 	Device string
 	// ID is the partition's, or 0.
@@ -32,18 +32,18 @@ type Grant struct {
 }
 
 // ParseID reads one of this driver's CDI ids.
-func (s *Specs) ParseID(id string) (Grant, bool) {
+func (s *Specs) ParseID(id string) (DeviceRef, bool) {
 	name, ok := strings.CutPrefix(id, s.kind()+"=")
 	if !ok || len(name) < uidLength {
-		return Grant{}, false
+		return DeviceRef{}, false
 	}
 	return parseName(types.UID(name[:uidLength]), name)
 }
 
-func parseName(uid types.UID, name string) (Grant, bool) {
+func parseName(uid types.UID, name string) (DeviceRef, bool) {
 	rest, ok := strings.CutPrefix(name, string(uid)+"-")
 	device, id, hasID := strings.Cut(rest, idMark)
-	grant := Grant{UID: uid, Device: device}
+	grant := DeviceRef{UID: uid, Device: device}
 	if hasID {
 		var err error
 		grant.ID, err = strconv.Atoi(id)
@@ -52,8 +52,8 @@ func parseName(uid types.UID, name string) (Grant, bool) {
 	return grant, ok
 }
 
-// Grants returns what a claim's file hands to containers.
-func (s *Specs) Grants(uid types.UID) ([]Grant, error) {
+// DeviceRefs returns what a claim's file hands to containers.
+func (s *Specs) DeviceRefs(uid types.UID) ([]DeviceRef, error) {
 	data, err := os.ReadFile(filepath.Join(s.dir, s.fileName(uid)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -62,7 +62,7 @@ func (s *Specs) Grants(uid types.UID) ([]Grant, error) {
 	}
 	spec := parse(data)
 	namespace, name, _ := strings.Cut(spec.Annotations[claimAnnotation], "/")
-	var grants []Grant
+	var grants []DeviceRef
 	former, aliases := map[string][]int{}, map[string][]string{}
 	for _, d := range spec.Devices {
 		if target, isAlias := d.Annotations[aliasAnnotation]; isAlias {

@@ -28,12 +28,12 @@ var sample = Record{
 		Card:          device.Address{ID: "card-4", Name: "card-4"},
 		ID:            149,
 	},
-	ConsumesCounters: device.CounterSets{"npu-3": {"memory": 5}},
-	Admin:            true,
-	BootID:           "b",
-	CreatedAt:        time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC),
-	ReplayUntil:      time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
-	FormerIDs:        []int{148},
+	ConsumesCounters:    device.CounterSets{"npu-3": {"memory": 5}},
+	Admin:               true,
+	BootID:              "b",
+	CreatedAt:           time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC),
+	HostRestoreDeadline: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
+	FormerIDs:           []int{148},
 }
 
 func sealed(body string) []byte {

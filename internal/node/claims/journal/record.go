@@ -54,9 +54,9 @@ type Record struct {
 	BootID string `json:"boot,omitempty"`
 	// CreatedAt is when Kerf last set out to make the partition.
 	CreatedAt time.Time `json:"made,omitzero"`
-	// ReplayUntil is how long after a reboot the host may still make the
+	// HostRestoreDeadline is how long after a reboot the host may still make the
 	// partition again. The record stays until then, even if released.
-	ReplayUntil time.Time `json:"replayUntil,omitzero"`
+	HostRestoreDeadline time.Time `json:"replayUntil,omitzero"`
 	// WasPrepared marks a released device that was prepared, until Kerf has
 	// destroyed its partition.
 	WasPrepared bool `json:"served,omitempty"`
@@ -74,11 +74,43 @@ type Record struct {
 	HeldSince time.Time `json:"heldSince,omitzero"`
 }
 
+// Kind says what Kerf does to the hardware for a record.
+type Kind string
+
+const (
+	// WholeChip is one or more undivided chips. Kerf switches their mode, and creates nothing.
+	WholeChip Kind = "whole chip"
+	// DynamicPartition is a partition that Kerf creates for the claim, and destroys afterwards.
+	DynamicPartition Kind = "dynamic partition"
+	// Preexisting is a device that someone else has set up: one of a static card, or a
+	// partition that another driver has left. Kerf neither creates nor destroys it.
+	Preexisting Kind = "preexisting"
+	// AdminAccess only looks at a device. It takes no room, and changes nothing.
+	AdminAccess Kind = "admin access"
+)
+
+// Kind returns the record's kind, which follows from its stored flags.
+func (r Record) Kind() Kind {
+	switch {
+	case r.Admin:
+		return AdminAccess
+	case r.Partition.Static:
+		return Preexisting
+	case r.Partition.Whole():
+		return WholeChip
+	default:
+		return DynamicPartition
+	}
+}
+
+// MayBeInUse reports whether containers may be running on the device.
+func (r Record) MayBeInUse() bool { return r.Phase == Prepared || r.OnHold() }
+
 // OnHold reports whether a released partition must not be destroyed yet.
 func (r Record) OnHold() bool { return !r.HeldSince.IsZero() }
 
-// AwaitsReplay reports whether the host may still make the partition again.
-func (r Record) AwaitsReplay() bool { return time.Now().Before(r.ReplayUntil) }
+// AwaitsHostRestore reports whether the host may still make the partition again.
+func (r Record) AwaitsHostRestore() bool { return time.Now().Before(r.HostRestoreDeadline) }
 
 // key is the same for all versions of a record.
 func (r Record) key() string {
