@@ -130,7 +130,7 @@ func (l *Lab) driverReadiness() (func(context.Context) error, error) {
 // Kerf stores what it has found before it registers with the kubelet.
 func (l *Lab) hasDevices(driver string) bool {
 	catalog := inventory.OpenCatalog(l.Path(filepath.Join(KubeletDir, "plugins", driver)))
-	return slices.ContainsFunc(catalog.Snapshot().Cards, func(card device.Card) bool { return len(card.Offers) > 0 })
+	return slices.ContainsFunc(catalog.Snapshot().Cards, func(card device.Card) bool { return len(card.Devices) > 0 })
 }
 
 // driversOf returns the drivers that serve chips with names like "gpu-0".
