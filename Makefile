@@ -39,13 +39,14 @@ test: test-unit
 	@$(MAKE) --no-print-directory test-integration
 	@$(MAKE) --no-print-directory test-e2e
 
+# All tests that need neither the simulated libraries nor a cluster.
 test-unit:
-	go test -race $$(go list ./... | grep -Ev '/test/(bench|e2e|integration|layouts|soak)')
+	go test -race $$(go list ./... | grep -Ev '/test/(bench|conformance|e2e|integration|layouts|sim|soak)$$')
 
 # The searches are single-threaded, and ten times slower under the race detector.
 test-integration:
-	go test -race ./test/integration
-	go test ./test/bench ./test/layouts ./test/soak
+	go test -race ./test/sim ./test/integration
+	go test ./test/bench ./test/conformance ./test/layouts ./test/soak
 
 # With CI=true the tests themselves fail when they lack root.
 test-e2e:

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/backend/conformance/allocator"
 	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims"
@@ -27,7 +28,7 @@ import (
 )
 
 // NodeName is the name of every rig's node.
-const NodeName = "node"
+const NodeName = allocator.NodeName
 
 // Rig is one vendor's driver on one simulated node.
 type Rig struct {
@@ -55,9 +56,19 @@ type Rig struct {
 func New(t testing.TB, hardware string, rules ...string) *Rig {
 	t.Helper()
 	dir := t.TempDir()
+	libDir, err := sim.Libraries()
+	require.NoError(t, err)
 	node, err := sim.New(dir, hardware, libDir)
 	require.NoError(t, err)
-	r := &Rig{Node: node, hardwareTimeout: time.Minute, prepareTimeout: 30 * time.Second, Warnings: &sync.Map{}, t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), CDIDir: filepath.Join(dir, "cdi")}
+	r := &Rig{
+		Node:            node,
+		Ctx:             klog.NewContext(t.Context(), logr.Discard()),
+		CDIDir:          filepath.Join(dir, "cdi"),
+		Warnings:        &sync.Map{},
+		t:               t,
+		hardwareTimeout: time.Minute,
+		prepareTimeout:  30 * time.Second,
+	}
 	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + strings.Join(rules, ",") + "]}"))
 	require.NoError(t, err)
 	// As in a pod, the host's paths are not the driver's.
@@ -85,11 +96,16 @@ func (r *Rig) Twin() *Rig {
 	return &twin
 }
 
+// Restart ends the driver's workers, and starts the driver again.
+func (r *Rig) Restart() {
+	r.Backend.Close()
+	r.start()
+}
+
 // WithHardwareTimeout restarts the driver with a limit on each hardware call.
 func (r *Rig) WithHardwareTimeout(timeout time.Duration) *Rig {
-	r.Backend.Close()
 	r.hardwareTimeout = timeout
-	r.start()
+	r.Restart()
 	return r
 }
 
@@ -103,13 +119,16 @@ func (r *Rig) WithPrepareTimeout(timeout time.Duration) *Rig {
 	return r
 }
 
-// WithRetryInterval restarts the driver with back-off. Otherwise each sweep retries.
+// WithRetryInterval restarts the driver with a back-off after failures. Without one,
+// each Reconcile tries again.
 func (r *Rig) WithRetryInterval(interval time.Duration) *Rig {
 	r.retryInterval = interval
-	return r.WithHardwareTimeout(r.hardwareTimeout)
+	r.Restart()
+	return r
 }
 
-// EndHolds stands in for the clock: no device is kept for a force-deleted pod any more.
+// EndHolds ends the holds on the devices of force-deleted pods, as the end of the
+// grace period would.
 func (r *Rig) EndHolds() {
 	r.t.Helper()
 	stored := journal.New(r.JournalPath())
@@ -123,7 +142,7 @@ func (r *Rig) EndHolds() {
 	}
 }
 
-// Reconcile sweeps every card once, and returns what it found on the first.
+// Reconcile reconciles every card once, and returns the state of the first card.
 func (r *Rig) Reconcile() (first claims.State) {
 	r.t.Helper()
 	for i, card := range r.Inventory.Cards {
@@ -140,7 +159,9 @@ func (r *Rig) start() {
 	t := r.t
 	self, err := os.Executable()
 	require.NoError(t, err)
-	r.Backend = worker.NewPool(worker.Options{Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: r.hardwareTimeout})
+	r.Backend = worker.NewPool(worker.Options{
+		Vendor: r.Vendor, Host: r.Host, Command: []string{self, workerArgument}, Timeout: r.hardwareTimeout,
+	})
 	t.Cleanup(r.Backend.Close)
 	r.Inventory, err = inventory.Discover(r.Ctx, r.Backend, r.Config)
 	require.NoError(t, err)
@@ -177,7 +198,7 @@ func (r *Rig) Devices() (devices []resourceapi.Device) {
 	return devices
 }
 
-// Carved returns what the simulator says exists.
+// Carved returns the partitions that exist on the simulated hardware.
 func (r *Rig) Carved() []sim.Partition {
 	r.t.Helper()
 	partitions, err := r.Partitions()

@@ -26,7 +26,7 @@ func TestAscendHardware(t *testing.T) {
 		"910c:first=63":                      "at most 64 NPUs",
 		"910c:policy=independent:driver=old": "no die policy",
 	} {
-		_, err := sim.New(t.TempDir(), hardware, libDir)
+		_, err := sim.New(t.TempDir(), hardware, libDir(t))
 		require.ErrorContains(t, err, message, hardware)
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // BenchmarkCalls loads the library into this process, so it can run only once.
 func BenchmarkCalls(b *testing.B) {
-	node, err := sim.New(b.TempDir(), "h100-80:mig=on", libDir)
+	node, err := sim.New(b.TempDir(), "h100-80:mig=on", libDir(b))
 	require.NoError(b, err)
 	library := nvml.New(nvml.WithLibraryPath(filepath.Join(node.Root(), core.LibraryDir(), nvidia.Library)))
 	require.Equal(b, nvml.SUCCESS, library.Init())

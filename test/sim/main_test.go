@@ -1,8 +1,6 @@
 package sim_test
 
 import (
-	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,36 +21,16 @@ const (
 	tick     = 2 * time.Millisecond
 )
 
-var libDir string
-
-func TestMain(m *testing.M) {
-	if os.Getenv(childNodeEnv) != "" {
-		os.Exit(m.Run())
-	}
-	code, err := runWithLibraries(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
-}
-
-func runWithLibraries(m *testing.M) (code int, err error) {
-	if libDir, err = os.MkdirTemp("", "kerf-sim-"); err != nil {
-		return 0, err
-	}
-	if err = sim.BuildLibraries(context.Background(), libDir); err == nil {
-		code = m.Run()
-	}
-	if removeErr := os.RemoveAll(libDir); err == nil {
-		err = removeErr
-	}
-	return code, err
+func libDir(t testing.TB) string {
+	t.Helper()
+	dir, err := sim.Libraries()
+	require.NoError(t, err)
+	return dir
 }
 
 func newNode(t *testing.T, hardware string) *sim.Node {
 	t.Helper()
-	node, err := sim.New(t.TempDir(), hardware, libDir)
+	node, err := sim.New(t.TempDir(), hardware, libDir(t))
 	require.NoError(t, err)
 	return node
 }

@@ -33,8 +33,8 @@ type Node struct {
 	chipsOf map[string][]core.Chip
 }
 
-// New makes a node in dir with the libraries that BuildLibraries left in
-// libDir. Without root the node lacks real device nodes.
+// New makes a node in dir with the libraries in libDir, which a test gets from
+// Libraries. Without root the node lacks real device nodes.
 //
 // The hardware is "none" or a comma-separated list of MODEL[:COUNT][:OPTION]...,
 // like "gb200:4" or "a100-80:2:mig=off,l4". MODEL is one of Models or the path

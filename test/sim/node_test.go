@@ -25,13 +25,13 @@ func TestBadHardware(t *testing.T) {
 		"./missing.yaml":  "no such file",
 	} {
 		dir := t.TempDir()
-		_, err := sim.New(dir, hardware, libDir)
+		_, err := sim.New(dir, hardware, libDir(t))
 		require.ErrorContains(t, err, message, hardware)
 		assert.NoDirExists(t, filepath.Join(dir, "root"))
 	}
 	_, err := sim.New(t.TempDir(), "l4", t.TempDir())
 	require.ErrorContains(t, err, "make build")
-	_, err = sim.New(filepath.Dir(newNode(t, "none").Root()), "l4", libDir)
+	_, err = sim.New(filepath.Dir(newNode(t, "none").Root()), "l4", libDir(t))
 	require.ErrorContains(t, err, "already exists")
 }
 
@@ -55,7 +55,7 @@ func TestModelFile(t *testing.T) {
 		{"id: 21", "id: 14", "same name, index or id"},
 		{"size: 1", "size: 0", "are required"},
 	} {
-		_, err := sim.New(t.TempDir(), edited(bad.from, bad.to), libDir)
+		_, err := sim.New(t.TempDir(), edited(bad.from, bad.to), libDir(t))
 		require.ErrorContains(t, err, bad.message)
 	}
 }

@@ -27,7 +27,7 @@ func TestDriverOption(t *testing.T) {
 		"l4:driver=535,l4:driver=580": "a node has one driver",
 		"h100-80:fabric=on":           "like fabric=2s",
 	} {
-		_, err := sim.New(t.TempDir(), hardware, libDir)
+		_, err := sim.New(t.TempDir(), hardware, libDir(t))
 		require.ErrorContains(t, err, message, hardware)
 	}
 }

@@ -52,7 +52,7 @@ func TestEverySymbolIsExported(t *testing.T) {
 		t.Skip("the library was built from the old list")
 	}
 
-	library, err := elf.Open(filepath.Join(libDir, nvidia.Library))
+	library, err := elf.Open(filepath.Join(libDir(t), nvidia.Library))
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, library.Close()) }()
 	symbols, err := library.DynamicSymbols()

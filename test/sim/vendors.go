@@ -1,14 +1,7 @@
 package sim
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
 
 	"github.com/kerf-dra/kerf/test/sim/ascend"
 	"github.com/kerf-dra/kerf/test/sim/core"
@@ -60,38 +53,3 @@ var vendors = []vendor{{
 	load:        ascend.Load,
 	chips:       ascend.Chips,
 }}
-
-// toolDir keeps the simulated programs off a PATH that has the libraries' directory.
-const toolDir = "sim"
-
-// BuildLibraries compiles the simulated libraries into dir. It needs Go, a C
-// compiler and a working directory inside this module.
-func BuildLibraries(ctx context.Context, dir string) error {
-	var builds sync.WaitGroup
-	errs := make([]error, len(vendors))
-	for i, v := range vendors {
-		builds.Go(func() { errs[i] = v.build(ctx, dir) })
-	}
-	builds.Wait()
-	return errors.Join(errs...)
-}
-
-func (v vendor) build(ctx context.Context, dir string) error {
-	library := filepath.Join(dir, v.library)
-	build := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-buildvcs=false",
-		// In a container, ldconfig links the library under its soname.
-		"-ldflags=-extldflags=-Wl,-soname,"+v.library, "-o", library, v.source)
-	build.Env = append(os.Environ(), "CGO_ENABLED=1")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build %s: %w\n%s", v.library, err, output)
-	}
-	if v.tool != "" {
-		build = exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", filepath.Join(dir, toolDir, v.tool), v.toolSource)
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if output, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build %s: %w\n%s", v.tool, err, output)
-		}
-	}
-	// The go command leaves a C header beside the library.
-	return os.RemoveAll(strings.TrimSuffix(library, filepath.Ext(library)) + ".h")
-}

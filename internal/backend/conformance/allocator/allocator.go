@@ -1,0 +1,78 @@
+// Package allocator lets tests ask the Kubernetes allocator, set up as the
+// scheduler sets it up, what a claim would get on one node.
+package allocator
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+)
+
+// NodeName is the name of the node, and of its pool.
+const NodeName = "node"
+
+// features are the defaults of Kubernetes 1.37. A smaller set would select
+// another implementation of the allocator, which does not sort.
+var features = structured.Features{
+	AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true,
+	DeviceBindingAndStatus: true, ConsumableCapacity: true, FractionalCapacityRange: true,
+}
+
+var expressions = cel.NewCache(1000, cel.Features{EnableConsumableCapacity: true})
+
+// Allocate returns the devices of a pool that a claim gets while other claims have
+// the held ones. Every device class that the claim names selects all devices.
+func Allocate(ctx context.Context, driver string, pool []*resourceapi.ResourceSlice, held []string, wanted resourceapi.DeviceClaim) (
+	granted []string, err error,
+) {
+	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
+	for _, name := range held {
+		state.AllocatedDevices.Insert(structured.MakeDeviceID(driver, NodeName, name))
+	}
+	allocator, err := structured.NewAllocator(ctx, features, state, anyClass{}, pool, expressions)
+	if err != nil {
+		return nil, err
+	}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NodeName}}
+	claim := &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}
+	results, err := allocator.Allocate(ctx, node, []*resourceapi.ResourceClaim{claim})
+	for _, result := range results {
+		for _, device := range result.Devices.Results {
+			granted = append(granted, device.Device)
+		}
+	}
+	return granted, err
+}
+
+// Fits reports whether a device can be allocated beside the held ones. The allocator
+// is shown only those devices, which makes exhaustive searches several times quicker.
+func Fits(ctx context.Context, driver string, pool []*resourceapi.ResourceSlice, held []string, name string) (bool, error) {
+	shown := make([]*resourceapi.ResourceSlice, len(pool))
+	for i, slice := range pool {
+		shown[i] = new(*slice)
+		shown[i].Spec.Devices = nil
+		for _, device := range slice.Spec.Devices {
+			if device.Name == name || slices.Contains(held, device.Name) {
+				shown[i].Spec.Devices = append(shown[i].Spec.Devices, device)
+			}
+		}
+	}
+	anyDevice := resourceapi.DeviceRequest{Name: "device", Exactly: &resourceapi.ExactDeviceRequest{
+		DeviceClassName: "any", AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
+	}}
+	granted, err := Allocate(ctx, driver, shown, held, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{anyDevice}})
+	return slices.Contains(granted, name), err
+}
+
+// anyClass returns, for every name, a device class that selects all devices.
+type anyClass struct{}
+
+func (anyClass) List() ([]*resourceapi.DeviceClass, error) { return nil, nil }
+
+func (anyClass) Get(string) (*resourceapi.DeviceClass, error) { return &resourceapi.DeviceClass{}, nil }
