@@ -1,0 +1,72 @@
+package conformance
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/internal/backend/ascend"
+	"github.com/kerf-dra/kerf/internal/backend/conformance"
+	"github.com/kerf-dra/kerf/internal/backend/nvidia"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/test/rig"
+	"github.com/kerf-dra/kerf/test/sim"
+)
+
+// simulatedVendor is what the suite needs to know of a vendor's simulator.
+type simulatedVendor struct {
+	// hardware has a node for each way in which the vendor's chips are divided, written
+	// as for sim.New. Each node needs two cards.
+	hardware []string
+	// setFaulty implements conformance.Hardware.
+	setFaulty func(node *sim.Node, chip string, faulty bool) error
+	// parentNodes, if set, implements conformance.Hardware.
+	parentNodes func(chip string) []string
+}
+
+// simulatedVendors has an entry for each vendor, by Vendor.Name.
+var simulatedVendors = map[string]simulatedVendor{
+	"nvidia": {
+		// Kerf switches MIG mode, an operator has switched it on, and there is no MIG.
+		hardware: []string{"h100-80:2", "a30:2:mig=on", "l4:2"},
+		setFaulty: func(node *sim.Node, chip string, faulty bool) error {
+			if faulty {
+				return node.SetRecovery(chip, sim.RecoveryReset)
+			}
+			return node.SetRecovery(chip, sim.RecoveryNone)
+		},
+		parentNodes: func(chip string) []string { return []string{"/dev/nvidia" + strings.TrimPrefix(chip, "gpu-")} },
+	},
+	"ascend": {
+		// One chip to a card, two chips with function groups, and two coupled dies.
+		hardware: []string{"910b3:2", "310p3-duo:4", "910c:4"},
+		setFaulty: func(node *sim.Node, chip string, faulty bool) error {
+			const healthy, criticalAlarm = 0, 3
+			if faulty {
+				return node.SetHealth(chip, criticalAlarm)
+			}
+			return node.SetHealth(chip, healthy)
+		},
+	},
+}
+
+func TestVendorsConform(t *testing.T) {
+	for _, vendor := range []device.Vendor{nvidia.Vendor, ascend.Vendor} {
+		t.Run(vendor.Name, func(t *testing.T) {
+			t.Parallel()
+			simulated := simulatedVendors[vendor.Name]
+			require.NotEmpty(t, simulated.hardware, "add %s to simulatedVendors", vendor.Name)
+			for _, hardware := range simulated.hardware {
+				t.Run(hardware, func(t *testing.T) {
+					t.Parallel()
+					conformance.Run(t, func(t testing.TB) conformance.Hardware {
+						r := rig.New(t, hardware)
+						require.Equal(t, vendor.Name, r.Vendor.Name, "the vendor of %s", hardware)
+						return simulatedNode{rig: r, vendor: simulated}
+					})
+				})
+			}
+		})
+	}
+}
