@@ -20,15 +20,15 @@ func h100s(t *testing.T) hardware {
 	return hardware{r.Vendor.Driver, r.Inventory.Cards}
 }
 
-func TestPackTurnsAwayLess(t *testing.T) {
+func TestPackRejectsLess(t *testing.T) {
 	t.Parallel()
 	h, jobs := h100s(t), typicalMix.jobs(1, 5000, offeredLoad*float64(typicalMix.units))
 	theirs, err := replay(t.Context(), h, 1, baseline, jobs)
 	require.NoError(t, err)
 	ours, err := replay(t.Context(), h, 1, packed, jobs)
 	require.NoError(t, err)
-	require.InDelta(t, 0.10, theirs.turnedAway(), 0.02)
-	require.LessOrEqual(t, ours.turnedAway(), typicalMix.target*theirs.turnedAway())
+	require.InDelta(t, 0.10, theirs.rejectedShare(), 0.02)
+	require.LessOrEqual(t, ours.rejectedShare(), typicalMix.target*theirs.rejectedShare())
 }
 
 func TestGrantIsWhatTheWholePoolGives(t *testing.T) {

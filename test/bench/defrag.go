@@ -26,7 +26,7 @@ func defragCommand() *cobra.Command {
 	arrivals := cmd.Flags().Uint("arrivals", 10_000, "jobs in each mix")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		debug.SetGCPercent(1000)
-		t := table{{"WORKLOAD", "BY NAME", "PACK", "WITH DEFRAG", "IF PODS COULD MOVE", "GAP CLOSED", "EVICTIONS PER POD"}}
+		t := table{{"MIX", "NAME ORDER", "PACK", "WITH DEFRAG", "THE IDEAL", "SHARE OF THE POSSIBLE GAIN", "EVICTIONS PER ADMITTED POD"}}
 		for i, m := range h100Mixes {
 			h, err := discover(cmd.Context(), m.models)
 			if err != nil {
@@ -37,16 +37,16 @@ func defragCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			theirs, ours, ideal := outcomes[baseline].turnedAway(), outcomes[defragging], replayIdeal(h, m, jobs).turnedAway()
-			closed := (theirs - ours.turnedAway()) / (theirs - ideal)
+			theirs, ours, ideal := outcomes[baseline].rejectedShare(), outcomes[defragging], replayIdeal(h, m, jobs).rejectedShare()
+			closed := (theirs - ours.rejectedShare()) / (theirs - ideal)
 			figure := percent(closed)
 			if i < 4 {
-				figure = judge("the gap closed on "+m.String(), figure, closed >= 0.75, "at least 75%")
+				figure = judge("the share of the possible gain on "+m.name, figure, closed >= 0.75, "at least 75%")
 			}
-			t.add(m.String(), percent(theirs), percent(outcomes[packed].turnedAway()), percent(ours.turnedAway()), percent(ideal), figure,
+			t.add(m.name, percent(theirs), percent(outcomes[packed].rejectedShare()), percent(ours.rejectedShare()), percent(ideal), figure,
 				fmt.Sprintf("%.3f", float64(ours.evictions)/float64(ours.admitted)))
 		}
-		t.print("Requested compute that is turned away, with evictions")
+		t.print("The share of the requested compute that is rejected, with defrag")
 		return nil
 	}
 	return cmd

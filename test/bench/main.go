@@ -29,7 +29,8 @@ func bin(name string) string { return filepath.Join(checkout, "bin", name) }
 func main() {
 	root := &cobra.Command{Use: "bench", Short: "Measure Kerf's packing, start-up and scale", SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(packingCommand(), defragCommand(), pluginCommand(), startupCommand(), scaleCommand(), starvationCommand(), searchCommand())
+	root.AddCommand(packingCommand(), defragCommand(), searchCommand(), pluginCommand())
+	root.AddCommand(startupCommand(), scaleCommand(), starvationCommand())
 	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
 		checkout, err = lab.Checkout()
 		return err
@@ -53,6 +54,11 @@ func judge(what, figure string, met bool, target string) string {
 	}
 	missed = errors.Join(missed, fmt.Errorf("%s is %s, and the target is %s", what, figure, target))
 	return fmt.Sprintf("%s (%s: MISSED)", figure, target)
+}
+
+// judgeRatio returns ours divided by theirs, with the verdict on a target of at most limit.
+func judgeRatio(what string, ours, theirs, limit float64) string {
+	return judge(what, ratio(ours, theirs), ours <= limit*theirs, fmt.Sprint("at most ", limit))
 }
 
 // inTurn orders two contenders for a round. They take turns since a machine's

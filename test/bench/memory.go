@@ -49,11 +49,11 @@ func (r *resident) add(dir string) error {
 	return nil
 }
 
-// chill drops the contender's programs from the page cache, as a reboot does.
+// dropFromPageCache drops the contender's programs from the page cache, as a reboot does.
 // The kernel maps far more of a file that was just written than of one that it
 // reads on demand, so the figures would otherwise show which was built last.
 // Only a trial run tells which programs those are.
-func (c contender) chill(ctx context.Context) error {
+func (c contender) dropFromPageCache(ctx context.Context) error {
 	s, err := c.setUp(ctx)
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ type comparison struct {
 }
 
 func packingCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "packing", Short: "The share of requested compute that each order turns away", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "packing", Short: "The share of requested compute that each order rejects", Args: cobra.NoArgs}
 	arrivals := cmd.Flags().Uint("arrivals", 50_000, "jobs in each mix")
 	seed := cmd.Flags().Uint64("seed", 1, "seed of the arrivals")
 	trace := cmd.Flags().String("trace", "", "replay this CSV file of pods instead, on 2 to 8 nodes")
@@ -63,7 +63,7 @@ func compareMixes(ctx context.Context, seed uint64, arrivals int) (results []com
 		if err != nil {
 			return nil, err
 		}
-		results = append(results, comparison{m.String(), m.target, outcomes})
+		results = append(results, comparison{m.name, m.target, outcomes})
 	}
 	return results, nil
 }
@@ -106,21 +106,22 @@ func compare(ctx context.Context, h hardware, nodes int, jobs []job, policies []
 }
 
 func printPacking(results []comparison) {
-	t := table{{"WORKLOAD", "BY NAME", "FIXED", "PACK", "PACK, 5 BEHIND", "PACK / BY NAME", "WRITES PER POD"}}
+	t := table{{"CHIP AND MIX", "NAME ORDER", "FIXED", "PACK", "LAGGING PACK", "PACK / NAME ORDER", "SLICES REWRITTEN PER POD"}}
 	for _, r := range results {
 		row := []string{r.name}
 		for _, p := range policies {
-			row = append(row, percent(r.outcomes[p].turnedAway()))
+			row = append(row, percent(r.outcomes[p].rejectedShare()))
 		}
 		ours, theirs := r.outcomes[packed], r.outcomes[baseline]
 		figure := "-"
 		if theirs.refused > 0 {
-			figure = fmt.Sprintf("%.3f", ours.turnedAway()/theirs.turnedAway())
+			figure = fmt.Sprintf("%.3f", ours.rejectedShare()/theirs.rejectedShare())
 		}
 		if r.target > 0 {
-			figure = judge("packing of "+r.name, figure, theirs.refused > 0 && ours.turnedAway() <= r.target*theirs.turnedAway(), fmt.Sprintf("at most %.2f", r.target))
+			met := theirs.refused > 0 && ours.rejectedShare() <= r.target*theirs.rejectedShare()
+			figure = judge("the packing of "+r.name, figure, met, fmt.Sprintf("at most %.2f", r.target))
 		}
 		t.add(append(row, figure, ratio(float64(ours.writes), float64(ours.admitted)))...)
 	}
-	t.print("Requested compute that is turned away")
+	t.print("The share of the requested compute that is rejected")
 }

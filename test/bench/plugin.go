@@ -49,7 +49,7 @@ func pluginCommand() *cobra.Command {
 		if err := errors.Join(writeSnapshot(ctx, h, fewNodes, few), writeSnapshot(ctx, h, manyNodes, many)); err != nil {
 			return err
 		}
-		t := table{{"COMMAND", "100 NODES", "1,000 NODES", "GROWTH OF TIME", "OF MEMORY"}}
+		t := table{{"COMMAND", "100 NODES", "1,000 NODES", "TIME, 1,000 / 100", "MEMORY, 1,000 / 100"}}
 		var seconds []float64
 		for _, c := range pluginCommands {
 			small, smallErr := runPlugin(ctx, few, c.args)
@@ -59,16 +59,16 @@ func pluginCommand() *cobra.Command {
 			}
 			name := strings.Join(c.args, " ")
 			grows := func(what string, a, b float64) string {
-				return judge("the growth of "+what+" of "+name, ratio(b, a), b <= maxGrowth*a, fmt.Sprint("at most ", maxGrowth))
+				return judgeRatio("the growth of "+what+" of "+name, b, a, maxGrowth)
 			}
 			t.add(name, small.String(), large.String(), grows("time", small.seconds, large.seconds), grows("memory", small.mib, large.mib))
 			seconds = append(seconds, large.seconds)
 		}
 		// Last, since a child's peak memory starts from this process's.
 		decoding, err := timeDecoding(many)
-		t[0] = append(t[0], "TO DECODING")
+		t[0] = append(t[0], "TIME / TIME TO DECODE")
 		for i, c := range pluginCommands {
-			t[i+1] = append(t[i+1], judge("the time of "+c.args[0], ratio(seconds[i], decoding), seconds[i] <= c.most*decoding, fmt.Sprint("at most ", c.most)))
+			t[i+1] = append(t[i+1], judgeRatio("the time of "+c.args[0], seconds[i], decoding, c.most))
 		}
 		t.print(fmt.Sprintf("kubectl kerf on snapshots; decoding the larger takes %.1f s", decoding))
 		return err

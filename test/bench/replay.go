@@ -24,7 +24,7 @@ type outcome struct {
 	admitted, writes, evictions int
 }
 
-func (o outcome) turnedAway() float64 { return float64(o.refused) / float64(o.requested) }
+func (o outcome) rejectedShare() float64 { return float64(o.refused) / float64(o.requested) }
 
 // running is one device of a job.
 type running struct {

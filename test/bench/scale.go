@@ -132,7 +132,7 @@ func (l *layout) time(ctx context.Context, jobs []job) (time.Duration, error) {
 }
 
 func printScale(nodes, pods int, theirs, ours *layout) {
-	t := table{{"WORKLOAD", "BY NAME", "PACK", "RATIO", "IN SINGLE BATCHES"}}
+	t := table{{"MIX", "NAME ORDER", "PACK", "PACK / NAME ORDER", "RANGE OF THE SINGLE BATCHES"}}
 	for i, m := range h100Mixes {
 		var ourTime, theirTime float64
 		var ratios []float64
@@ -141,11 +141,13 @@ func printScale(nodes, pods int, theirs, ours *layout) {
 			ratios = append(ratios, theirs.seconds[i][batch]/seconds)
 		}
 		figure := ratio(theirTime, ourTime)
-		if m.String() == typicalMix.String() {
+		if m.name == typicalMix.name {
 			figure = judge(fmt.Sprintf("the throughput on %d nodes", nodes), figure, theirTime >= 0.8*ourTime, "at least 0.8")
 		}
-		t.add(m.String(), ratio(float64(pods), theirTime), ratio(float64(pods), ourTime), figure, fmt.Sprintf("%.2f to %.2f", slices.Min(ratios), slices.Max(ratios)))
+		batches := fmt.Sprintf("%.2f to %.2f", slices.Min(ratios), slices.Max(ratios))
+		t.add(m.name, ratio(float64(pods), theirTime), ratio(float64(pods), ourTime), figure, batches)
 	}
-	t.add("KiB of slices per node", fmt.Sprintf("%.0f", theirs.bytesPerNode/1024), fmt.Sprintf("%.0f", ours.bytesPerNode/1024), ratio(ours.bytesPerNode, theirs.bytesPerNode))
+	kib := func(l *layout) string { return fmt.Sprintf("%.0f KiB", l.bytesPerNode/1024) }
+	t.add("size of a node's ResourceSlices", kib(theirs), kib(ours), ratio(ours.bytesPerNode, theirs.bytesPerNode))
 	t.print(fmt.Sprintf("Pods scheduled per second on %d half-full nodes", nodes))
 }

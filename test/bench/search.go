@@ -33,25 +33,26 @@ func search(ctx context.Context) error {
 		return resourceapi.DeviceClaim{Requests: requests}
 	}
 	smalls, gpu := func(count int64) resourceapi.DeviceRequest { return h.request("", small, count) }, h.request("", whole, 1)
+	nineRequests := slices.Repeat([]resourceapi.DeviceRequest{smalls(1)}, 9)
 	sameChip := claim(smalls(8))
 	sameChip.Constraints = []resourceapi.DeviceConstraint{{MatchAttribute: new(resourceapi.FullyQualifiedName(h.driver + "/parentUUID"))}}
 
-	t := table{{"CLAIM", "BY NAME", "PACK"}}
+	t := table{{"THE CLAIM ASKS FOR, AND THE NODE HAS", "NAME ORDER", "PACK"}}
 	for _, c := range []struct {
 		name string
 		// busy is how many 1g each GPU has.
 		busy  []int
 		claim resourceapi.DeviceClaim
 	}{
-		{"32 x 1g, on an idle node", nil, claim(smalls(32))},
-		{"13 x 1g, with 12 free", []int{7, 7, 7, 7, 7, 7, 1, 1}, claim(smalls(13))},
-		{"21 x 1g, with 20 free", []int{7, 7, 7, 7, 2, 2, 2, 2}, claim(smalls(21))},
-		{"9 requests for 1g, with 8 free", slices.Repeat([]int{6}, 8), claim(slices.Repeat([]resourceapi.DeviceRequest{smalls(1)}, 9)...)},
-		{"9 x 1g in one request, with 8 free", slices.Repeat([]int{6}, 8), claim(smalls(9))},
-		{"8 x 1g on one GPU, which cannot be", nil, sameChip},
-		{"5 x 1g, then a GPU, with one idle", []int{0, 1, 1, 1, 1, 1, 1, 1}, claim(smalls(5), gpu)},
-		{"4 x 1g, then a GPU, with none idle", slices.Repeat([]int{1}, 8), claim(smalls(4), gpu)},
-		{"a GPU, then 4 x 1g, with none idle", slices.Repeat([]int{1}, 8), claim(gpu, smalls(4))},
+		{"32 partitions of 1g; no pods", nil, claim(smalls(32))},
+		{"13 partitions of 1g; room for 12", []int{7, 7, 7, 7, 7, 7, 1, 1}, claim(smalls(13))},
+		{"21 partitions of 1g; room for 20", []int{7, 7, 7, 7, 2, 2, 2, 2}, claim(smalls(21))},
+		{"9 partitions of 1g, in nine requests; room for 8", slices.Repeat([]int{6}, 8), claim(nineRequests...)},
+		{"9 partitions of 1g, in one request; room for 8", slices.Repeat([]int{6}, 8), claim(smalls(9))},
+		{"8 partitions of 1g on the same GPU; GPUs that hold at most 7", nil, sameChip},
+		{"5 partitions of 1g, and then a whole GPU; one idle GPU", []int{0, 1, 1, 1, 1, 1, 1, 1}, claim(smalls(5), gpu)},
+		{"4 partitions of 1g, and then a whole GPU; no idle GPU", slices.Repeat([]int{1}, 8), claim(smalls(4), gpu)},
+		{"a whole GPU, and then 4 partitions of 1g; no idle GPU", slices.Repeat([]int{1}, 8), claim(gpu, smalls(4))},
 	} {
 		row := []string{c.name}
 		for _, order := range []v1alpha1.Order{byName, v1alpha1.Pack} {
@@ -71,7 +72,7 @@ func search(ctx context.Context) error {
 			case err != nil && took < filterTimeout:
 				return err
 			case err != nil:
-				row = append(row, "timeout")
+				row = append(row, "gives up")
 			case len(granted) > 0:
 				row = append(row, "granted in "+round(took))
 			default:

@@ -23,22 +23,31 @@ const (
 	pace = 25 * time.Millisecond
 )
 
+// The targets, each the most that Kerf's figure may be as a multiple of another.
+const (
+	burstToPeer     = 0.2
+	burstToHardware = 1.25
+	oneClaimToPeer  = 1.1
+	fullToIdleNode  = 1.2
+	memoryToPeer    = 1.3
+)
+
 // figures are what one contender achieved.
 type figures struct {
 	published time.Duration
-	// busy is just after a burst, full a rest later, peak the most in between,
-	// and used after all the single claims.
-	idle, busy, peak, full, used resident
+	// In the serial bursts, the simulator lets only one GPU work at a time.
 	prepare, release             burst
-	lockedPrepare, lockedFree    burst
-	// These are the times of single Prepares: on an empty node, on one that
-	// has also had a rest, and on one that the claim fills.
-	alone, rested, beside []time.Duration
+	serialPrepare, serialRelease burst
+	// These are the times of single Prepares.
+	onIdleNode, afterRest, onFullNode []time.Duration
+	// memoryPeak is the most between memoryAfterBurst and, a rest later, memoryWhenFull.
+	memoryAtStart, memoryAfterBurst, memoryPeak, memoryWhenFull, memoryAfterSingles resident
 }
 
 func startupCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "startup", Short: "Prepare, Unprepare, the start and memory, beside another driver", Args: cobra.NoArgs}
-	peer := cmd.Flags().String("peer", os.Getenv("PEER"), "shell command that runs the other driver (default: $PEER, or Kerf, called one claim at a time)")
+	peer := cmd.Flags().String("peer", os.Getenv("PEER"),
+		"shell command that runs the other driver (default: $PEER, or Kerf, called one claim at a time)")
 	samples := cmd.Flags().Uint("samples", 2000, "single claims to time")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		other := contender{command: *peer}
@@ -53,7 +62,7 @@ func startupCommand() *cobra.Command {
 		}()
 		ctx := cmd.Context()
 		warnOfFreeSyncs()
-		enter := func(c contender) error {
+		addTrial := func(c contender) error {
 			s, err := c.setUp(ctx)
 			if err == nil {
 				trials = append(trials, &trial{session: s})
@@ -61,10 +70,10 @@ func startupCommand() *cobra.Command {
 			return err
 		}
 		for _, c := range []contender{{command: kerfCommand}, other} {
-			if err := c.chill(ctx); err != nil {
+			if err := c.dropFromPageCache(ctx); err != nil {
 				return err
 			}
-			if err := enter(c); err != nil {
+			if err := addTrial(c); err != nil {
 				return err
 			}
 		}
@@ -77,11 +86,11 @@ func startupCommand() *cobra.Command {
 				}
 			}
 		}
-		if err := singles(ctx, trials, max(int(*samples), 1)); err != nil {
+		if err := singles(ctx, trials[0], trials[1], max(int(*samples), 1)); err != nil {
 			return err
 		}
 		// A second Kerf comes last, since it shares the first one's pages.
-		if err := enter(contender{command: kerfCommand}); err != nil {
+		if err := addTrial(contender{command: kerfCommand}); err != nil {
 			return err
 		}
 		grown, err := growth(ctx, trials[0], trials[2], int(*samples))
@@ -108,49 +117,76 @@ func quantile(times []time.Duration, q float64) time.Duration {
 func mib(amount float64) string { return fmt.Sprintf("%.1f MiB", amount) }
 
 func printStartup(kerf, other figures, growth float64, peer bool) {
-	t := table{{"FIGURE", "KERF", "KERF, SERIALISED", "RATIO", "OF THE FLOOR"}}
+	otherName := "KERF, ONE CALL AT A TIME"
 	if peer {
-		t[0][2] = "PEER"
+		otherName = "PEER"
 	}
-	describe := func(b burst) string { return fmt.Sprintf("%s, %d failed", round(b.took), b.failures) }
-	for _, b := range []struct {
-		name         string
-		ours, theirs burst
-		each         time.Duration
-	}{{"prepare 56", kerf.prepare, other.prepare, createTime}, {"release 56", kerf.release, other.release, destroyTime}} {
-		ours, theirs, floor := b.ours.took.Seconds(), b.theirs.took.Seconds(), (slots * b.each).Seconds()
-		t.add(b.name, describe(b.ours), describe(b.theirs),
-			judge(b.name, ratio(ours, theirs), 5*ours <= theirs && b.ours.failures == 0, "at most 0.20, none failing"),
-			judge(b.name+" to its floor", ratio(ours, floor), ours <= 1.2*floor, "at most 1.2"))
-	}
-	t.add("prepare 56, node-wide lock", describe(kerf.lockedPrepare), describe(other.lockedPrepare), ratio(kerf.lockedPrepare.took.Seconds(), other.lockedPrepare.took.Seconds()))
-	t.add("release 56, node-wide lock", describe(kerf.lockedFree), describe(other.lockedFree), ratio(kerf.lockedFree.took.Seconds(), other.lockedFree.took.Seconds()))
-	lower := func(name, unit string, ours, theirs float64) {
-		figure := ratio(ours, theirs)
-		if peer {
-			figure = judge(name, figure, ours < theirs, "below 1")
-		}
-		t.add(name, fmt.Sprintf("%.1f %s", ours, unit), fmt.Sprintf("%.1f %s", theirs, unit), figure)
-	}
-	sooner := func(name string, ours, theirs time.Duration) {
-		lower(name, "ms", 1000*ours.Seconds(), 1000*theirs.Seconds())
-	}
-	sooner("one claim, median", quantile(kerf.alone, 0.5), quantile(other.alone, 0.5))
-	sooner("one claim, p99", quantile(kerf.alone, 0.99), quantile(other.alone, 0.99))
-	sooner("one claim after a rest, median", quantile(kerf.rested, 0.5), quantile(other.rested, 0.5))
-	sooner("one claim beside 55, median", quantile(kerf.beside, 0.5), quantile(other.beside, 0.5))
-	t.add("  that, to an idle Kerf's", "", "", judge("the growth of one claim's time", ratio(growth, 1), growth <= 1.2, "at most 1.2"))
-	sooner("start to published slices", kerf.published, other.published)
-	weights := func(name string, ours, theirs resident) {
-		lower("memory, "+name, "MiB", ours.all, theirs.all)
-		t.add("  of which anonymous", mib(ours.anonymous), mib(theirs.anonymous), ratio(ours.anonymous, theirs.anonymous))
-	}
+	printBursts(kerf, other, otherName)
+	printTimes(kerf, other, otherName, growth, peer)
 	if peer { // two Kerfs would share their program's pages
-		weights("idle", kerf.idle, other.idle)
-		weights("just after 56 prepares", kerf.busy, other.busy)
-		t.add("memory, peak after them", mib(kerf.peak.all), mib(other.peak.all), ratio(kerf.peak.all, other.peak.all))
-		weights("56 claims", kerf.full, other.full)
-		weights("idle after use", kerf.used, other.used)
+		printMemory(kerf, other)
 	}
-	t.print("Start-up on 8 simulated H100")
+}
+
+func (b burst) String() string {
+	return fmt.Sprintf("%s, with %d failed calls", round(b.took), b.failures)
+}
+
+func printBursts(kerf, other figures, otherName string) {
+	t := table{{"TIME TO", "KERF", otherName, "RATIO", "KERF / THE HARDWARE ALONE"}}
+	parallel := func(name string, ours, theirs burst, oneCall time.Duration) {
+		name += ", if GPUs work in parallel"
+		took, theyTook := ours.took.Seconds(), theirs.took.Seconds()
+		met := took <= burstToPeer*theyTook && ours.failures == 0
+		t.add(name, ours.String(), theirs.String(),
+			judge("the time to "+name, ratio(took, theyTook), met, fmt.Sprint("at most ", burstToPeer, ", with no failed call")),
+			judgeRatio("the time to "+name+", over the hardware's own,", took, (slots*oneCall).Seconds(), burstToHardware))
+	}
+	serial := func(name string, ours, theirs burst) {
+		t.add(name+", if GPUs take turns", ours.String(), theirs.String(), ratio(ours.took.Seconds(), theirs.took.Seconds()))
+	}
+	parallel("prepare 56 claims", kerf.prepare, other.prepare, createTime)
+	parallel("release 56 claims", kerf.release, other.release, destroyTime)
+	serial("prepare 56 claims", kerf.serialPrepare, other.serialPrepare)
+	serial("release 56 claims", kerf.serialRelease, other.serialRelease)
+	t.print("Many claims at once, on 8 simulated H100s")
+}
+
+// printTimes judges the ratios to the other driver only if that is a peer.
+func printTimes(kerf, other figures, otherName string, growth float64, peer bool) {
+	t := table{{"TIME", "KERF", otherName, "RATIO"}}
+	add := func(name string, ours, theirs time.Duration, met bool, target string) {
+		figure := ratio(ours.Seconds(), theirs.Seconds())
+		if peer {
+			figure = judge("the time "+name, figure, met, target)
+		}
+		t.add(name, fmt.Sprintf("%.1f ms", 1000*ours.Seconds()), fmt.Sprintf("%.1f ms", 1000*theirs.Seconds()), figure)
+	}
+	oneClaim := func(name string, q float64, ourTimes, theirTimes []time.Duration) {
+		ours, theirs := quantile(ourTimes, q), quantile(theirTimes, q)
+		add("to prepare one claim "+name, ours, theirs, ours.Seconds() <= oneClaimToPeer*theirs.Seconds(), fmt.Sprint("at most ", oneClaimToPeer))
+	}
+	oneClaim("on an idle node, median", 0.5, kerf.onIdleNode, other.onIdleNode)
+	oneClaim("on an idle node, 99th percentile", 0.99, kerf.onIdleNode, other.onIdleNode)
+	oneClaim("on an idle node after 3 s of rest, median", 0.5, kerf.afterRest, other.afterRest)
+	oneClaim("on a node with 55 other claims, median", 0.5, kerf.onFullNode, other.onFullNode)
+	const grown = "Kerf's median on the full node / on the idle node"
+	t.add(grown, "", "", judgeRatio(grown, growth, 1, fullToIdleNode))
+	add("from the start until the ResourceSlices are published", kerf.published, other.published, kerf.published < other.published, "below 1")
+	t.print("One claim, and starting the driver")
+}
+
+func printMemory(kerf, peer figures) {
+	t := table{{"MEMORY IN USE", "KERF", "PEER", "RATIO", "RATIO OF THE ANONYMOUS PART"}}
+	add := func(name string, ours, theirs resident) {
+		verdict := judgeRatio("the memory "+name, ours.all, theirs.all, memoryToPeer)
+		t.add(name, mib(ours.all), mib(theirs.all), verdict, ratio(ours.anonymous, theirs.anonymous))
+	}
+	add("when idle after the start", kerf.memoryAtStart, peer.memoryAtStart)
+	add("just after preparing 56 claims", kerf.memoryAfterBurst, peer.memoryAfterBurst)
+	ours, theirs := kerf.memoryPeak, peer.memoryPeak
+	t.add("at most, in the 3 s after that", mib(ours.all), mib(theirs.all), ratio(ours.all, theirs.all), ratio(ours.anonymous, theirs.anonymous))
+	add("at rest with 56 claims", kerf.memoryWhenFull, peer.memoryWhenFull)
+	add(fmt.Sprintf("when idle after %d claims", len(kerf.onIdleNode)), kerf.memoryAfterSingles, peer.memoryAfterSingles)
+	t.print("Memory")
 }

@@ -47,14 +47,14 @@ func starvationCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		t := table{{"SCHEDULER", "JOBS", "STARTED", "MEAN WAIT, LIFETIMES", "SMALL PODS REFUSED"}}
+		t := table{{"SCHEDULER'S SETTINGS", "JOBS", "JOBS THAT STARTED", "MEAN WAIT, IN POD LIFETIMES", "SMALL PODS REJECTED"}}
 		for _, setting := range []struct {
 			name, config string
 			bare         bool
 		}{
-			{"default", defaultScheduler, false},
+			{"the defaults", defaultScheduler, false},
 			{"pack.yaml", string(shipped), false},
-			{"pack.yaml, pods without requests", string(shipped), true},
+			{"pack.yaml, with pods that request no CPU or memory", string(shipped), true},
 		} {
 			f, err := newFleet(ctx, h, setting.config)
 			if err != nil {

@@ -18,7 +18,9 @@ type trial struct {
 	*session
 	figures figures
 	claims  []*resourceapi.ResourceClaim
-	err     error
+	// otherClaims is how many claims stay prepared while single ones are timed.
+	otherClaims int
+	err         error
 }
 
 func (t *trial) begin(ctx context.Context) {
@@ -30,111 +32,110 @@ func (t *trial) begin(ctx context.Context) {
 }
 
 func (t *trial) bursts(ctx context.Context) {
-	slow := func(latency sim.Latency) { t.err = errors.Join(t.err, t.lab.Node().SetLatency(latency)) }
+	setLatency := func(latency sim.Latency) { t.err = errors.Join(t.err, t.lab.Node().SetLatency(latency)) }
 	calls := map[string]time.Duration{"nvmlDeviceCreateGpuInstanceWithPlacement": createTime, "nvmlGpuInstanceDestroy": destroyTime}
 	f := &t.figures
 
-	f.idle = t.weigh()
-	slow(sim.Latency{Calls: calls})
+	f.memoryAtStart = t.measureMemory()
+	setLatency(sim.Latency{Calls: calls})
 	if t.err == nil {
 		f.prepare, t.err = t.together(ctx, t.prepare, t.claims)
 	}
-	f.busy = t.weigh()
-	f.peak = t.peak()
-	f.full = t.weigh()
-	t.settle(len(t.claims))
+	f.memoryAfterBurst = t.measureMemory()
+	f.memoryPeak = t.peakMemory()
+	f.memoryWhenFull = t.measureMemory()
+	t.checkAndRest(len(t.claims))
 	f.release = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
-	slow(sim.Latency{Calls: calls, NodeLock: true})
-	f.lockedPrepare = t.burst(ctx, t.prepare, t.claims, len(t.claims))
-	f.lockedFree = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
-	slow(sim.Latency{})
+	setLatency(sim.Latency{Calls: calls, NodeLock: true})
+	f.serialPrepare = t.burst(ctx, t.prepare, t.claims, len(t.claims))
+	f.serialRelease = t.burst(ctx, t.plugin.Unprepare, t.claims, 0)
+	setLatency(sim.Latency{})
 }
 
 func (t *trial) burst(ctx context.Context, do call, claims []*resourceapi.ResourceClaim, want int) (b burst) {
 	if t.err == nil {
 		b, t.err = t.together(ctx, do, claims)
 	}
-	t.settle(want)
+	t.checkAndRest(want)
 	return b
 }
 
-func (t *trial) settle(partitions int) {
+func (t *trial) checkAndRest(partitions int) {
 	if t.err == nil {
 		t.err = t.checkCarved(partitions)
 		time.Sleep(rest)
 	}
 }
 
-func (t *trial) weigh() resident {
+func (t *trial) measureMemory() resident {
 	r, err := t.memory()
 	t.err = errors.Join(t.err, err)
 	return r
 }
 
-// peak is the most that the driver weighs during a rest.
-func (t *trial) peak() (most resident) {
+// peakMemory returns the most memory that the driver uses during a rest.
+func (t *trial) peakMemory() (most resident) {
 	for began := time.Now(); time.Since(began) < rest; time.Sleep(rest / 30) {
-		r := t.weigh()
+		r := t.measureMemory()
 		most = resident{max(most.all, r.all), max(most.anonymous, r.anonymous)}
 	}
 	return most
 }
 
-// single times one Prepare while the hardware has other partitions, and keeps
-// the claim for a while.
-func (t *trial) single(ctx context.Context, others int, kept time.Duration) (took time.Duration) {
+// timePrepare times one Prepare, keeps the claim for a while, and releases it.
+func (t *trial) timePrepare(ctx context.Context, keep time.Duration) (took time.Duration) {
 	if t.err == nil {
 		began := time.Now()
 		t.err = t.prepare(ctx, t.claims[0])
 		took = time.Since(began)
-		time.Sleep(kept)
-		t.err = errors.Join(t.err, t.checkCarved(others+1), t.plugin.Unprepare(ctx, t.claims[0]))
+		time.Sleep(keep)
+		t.err = errors.Join(t.err, t.checkCarved(t.otherClaims+1), t.plugin.Unprepare(ctx, t.claims[0]))
 		time.Sleep(pace)
 	}
 	return took
 }
 
-// singles times Prepares of one claim, with the contenders in turn.
-func singles(ctx context.Context, trials []*trial, samples int) (err error) {
-	for i := range samples {
-		for _, t := range inTurn(trials, i) {
-			t.figures.alone = append(t.figures.alone, t.single(ctx, 0, 0))
-		}
-	}
-	for i := range 1 + samples/50 {
-		for _, t := range inTurn(trials, i) {
-			time.Sleep(rest)
-			t.figures.rested = append(t.figures.rested, t.single(ctx, 0, rest/3))
-		}
-	}
-	time.Sleep(rest)
-	for _, t := range trials {
-		t.figures.used = t.weigh()
-		t.burst(ctx, t.prepare, t.claims[1:], allButOne)
-	}
-	for i := range 1 + samples/10 { // enough for a median
-		for _, t := range inTurn(trials, i) {
-			t.figures.beside = append(t.figures.beside, t.single(ctx, allButOne, 0))
-		}
-	}
-	for _, t := range trials {
-		err = errors.Join(err, t.err)
-	}
-	return err
+// sampling says how single Prepares are timed.
+type sampling struct {
+	samples int
+	// restBefore is the driver's idle time before a Prepare, and keep is how long the claim stays.
+	restBefore, keep time.Duration
 }
 
-// growth compares the median Prepare of a driver that singles has left nearly
-// full with that of one that it starts, the two in turn.
-func growth(ctx context.Context, full, empty *trial, samples int) (float64, error) {
-	empty.begin(ctx)
-	empty.settle(0)
-	others, times := map[*trial]int{full: allButOne}, map[*trial][]time.Duration{}
-	for i := range 1 + samples/10 {
-		for _, t := range inTurn([]*trial{full, empty}, i) {
-			times[t] = append(times[t], t.single(ctx, others[t], 0))
+// timeInTurn times single Prepares of two drivers, which take turns.
+func timeInTurn(ctx context.Context, first, second *trial, s sampling) (firstTimes, secondTimes []time.Duration) {
+	times := map[*trial][]time.Duration{}
+	for round := range s.samples {
+		for _, t := range inTurn([]*trial{first, second}, round) {
+			time.Sleep(s.restBefore)
+			times[t] = append(times[t], t.timePrepare(ctx, s.keep))
 		}
 	}
-	return float64(quantile(times[full], 0.5)) / float64(quantile(times[empty], 0.5)), errors.Join(full.err, empty.err)
+	return times[first], times[second]
+}
+
+// singles times single Prepares on idle nodes and then on nearly full ones, which it
+// leaves so. The slow kinds of Prepare get only enough samples for a median.
+func singles(ctx context.Context, kerf, other *trial, samples int) error {
+	kerf.figures.onIdleNode, other.figures.onIdleNode = timeInTurn(ctx, kerf, other, sampling{samples: samples})
+	afterRest := sampling{samples: 1 + samples/50, restBefore: rest, keep: rest / 3}
+	kerf.figures.afterRest, other.figures.afterRest = timeInTurn(ctx, kerf, other, afterRest)
+	time.Sleep(rest)
+	for _, t := range []*trial{kerf, other} {
+		t.figures.memoryAfterSingles = t.measureMemory()
+		t.burst(ctx, t.prepare, t.claims[1:], allButOne)
+		t.otherClaims = allButOne
+	}
+	kerf.figures.onFullNode, other.figures.onFullNode = timeInTurn(ctx, kerf, other, sampling{samples: 1 + samples/10})
+	return errors.Join(kerf.err, other.err)
+}
+
+// growth starts the idle driver, and returns the full one's median Prepare divided by the idle one's.
+func growth(ctx context.Context, full, idle *trial, samples int) (float64, error) {
+	idle.begin(ctx)
+	idle.checkAndRest(0)
+	onFull, onIdle := timeInTurn(ctx, full, idle, sampling{samples: 1 + samples/10})
+	return float64(quantile(onFull, 0.5)) / float64(quantile(onIdle, 0.5)), errors.Join(full.err, idle.err)
 }
 
 func (s *session) checkCarved(want int) error {
