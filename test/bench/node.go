@@ -35,7 +35,7 @@ func (n *node) reorder(known sets.Set[string]) {
 	if n.order == byName || n.order == v1alpha1.Fixed {
 		return
 	}
-	ranking := n.packer.Rank(n.order, packing.Use{Held: known})
+	ranking := n.packer.Rank(n.order, packing.Use{Allocated: known})
 	for _, slice := range n.slices {
 		if publish.Outdated(publish.Names(slice.Spec.Devices), ranking) {
 			publish.SortDevices(slice.Spec.Devices, ranking)

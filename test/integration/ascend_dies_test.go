@@ -18,7 +18,7 @@ const wholeChip = "device.attributes[device.driver].type == 'npu'"
 // chipsGranted returns what one request for several whole chips gets.
 func chipsGranted(r *rig.Rig, order v1alpha1.Order, use packing.Use, count int64) []string {
 	scheduler := r.SchedulerFor(packing.New(r.Inventory.Cards).Rank(order, use))
-	return scheduler.Allocate(use.Held.UnsortedList(), resourceapi.DeviceClaim{
+	return scheduler.Allocate(use.Allocated.UnsortedList(), resourceapi.DeviceClaim{
 		Requests: []resourceapi.DeviceRequest{rig.Request("r", wholeChip, count)},
 	})
 }
@@ -30,7 +30,7 @@ func TestCoupledDiesAreGrantedByTheModule(t *testing.T) {
 		require.Equal(t, []string{"npu-0", "npu-1", "npu-2", "npu-3"}, chipsGranted(r, order, holding(), 4), order)
 		require.Equal(t, []string{"npu-2", "npu-3"}, chipsGranted(r, order, holding("npu-0"), 2), order)
 		require.Equal(t, []string{"npu-4", "npu-5"}, chipsGranted(r, order, holding("npu-0-pair", "npu-3"), 2), order)
-		require.Equal(t, []string{"npu-2", "npu-3"}, chipsGranted(r, order, packing.Use{Barred: sets.New("npu-1", "npu-0-pair")}, 2), order)
+		require.Equal(t, []string{"npu-2", "npu-3"}, chipsGranted(r, order, packing.Use{Tainted: sets.New("npu-1", "npu-0-pair")}, 2), order)
 		require.Equal(t, []string{"npu-1"}, chipsGranted(r, order, holding("npu-0", "npu-2-pair", "npu-4-pair"), 1), order)
 	}
 	require.Empty(t, r.Scheduler().Grant([]string{"npu-1"}, rig.Named("npu-0-pair")))

@@ -17,14 +17,14 @@ import (
 // burst returns what a run of claims gets from an order that does not change.
 func burst(r *rig.Rig, order v1alpha1.Order, use packing.Use, selector string, count int) []string {
 	scheduler := r.SchedulerFor(packing.New(r.Inventory.Cards).Rank(order, use))
-	held := use.Held.UnsortedList()
+	held := use.Allocated.UnsortedList()
 	for range count {
 		held = append(held, scheduler.Grant(held, selector))
 	}
-	return held[len(use.Held):]
+	return held[len(use.Allocated):]
 }
 
-func holding(devices ...string) packing.Use { return packing.Use{Held: sets.New(devices...)} }
+func holding(devices ...string) packing.Use { return packing.Use{Allocated: sets.New(devices...)} }
 
 func TestOrderFollowsTheNodesState(t *testing.T) {
 	t.Parallel()
@@ -37,11 +37,11 @@ func TestOrderFollowsTheNodesState(t *testing.T) {
 	require.Equal(t, []string{"gpu-0-mig-1g10gb-19-6", "gpu-0-mig-1g10gb-19-4"}, burst(r, v1alpha1.Fixed, use, oneG, 2))
 
 	// The last place beside a 3g is worth more than one beside a 4g.
-	use.Held.Insert("gpu-0-mig-3g40gb-9-4")
+	use.Allocated.Insert("gpu-0-mig-3g40gb-9-4")
 	require.Equal(t, []string{"gpu-2-mig-2g20gb-14-4"}, burst(r, v1alpha1.Pack, use, rig.Profile("2g.20gb"), 1))
 
 	// A GPU with a hand-made partition cannot be had whole anyway.
-	require.Equal(t, []string{"gpu-1-mig-1g10gb-19-6"}, burst(r, v1alpha1.Pack, packing.Use{Barred: sets.New("gpu-1", "gpu-1-mig-7g80gb-0-0")}, oneG, 1))
+	require.Equal(t, []string{"gpu-1-mig-1g10gb-19-6"}, burst(r, v1alpha1.Pack, packing.Use{Tainted: sets.New("gpu-1", "gpu-1-mig-7g80gb-0-0")}, oneG, 1))
 }
 
 func TestOrderKeepsHCCSGroupsWhole(t *testing.T) {
@@ -66,8 +66,8 @@ func TestRankingAgreesWithTheAllocator(t *testing.T) {
 			require.Len(t, ranking, len(devices))
 			var open []string
 			for _, d := range devices {
-				require.Equal(t, scheduler.Fits(held, d.Name), ranking[d.Name].Open, "%s beside %v", d.Name, held)
-				if ranking[d.Name].Open {
+				require.Equal(t, scheduler.Fits(held, d.Name), ranking[d.Name].Allocatable, "%s beside %v", d.Name, held)
+				if ranking[d.Name].Allocatable {
 					open = append(open, d.Name)
 				}
 			}

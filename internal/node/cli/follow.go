@@ -17,7 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/node/config"
-	"github.com/kerf-dra/kerf/internal/node/driver"
+	"github.com/kerf-dra/kerf/internal/node/event"
 )
 
 const labelPoll = 50 * time.Millisecond
@@ -34,7 +34,7 @@ func (r *runFlags) followConfig(ctx context.Context, labels func() (map[string]s
 		} else if err.Error() != reported && !source.Valid() && source.Current() != nil {
 			reported = err.Error()
 			klog.FromContext(ctx).Error(err, "Keeping the last good configuration")
-			events.Eventf(driver.NodeReference(r.name), corev1.EventTypeWarning, "InvalidConfig", "Kerf keeps its last good configuration: %v", err)
+			events.Eventf(event.NodeReference(r.name), corev1.EventTypeWarning, "InvalidConfig", "Kerf keeps its last good configuration: %v", err)
 		}
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/driver"
+	"github.com/kerf-dra/kerf/internal/node/event"
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
@@ -69,7 +70,7 @@ func (r *runFlags) run(ctx context.Context) error {
 func (r *runFlags) serve(ctx context.Context, client kubernetes.Interface, run func(context.Context, []*driver.Driver) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	broadcaster := driver.NewEventBroadcaster(ctx)
+	broadcaster := event.NewBroadcaster(ctx)
 	defer broadcaster.Shutdown()
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	events := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf", Host: r.name})

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/node/driver"
+	"github.com/kerf-dra/kerf/internal/node/loop"
 )
 
 // serveUntilCleanedUp cleans up the node. For as long as that cannot finish, as
 // while claims are prepared or an agent blocks a switch of mode, it serves the
 // node as usual, and tries again once there is nothing left to look after.
 func (r *runFlags) serveUntilCleanedUp(ctx context.Context, client kubernetes.Interface) error {
-	nextPause := wait.Backoff{Duration: 4 * r.interval, Factor: 2, Steps: 5}.DelayFunc()
+	nextPause := loop.Backoff(4 * r.interval)
 	for ctx.Err() == nil {
 		err := r.cleanup(ctx)
 		if err == nil {

@@ -8,14 +8,13 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
-	"github.com/kerf-dra/kerf/internal/node/selftest"
+	"github.com/kerf-dra/kerf/internal/node/taintrule"
 )
 
 const taintsCheck = "taints"
@@ -85,10 +84,8 @@ func (e *examination) publishedTaints(ctx context.Context) {
 // taintRules reports the taints that come from DeviceTaintRules. The scheduler
 // applies those by itself, so they are in no ResourceSlice.
 func (e *examination) taintRules(ctx context.Context) {
-	list, err := e.Client.ResourceV1().DeviceTaintRules().List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) { // before Kubernetes 1.37
-		return
-	} else if err != nil {
+	rules, err := taintrule.List(ctx, e.Client, metav1.ListOptions{})
+	if err != nil {
 		e.note(Warn, taintsCheck, "cordons are not checked: %v; allow listing DeviceTaintRules", err)
 		return
 	}
@@ -96,10 +93,8 @@ func (e *examination) taintRules(ctx context.Context) {
 	for _, v := range e.present {
 		for _, dev := range v.knownOffers() {
 			advice := sets.New[string]()
-			for _, rule := range list.Items {
-				if selftest.Bars(rule.Spec, v.Driver, e.NodeName, dev.DeviceName) {
-					advice.Insert(e.adviseOn(rule, dev))
-				}
+			for _, rule := range rules.Blocking(v.Driver, e.NodeName, dev.DeviceName) {
+				advice.Insert(e.adviseOn(rule, dev))
 			}
 			for text := range advice {
 				byAdvice[text] = byAdvice[text].with(dev.Chips)

@@ -25,16 +25,16 @@ type ranked struct {
 // ranking orders the shown cards as they are used now. If the journal cannot
 // be read, it is that of an idle node.
 func (p *publisher) ranking() (_ packing.Ranking, err error) {
-	order, use := p.Config().Order(), packing.Use{Barred: sets.New[string]()}
+	order, use := p.Config().Order(), packing.Use{Tainted: sets.New[string]()}
 	if order != v1alpha1.Fixed {
-		use.Held, err = p.claims.CounterConsumers()
+		use.Allocated, err = p.claims.CounterConsumers()
 	}
 	for name := range p.shown.taints {
 		if p.shown.taints.Bars(name) {
-			use.Barred.Insert(name)
+			use.Tainted.Insert(name)
 		}
 	}
-	if last := p.ranked; last.node != p.node || last.order != order || !last.use.Held.Equal(use.Held) || !last.use.Barred.Equal(use.Barred) {
+	if last := p.ranked; last.node != p.node || last.order != order || !last.use.Allocated.Equal(use.Allocated) || !last.use.Tainted.Equal(use.Tainted) {
 		p.ranked = ranked{node: p.node, order: order, use: use, ranking: p.node.Rank(order, use)}
 	}
 	return p.ranked.ranking, err

@@ -212,10 +212,10 @@ func (c *card) chipsInUse() int {
 func (c *card) update(use Use) {
 	var l layout
 	for i, dev := range c.Devices {
-		if use.Held.Has(dev.DeviceName) {
+		if use.Allocated.Has(dev.DeviceName) {
 			l.held = append(l.held, i)
 		}
-		if use.Barred.Has(dev.DeviceName) {
+		if use.Tainted.Has(dev.DeviceName) {
 			l.barred = append(l.barred, i)
 		}
 	}

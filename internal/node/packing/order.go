@@ -60,7 +60,7 @@ func (n *Node) Groups() [][]device.AllocatableDevice {
 // Use is the state of a node, by device name.
 type Use struct {
 	// Held devices are allocated, and Barred ones are tainted.
-	Held, Barred sets.Set[string]
+	Allocated, Tainted sets.Set[string]
 }
 
 // Ranking is by device name.
@@ -70,7 +70,7 @@ type Ranking map[string]Rank
 type Rank struct {
 	Position int
 	// Open says that the device could be allocated now.
-	Open bool
+	Allocatable bool
 }
 
 // Compare orders two devices of one profile.
@@ -108,7 +108,7 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 	ranking := make(Ranking, devices)
 	add := func(c *card, dev int, open bool) {
 		if _, ranked := ranking[c.Devices[dev].DeviceName]; !ranked {
-			ranking[c.Devices[dev].DeviceName] = Rank{Position: len(ranking), Open: open}
+			ranking[c.Devices[dev].DeviceName] = Rank{Position: len(ranking), Allocatable: open}
 		}
 	}
 	for _, k := range n.kinds {

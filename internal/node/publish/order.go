@@ -43,6 +43,6 @@ func SortDevices(devices []resourceapi.Device, ranking packing.Ranking) {
 // Outdated reports whether a slice should be rewritten: whether it has the
 // devices that could be allocated now in another order than the ranking.
 func Outdated(names []string, ranking packing.Ranking) bool {
-	open := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !ranking[name].Open })
+	open := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !ranking[name].Allocatable })
 	return !slices.IsSortedFunc(open, ranking.Compare)
 }

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/node/taintrule"
 )
 
 // CheckCordoned fails unless the scheduler keeps new pods off a published card:
@@ -20,10 +20,9 @@ func CheckCordoned(ctx context.Context, client kubernetes.Interface, driver, nod
 	if err != nil || node.Spec.Unschedulable {
 		return err
 	}
-	rules, err := client.ResourceV1().DeviceTaintRules().List(ctx, metav1.ListOptions{})
-	if err == nil && !slices.ContainsFunc(card.Devices, func(dev device.AllocatableDevice) bool {
-		return !slices.ContainsFunc(rules.Items, func(rule resourceapi.DeviceTaintRule) bool { return Bars(rule.Spec, driver, nodeName, dev.DeviceName) })
-	}) {
+	rules, err := taintrule.List(ctx, client, metav1.ListOptions{})
+	allocatable := func(dev device.AllocatableDevice) bool { return !rules.Blocks(driver, nodeName, dev.DeviceName) }
+	if err == nil && !slices.ContainsFunc(card.Devices, allocatable) {
 		return nil
 	}
 	var commands []string
@@ -32,11 +31,4 @@ func CheckCordoned(ctx context.Context, client kubernetes.Interface, driver, nod
 	}
 	return fmt.Errorf("pods could be given %s during the test; run %s, or `kubectl cordon %s` for the whole node, "+
 		"or set ignore for the chip in the config file", card.ChipNames(), strings.Join(commands, " and "), nodeName)
-}
-
-// Bars reports whether a rule keeps new pods off the named device.
-func Bars(rule resourceapi.DeviceTaintRuleSpec, driver, pool, name string) bool {
-	admits := func(wanted *string, actual string) bool { return wanted == nil || *wanted == actual }
-	s := rule.DeviceSelector
-	return s != nil && rule.Taint.Effect != resourceapi.DeviceTaintEffectNone && admits(s.Driver, driver) && admits(s.Pool, pool) && admits(s.Device, name)
 }
