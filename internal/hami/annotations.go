@@ -22,21 +22,23 @@ var npuChoice = regexp.MustCompile(`^hami\.io/(no-)?use-Ascend[\w-]{1,16}-uuid$`
 
 // annotations are what a pod's annotations ask of HAMi.
 type annotations struct {
-	// gpuKeys are the keys that gpus comes from.
+	// gpuKeys are the keys of the annotations that choose GPUs, and gpus is their choice.
 	gpuKeys []string
 	gpus    gpuChoice
 	// selectors has gpus in CEL, one selector to a line, for whole GPUs and for partitions.
 	selectors map[deviceType]string
-	// types is gpus.types, as far as it limits the size of a partition.
-	types []confinement
+	// modelRestrictions has the models that gpus.types allows, which limit the size of a partition.
+	modelRestrictions []modelRestriction
 	// badChoice is the key of a list of GPUs that cannot be put into a selector.
 	badChoice string
 	// npuChoice is the key of a list of NPUs.
 	npuChoice string
 	// softGPU and softNPU say that the pod asks to be shared in software.
 	softGPU, softNPU bool
-	// oneNUMANode is for a container's GPUs. aloneOnGPU keeps other pods off them.
-	oneNUMANode, aloneOnGPU bool
+	// oneNUMANode says that a container's GPUs must be on one NUMA node.
+	oneNUMANode bool
+	// aloneOnGPU says that no other pod may use the pod's GPUs.
+	aloneOnGPU bool
 	// preferences are the keys that only ranked the nodes and the chips that fit.
 	preferences []string
 }
@@ -72,7 +74,9 @@ func (t modelTable) readAnnotations(mapping *yaml.Node) *annotations {
 			a.softNPU = value == "hami-core"
 		case gpuPolicy, "hami.io/node-scheduler-policy", "hami.io/device-scoring-weights":
 			a.preferences = append(a.preferences, key)
-			a.aloneOnGPU = a.aloneOnGPU || key == gpuPolicy && strings.Contains(value, "mutex")
+			if key == gpuPolicy && strings.Contains(value, "mutex") {
+				a.aloneOnGPU = true
+			}
 		default:
 			if npuChoice.MatchString(key) {
 				a.npuChoice = key
@@ -80,11 +84,11 @@ func (t modelTable) readAnnotations(mapping *yaml.Node) *annotations {
 		}
 	}
 	a.selectors = map[deviceType]string{wholeGPU: a.gpus.selectors("uuid"), mig: a.gpus.selectors("parentUUID")}
-	a.types = t.confinementTo(a.gpus.types, "the annotation "+useType)
+	a.modelRestrictions = t.restrictionTo(a.gpus.types, "the annotation "+useType)
 	return a
 }
 
-// listEntry matches text that means itself inside a CEL string.
+// listEntry matches text that needs no escaping inside a CEL string.
 var listEntry = regexp.MustCompile(`^[\w .+/()-]{1,64}$`)
 
 // maxEntries keeps a selector within the length and the cost that the API server allows.
@@ -109,7 +113,7 @@ func (a *annotations) readList(key, value string) (list []string) {
 	return list
 }
 
-// readTypes follows HAMi, which ignores case and may put "NVIDIA-" before a model's name.
+// readTypes reads a list of models as HAMi does, which ignores case and may put "NVIDIA-" before a model's name.
 func (a *annotations) readTypes(key, value string) []string {
 	types := a.readList(key, value)
 	for i, name := range types {

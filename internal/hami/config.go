@@ -53,7 +53,7 @@ func (c *configConverter) convert(root *yaml.Node) (Result, error) {
 	}
 	c.noteGPUSettings(get(root, "nvidia"))
 	rules = append(rules, c.npuRules(get(root, "vnpus"))...)
-	if others := slices.DeleteFunc(keysOf(root), func(key string) bool { return key == "nvidia" || key == "vnpus" }); len(others) > 0 {
+	if others := keysExcept(root, "nvidia", "vnpus"); len(others) > 0 {
 		c.note("left out: the vendors %s, which Kerf does not serve", strings.Join(others, ", "))
 	}
 	c.note("kept open: a model that no rule names offers all its profiles")
@@ -73,20 +73,20 @@ func (c *configConverter) convert(root *yaml.Node) (Result, error) {
 var (
 	// profileName captures a profile's number of slices, and its suffix such as +me.
 	profileName = regexp.MustCompile(`^(\d{1,2}g\.)\d{1,4}gb([+-][a-z.]{1,16})?$`)
-	// The lists of profiles, now and in older versions.
+	// profileLists are the keys of HAMi's list of profiles, in its present and its older versions.
 	profileLists = []string{"migProfileAllowlist", "knownMigGeometries"}
-	// patternSyntax is what a model's name must not be read as.
-	patternSyntax = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	// patternEscaper escapes the characters that have a meaning in a rule's pattern for models.
+	patternEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 )
 
-// Each model of an entry is given each of the entry's profiles, so both are limited, far above what exists.
+// maxModels and maxProfiles limit a device config, because its output grows with their product. Real configs are far smaller.
 const maxModels, maxProfiles = 256, 64
 
 func (c *configConverter) gpuRules(nvidia *yaml.Node) (rules []v1alpha1.Rule, err error) {
 	seen := map[string]bool{}
 	allKnown := true
 	for _, entry := range slices.Concat(items(nvidia, profileLists[0]), items(nvidia, profileLists[1])) {
-		labels, err := labelsOf(entry)
+		labels, err := profileLabels(entry)
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +107,7 @@ func (c *configConverter) gpuRules(nvidia *yaml.Node) (rules []v1alpha1.Rule, er
 				rules = addRule(rules, model.Models, c.knownProfiles(name, model, labels))
 				continue
 			}
-			word := patternSyntax.Replace(name)
+			word := patternEscaper.Replace(name)
 			rules = addRule(rules, []string{word, "* " + word, "* " + word + " *", "* " + word + "-*"}, labels)
 			c.note("unchecked: the model %q is unknown, so its name and profiles are kept as they are; compare them with `kerf inspect`", name)
 		}
@@ -119,8 +119,8 @@ func (c *configConverter) gpuRules(nvidia *yaml.Node) (rules []v1alpha1.Rule, er
 	return rules, nil
 }
 
-// labelsOf returns the names of an entry's profiles, in whichever form the entry lists them.
-func labelsOf(entry *yaml.Node) (labels []string, err error) {
+// profileLabels returns the names of an entry's profiles, in whichever form the entry lists them.
+func profileLabels(entry *yaml.Node) (labels []string, err error) {
 	walk(cmp.Or(get(entry, "profiles"), get(entry, "allowedGeometries")), func(node *yaml.Node) {
 		label := strings.TrimSpace(node.Value)
 		if len(labels) <= maxProfiles && profileName.MatchString(label) && !slices.Contains(labels, label) {
@@ -175,20 +175,20 @@ func (c *configConverter) knownProfiles(name string, model gpuModel, labels []st
 }
 
 func (c *configConverter) noteGPUSettings(nvidia *yaml.Node) {
-	for _, setting := range [][2]string{
+	for _, setting := range []struct{ key, assumed string }{
 		{"memoryFactor", "1"}, {"defaultMemory", "0"}, {"defaultCores", "0"}, {"defaultGPUNum", "1"},
 		{"resourceCountName", gpuCount}, {"resourceMemoryName", gpuMemory}, {"resourceMemoryPercentageName", gpuPercent},
 		{"resourceCoreName", gpuCores}, {"resourcePriorityName", gpuPriority},
 	} {
-		c.expect(nvidia, setting[0], setting[1])
+		c.expectSetting(nvidia, setting.key, setting.assumed)
 	}
-	if rest := slices.DeleteFunc(keysOf(nvidia), func(key string) bool { return slices.Contains(profileLists, key) }); len(rest) > 0 {
+	if rest := keysExcept(nvidia, profileLists...); len(rest) > 0 {
 		c.note("left out: software sharing and HAMi's resource names, that is nvidia's %s", strings.Join(rest, ", "))
 	}
 }
 
-// expect names a setting that gives workloads another meaning than the one with which they are converted.
-func (c *configConverter) expect(section *yaml.Node, key, assumed string) {
+// expectSetting adds an obstacle if a setting differs from the value that the conversion of workloads assumes.
+func (c *configConverter) expectSetting(section *yaml.Node, key, assumed string) {
 	if value := text(section, key); value != "" && value != assumed {
 		c.obstacle("action needed: %s is %s, and workloads are converted as if it were %s; adjust them first", key, value, assumed)
 	}
@@ -209,29 +209,14 @@ func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
 			c.note("left out: the chip %q is unknown; docs/reference/configuration.md says how to give it templates", cmp.Or(word, text(entry, "chipName")))
 			continue
 		}
-		c.expect(entry, "resourceName", npuDomain+model.Word)
-		c.expect(entry, "resourceMemoryName", npuDomain+model.Word+"-memory")
-		c.expect(entry, "resourceCoreName", npuDomain+model.Word+"-core")
-		c.expect(entry, "memoryFactor", "1")
+		c.expectSetting(entry, "resourceName", npuDomain+model.Word)
+		c.expectSetting(entry, "resourceMemoryName", npuDomain+model.Word+"-memory")
+		c.expectSetting(entry, "resourceCoreName", npuDomain+model.Word+"-core")
+		c.expectSetting(entry, "memoryFactor", "1")
 		if model.Paired {
-			c.expect(entry, "superPod", "true")
+			c.expectSetting(entry, "superPod", "true")
 		}
-		var profiles, corrections []string
-		for _, template := range items(entry, "templates") {
-			name := text(template, "name")
-			usable, exists := model.Templates[name]
-			if !exists {
-				c.note("left out: %s of %s, which Huawei's current driver lacks; if yours has it, add it under templates", name, model.Model)
-				continue
-			}
-			if stated := text(template, "memory"); stated != strconv.FormatInt(usable, 10) {
-				corrections = append(corrections, fmt.Sprintf("%s has %d MiB, not %s", name, usable, stated))
-			}
-			profiles = append(profiles, name)
-		}
-		if len(corrections) > 0 {
-			c.note("corrected: the usable memory on %s, where %s", model.Model, strings.Join(corrections, "; "))
-		}
+		profiles := c.knownTemplates(entry, model)
 		if !model.Varies {
 			rules = addRule(rules, []string{model.Model}, profiles)
 		} else {
@@ -239,4 +224,25 @@ func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
 		}
 	}
 	return rules
+}
+
+// knownTemplates returns the names of those of an entry's vNPU templates that the model has.
+func (c *configConverter) knownTemplates(entry *yaml.Node, model npuModel) (names []string) {
+	var corrections []string
+	for _, template := range items(entry, "templates") {
+		name := text(template, "name")
+		usable, exists := model.Templates[name]
+		if !exists {
+			c.note("left out: %s of %s, which Huawei's current driver lacks; if yours has it, add it under templates", name, model.Model)
+			continue
+		}
+		if stated := text(template, "memory"); stated != strconv.FormatInt(usable, 10) {
+			corrections = append(corrections, fmt.Sprintf("%s has %d MiB, not %s", name, usable, stated))
+		}
+		names = append(names, name)
+	}
+	if len(corrections) > 0 {
+		c.note("corrected: the usable memory on %s, where %s", model.Model, strings.Join(corrections, "; "))
+	}
+	return names
 }

@@ -44,7 +44,7 @@ func (n *notes) note(format string, args ...any) {
 	n.lines = append(n.lines, line)
 }
 
-// obstacle is a note on something that will not work as it did under HAMi.
+// obstacle adds a note on something that will not work as it did under HAMi.
 func (n *notes) obstacle(format string, args ...any) {
 	before := len(n.lines)
 	n.note(format, args...)
@@ -55,12 +55,16 @@ func (n *notes) result(output []byte) Result {
 	return Result{Output: output, Notes: n.lines, Obstacles: n.obstacles}
 }
 
+// helmAction matches an action of a Helm template outside a comment.
 var helmAction = regexp.MustCompile(`(?m)^[^#\n]*\{\{([^}]*\.(Values|Release|Chart)\b|-?\s*include ")`)
 
 const getConfig = "`kubectl get configmap -n kube-system hami-scheduler-device -o yaml`"
 
 // Import converts a device config into Kerf's configuration, or else rewrites workloads.
-func Import(file io.Reader) (Result, error) {
+func Import(file io.Reader) (Result, error) { return importFile(file, defaultMaxNodes) }
+
+// importFile is Import with a limit on the keys and values of one document.
+func importFile(file io.Reader, maxNodes int) (Result, error) {
 	text, err := input.Read(file, limit)
 	if err != nil {
 		return Result{}, err
@@ -73,26 +77,16 @@ func Import(file io.Reader) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	workloads := newRewriter(models)
-	var deviceConfig *yaml.Node
-	objects := 0
+	workloads := newRewriter(models, maxNodes)
+	var finder configFinder
 	for document, err := range input.Documents(text) {
 		if err != nil {
 			return Result{}, err
 		}
-		for _, object := range objectsIn(document.Root()) {
-			objects++
-			found, err := deviceConfigIn(object)
-			switch {
-			case err != nil:
-				return Result{}, err
-			case found != nil && deviceConfig != nil:
-				return Result{}, errors.New("the file has several device configs; give one at a time")
-			case found != nil:
-				deviceConfig = found
-			}
+		if err := finder.scan(document); err != nil {
+			return Result{}, err
 		}
-		if deviceConfig != nil {
+		if finder.deviceConfig != nil {
 			continue
 		}
 		if err := workloads.convert(document); err != nil {
@@ -100,16 +94,39 @@ func Import(file io.Reader) (Result, error) {
 		}
 	}
 	switch {
-	case deviceConfig != nil:
+	case finder.deviceConfig != nil:
 		converter := configConverter{models: models}
-		if objects > 1 {
+		if finder.objects > 1 {
 			converter.obstacle("action needed: all in the file but the device config is left out; give workloads in a file of their own")
 		}
-		return converter.convert(deviceConfig)
+		return converter.convert(finder.deviceConfig)
 	case workloads.pods == 0 && len(workloads.lines) == 0:
 		return Result{}, errors.New("it has neither HAMi's device config nor a pod; give workloads, or the output of " + getConfig)
 	}
 	return workloads.result(workloads.out.Bytes()), nil
+}
+
+// configFinder looks for HAMi's device config among the objects of a file.
+type configFinder struct {
+	deviceConfig *yaml.Node
+	// objects counts the objects that have been scanned.
+	objects int
+}
+
+func (f *configFinder) scan(document input.Document) error {
+	for _, object := range objectsIn(document.Root()) {
+		f.objects++
+		found, err := deviceConfigIn(object)
+		switch {
+		case err != nil:
+			return err
+		case found != nil && f.deviceConfig != nil:
+			return errors.New("the file has several device configs; give one at a time")
+		case found != nil:
+			f.deviceConfig = found
+		}
+	}
+	return nil
 }
 
 // objectsIn returns an object, or the objects of an array or a List, however those are nested.

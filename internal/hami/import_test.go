@@ -24,8 +24,7 @@ func (m manifest) String() string {
 }
 
 func importText(t *testing.T, text string) (documents []string, notes string, obstacles int) {
-	result, err := Import(strings.NewReader(text))
-	require.NoError(t, err, text)
+	result := importResult(t, text)
 	return strings.Split(string(result.Output), "---\n"), strings.Join(result.Notes, "\n"), result.Obstacles
 }
 
@@ -188,12 +187,15 @@ spec:
 }
 
 func TestLargeInputIsSplitOrRefused(t *testing.T) {
+	const maxNodes = 1000
 	filler := "{kind: Filler, values: [" + strings.Repeat("a,", maxNodes/2) + "]}"
-	documents, _, _ := importText(t, "{kind: List, items: ["+filler+","+manifest{limits: memory}.String()+","+filler+"]}")
-	require.Len(t, documents, 4)
+	list := "{kind: List, items: [" + filler + "," + manifest{limits: memory}.String() + "," + filler + "]}"
+	result, err := importFile(strings.NewReader(list), maxNodes)
+	require.NoError(t, err)
+	require.Len(t, strings.Split(string(result.Output), "---\n"), 4, "the three items and a template")
 
-	_, err := Import(strings.NewReader("{kind: Wrapper, items: [" + filler + "," + filler + "]}"))
-	require.ErrorContains(t, err, "over 250000 keys and values")
+	_, err = importFile(strings.NewReader("{kind: Wrapper, items: ["+filler+","+filler+"]}"), maxNodes)
+	require.ErrorContains(t, err, "over 1000 keys and values")
 	_, err = Import(strings.NewReader("a: &a " + strings.Repeat("x", 200_000) + "\nb: [" + strings.Repeat("*a,", 20_000) + "]"))
 	require.ErrorContains(t, err, "aliases add over 4 MiB")
 

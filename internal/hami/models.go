@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"sigs.k8s.io/yaml"
 )
@@ -13,6 +14,7 @@ import (
 //go:embed models.yaml
 var modelsFile []byte
 
+// gpuModel is a model of GPU that has MIG. The comment in models.yaml describes the fields.
 type gpuModel struct {
 	Pattern string
 	// Families are the words by which people name the model, such as A100.
@@ -28,7 +30,7 @@ type gpuModel struct {
 
 func (m gpuModel) allProfiles() []string { return slices.Concat(m.Profiles, m.Variants) }
 
-// justMisses reports whether the GPU has the memory, and none of its devices does.
+// justMisses reports whether the GPU has that much memory, and its largest partition does not.
 func (m gpuModel) justMisses(mib int64) bool { return m.Largest < mib && mib <= m.Memory }
 
 func largestPartition(models []gpuModel) (mib int64) {
@@ -38,7 +40,9 @@ func largestPartition(models []gpuModel) (mib int64) {
 	return mib
 }
 
+// npuModel is a model of Ascend chip.
 type npuModel struct {
+	// Word is HAMi's commonWord for the model, and Model is Kerf's productName.
 	Word, Model string
 	// Varies says that not every chip of the model has these templates.
 	Varies bool
@@ -47,10 +51,12 @@ type npuModel struct {
 	// Ring, if set, is how many chips an HCCS ring has, on a server with several rings.
 	Ring int64
 	// Memory is the most MiB that HAMi lets a container ask of one chip.
-	Memory    int64
+	Memory int64
+	// Templates has the usable MiB of each vNPU template.
 	Templates map[string]int64
 }
 
+// modelTable is the content of models.yaml. The importer needs its own table, since it runs away from the hardware.
 type modelTable struct {
 	GPUs []gpuModel
 	NPUs []npuModel
@@ -58,7 +64,9 @@ type modelTable struct {
 	PluginResources []string
 }
 
-func loadModels() (table modelTable, err error) {
+var loadModels = sync.OnceValues(parseModels)
+
+func parseModels() (table modelTable, err error) {
 	err = yaml.UnmarshalStrict(modelsFile, &table)
 	for i, model := range table.GPUs {
 		table.GPUs[i].pattern = regexp.MustCompile("(?i)" + model.Pattern)
@@ -76,20 +84,20 @@ func (t modelTable) largestConfirmed() int64 {
 	return largestPartition(slices.DeleteFunc(slices.Clone(t.GPUs), func(model gpuModel) bool { return model.Unconfirmed }))
 }
 
-// confinement is a list of models of GPU, of which a pod must get one.
-type confinement struct {
+// modelRestriction is a list of models of GPU, of which a pod must get one.
+type modelRestriction struct {
 	description string
 	// largest is the MiB of the models' largest MIG partition, or 0 if they have none.
 	largest int64
 }
 
-// confinementTo takes the names that a source gives. Without names there is no confinement.
-func (t modelTable) confinementTo(names []string, source string) []confinement {
+// restrictionTo returns the restriction to the models that a label or an annotation names, or nil if it names none.
+func (t modelTable) restrictionTo(names []string, source string) []modelRestriction {
 	if len(names) == 0 {
 		return nil
 	}
 	description := fmt.Sprintf("%.100s by %s", strings.ToUpper(strings.Join(names, ", ")), source)
-	return []confinement{{description, largestPartition(t.gpusNamedBy(names))}}
+	return []modelRestriction{{description, largestPartition(t.gpusNamedBy(names))}}
 }
 
 // gpusNamedBy returns the models with MIG that any of the names can mean. A name such as A100 means several.

@@ -3,6 +3,7 @@ package hami
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,42 +16,44 @@ const (
 	hamiScheduler = "hami-scheduler"
 	// productLabel is GPU Feature Discovery's label for a node's model of GPU.
 	productLabel = "nvidia.com/gpu.product"
-	// maxContainers bounds the search for a claim to borrow.
+	// maxContainers limits the search for a claim that an init container can reuse.
 	maxContainers = 100
 )
 
 // pod is a pod's spec, with what it asks of HAMi.
 type pod struct {
 	*rewriter
-	owner  object
-	spec   *yaml.Node
-	wishes *annotations
-	// confinements are the lists of models to which the pod is kept.
-	confinements []confinement
+	owner       object
+	spec        *yaml.Node
+	annotations *annotations
+	// modelRestrictions come from the pod's node selector and annotations. The pod's GPU must meet each of them.
+	modelRestrictions []modelRestriction
 	// containers are those that ask for an accelerator, init containers last.
 	containers []container
 	// refused says that the pod must stay as it is.
 	refused bool
 }
 
+// container is a container that asks for an accelerator.
 type container struct {
 	name      string
 	resources *yaml.Node
-	// brief says that the container ends before the pod's main containers start.
-	brief   bool
-	amounts amounts
+	// initOnly says that the container ends before the pod's main containers start.
+	initOnly bool
+	amounts  amounts
 	// unknown are its extended resources of which Kerf knows nothing.
 	unknown []string
-	// unlimitedBy is the variable with which it lifts HAMi's limit on memory, if any.
+	// unlimitedBy is the environment variable with which the container lifts HAMi's limit on memory, if any.
 	unlimitedBy string
-	shares      []share
+	requests    []chipRequest
 }
 
 // convertPod changes all of a pod's containers or none.
-func (r *rewriter) convertPod(owner object, wishes *annotations, spec *yaml.Node) {
+func (r *rewriter) convertPod(owner object, podAnnotations *annotations, spec *yaml.Node) {
 	r.pods++
-	p := &pod{rewriter: r, owner: owner, spec: spec, wishes: wishes, refused: owner.frozen}
-	p.confinements = append(r.models.confinementTo(selectedProducts(spec), "the node label "+productLabel), wishes.types...)
+	p := &pod{rewriter: r, owner: owner, spec: spec, annotations: podAnnotations, refused: owner.unchangeable}
+	byNodeLabel := r.models.restrictionTo(selectedProducts(spec), "the node label "+productLabel)
+	p.modelRestrictions = slices.Concat(byNodeLabel, podAnnotations.modelRestrictions)
 	for _, node := range items(spec, "containers") {
 		p.readContainer(node, false)
 	}
@@ -71,16 +74,29 @@ func (r *rewriter) convertPod(owner object, wishes *annotations, spec *yaml.Node
 	}
 }
 
-// refuse keeps the pod as it is. The reason continues the name of the pod's object.
+// refuse keeps the pod as it is, and notes why. The reason is appended to the title of the pod's object.
 func (p *pod) refuse(format string, args ...any) {
 	p.refused = true
 	p.obstacle("unchanged: %s%s", p.owner.title, fmt.Sprintf(format, args...))
 }
 
-func (p *pod) readContainer(node *yaml.Node, brief bool) {
-	c := container{name: fmt.Sprintf("%.63s", text(node, "name")), resources: get(node, "resources"), brief: brief, amounts: amounts{}}
-	accelerated := false
-	// A limit outweighs a request.
+func (p *pod) readContainer(node *yaml.Node, initOnly bool) {
+	c := container{name: fmt.Sprintf("%.63s", text(node, "name")), resources: get(node, "resources"), initOnly: initOnly, amounts: amounts{}}
+	if accelerated := p.readResources(&c); !accelerated {
+		return
+	}
+	c.unlimitedBy = unlimitingVariable(node)
+	var errs []error
+	c.requests, errs = p.requestsOf(c)
+	for _, err := range errs {
+		p.refuse(", container %s, %v", c.name, err)
+	}
+	p.containers = append(p.containers, c)
+}
+
+// readResources sets a container's amounts and unknown resources, and reports whether the container asks for an accelerator.
+func (p *pod) readResources(c *container) (accelerated bool) {
+	// The limits come last, so that a limit overwrites a request.
 	for _, list := range []string{"requests", "limits"} {
 		for key, value := range entries(get(c.resources, list)) {
 			switch p.models.providerOf(key) {
@@ -100,22 +116,19 @@ func (p *pod) readContainer(node *yaml.Node, brief bool) {
 			}
 		}
 	}
-	if !accelerated {
-		return
-	}
-	for _, variable := range items(node, "env") {
+	return accelerated
+}
+
+// unlimitingVariable returns the environment variable with which a container lifts HAMi's limit on memory, or "".
+func unlimitingVariable(container *yaml.Node) (found string) {
+	for _, variable := range items(container, "env") {
 		name := text(variable, "name")
 		on, _ := strconv.ParseBool(text(variable, "value")) // any other text leaves the limit in force
 		if on && (name == "CUDA_DISABLE_CONTROL" || name == "CUDA_OVERSUBSCRIBE") {
-			c.unlimitedBy = name
+			found = name
 		}
 	}
-	var errs []error
-	c.shares, errs = p.sharesOf(c)
-	for _, err := range errs {
-		p.refuse(", container %s, %v", c.name, err)
-	}
-	p.containers = append(p.containers, c)
+	return found
 }
 
 // selectedProducts returns the models that a pod's node selector or its required node affinity name.
@@ -138,7 +151,7 @@ func selectedProducts(spec *yaml.Node) (products []string) {
 	return products
 }
 
-// checkSpec names what else stands between a pod and its chips.
+// checkSpec notes the fields of the pod, other than resources, that would keep the pod from getting its chips.
 func (p *pod) checkSpec() {
 	if node := text(p.spec, "nodeName"); node != "" {
 		p.refuse(" has nodeName %.253s, so it bypasses the scheduler and gets no device; use a nodeSelector on kubernetes.io/hostname", node)
@@ -163,19 +176,20 @@ func (p *pod) checkSpec() {
 		p.obstacle("action needed: %s has runtimeClassName %.253s; Kerf needs none, so remove the field, "+
 			"or see that the class outlives HAMi and that its runtime takes CDI devices", p.owner.title, class)
 	}
-	for _, key := range p.wishes.preferences {
+	for _, key := range p.annotations.preferences {
 		p.note("left as it is: the annotation %s of %s has no effect; the setting `order` chooses among a node's chips", key, p.owner.title)
 	}
 }
 
+// rewriteContainers gives each request a claim or whole chips.
 func (p *pod) rewriteContainers() {
-	var made []share
+	var done []chipRequest
 	for _, c := range p.containers {
-		for _, s := range c.shares {
-			// A claim lasts as long as its pod, so a container that only starts the pod borrows another's.
-			if lender, ok := find(made, s.fitsIn); ok && c.brief {
-				s.claim = lender.claim
-			} else if c.brief && !s.whole && len(made) > 0 {
+		for _, s := range c.requests {
+			// A claim holds its device for as long as the pod runs, so an init container reuses another container's claim if it can.
+			if reusable, ok := find(done, s.canReuse); ok && c.initOnly {
+				s.claim = reusable.claim
+			} else if c.initOnly && !s.whole && len(done) > 0 {
 				s.warn("holds the device of its init container %s for as long as it runs, beside the others", c.name)
 			}
 			if !s.whole && s.claim == "" {
@@ -185,22 +199,22 @@ func (p *pod) rewriteContainers() {
 				p.note("take care: %s %s", p.owner.title, warning)
 			}
 			p.rewriteResources(c, s)
-			made = append(made, s)
+			done = append(done, s)
 		}
 	}
 }
 
-// rewriteResources replaces HAMi's resources with a share, and moves their comments to it.
-func (p *pod) rewriteResources(c container, s share) {
-	if s.whole && !c.amounts.has(s.measures...) && c.amounts[s.counter] == s.count {
+// rewriteResources replaces HAMi's resources in a container with a claim or a count of whole chips, and keeps their comments.
+func (p *pod) rewriteResources(c container, s chipRequest) {
+	if s.whole && !c.amounts.has(s.sizeResources...) && c.amounts[s.countResource] == s.count {
 		return
 	}
 	p.changed = true
-	replaced := s.measures
+	replaced := s.sizeResources
 	if s.whole {
 		p.setCount(c, s)
 	} else {
-		replaced = append([]string{s.counter}, replaced...)
+		replaced = append([]string{s.countResource}, replaced...)
 	}
 	var comments []string
 	for _, list := range []string{"limits", "requests"} {
@@ -213,7 +227,7 @@ func (p *pod) rewriteResources(c container, s share) {
 	}
 	var commented *yaml.Node
 	if s.whole {
-		// Aliases of the container share the key's node.
+		// The comments go on a copy of the first key, because YAML aliases of the container share the key's node.
 		commented = new(*c.resources.Content[0])
 		c.resources.Content[0] = commented
 	} else {
@@ -223,19 +237,19 @@ func (p *pod) rewriteResources(c container, s share) {
 }
 
 // setCount asks for whole chips. Kubernetes wants an extended resource among the limits, and any request to equal the limit.
-func (p *pod) setCount(c container, s share) {
+func (p *pod) setCount(c container, s chipRequest) {
 	count := yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.FormatInt(s.count, 10)}
-	set(child(c.resources, "limits", yaml.MappingNode), s.counter, new(count))
-	if requests := get(c.resources, "requests"); get(requests, s.counter) != nil {
-		set(requests, s.counter, new(count))
+	set(child(c.resources, "limits", yaml.MappingNode), s.countResource, new(count))
+	if requests := get(c.resources, "requests"); get(requests, s.countResource) != nil {
+		set(requests, s.countResource, new(count))
 	}
 	if s.count > 0 {
-		p.note("corrected: %s gets whole chips, as %s", p.owner.title, s.counter)
+		p.note("corrected: %s gets whole chips, as %s", p.owner.title, s.countResource)
 	}
 }
 
-// maxReference leaves room in a claim's name, which has up to 63 characters.
-const maxReference = 50
+// maxNamePrefix limits how much of a container's name goes into a claim's name, which may have 63 characters.
+const maxNamePrefix = 50
 
 // addClaim gives the pod a claim from a template, and returns the claim's name.
 func (p *pod) addClaim(container string, t template) string {
@@ -243,7 +257,7 @@ func (p *pod) addClaim(container string, t template) string {
 	for _, claim := range items(p.spec, "resourceClaims") {
 		taken[text(claim, "name")] = true
 	}
-	stem := cmp.Or(strings.TrimRight(fmt.Sprintf("%.*s", maxReference, container), "-"), "container") + "-" + string(t.device)
+	stem := cmp.Or(strings.TrimRight(fmt.Sprintf("%.*s", maxNamePrefix, container), "-"), "container") + "-" + string(t.device)
 	name := stem
 	for n := 2; taken[name]; n++ {
 		name = fmt.Sprint(stem, "-", n)
@@ -255,7 +269,8 @@ func (p *pod) addClaim(container string, t template) string {
 		p.pending = append(p.pending, t)
 	}
 	if t.choice != "" {
-		p.note("corrected: %s chooses GPUs by its claim's selectors, in place of %s", p.owner.title, strings.Join(p.wishes.gpuKeys, " and "))
+		p.note("corrected: %s chooses GPUs by its claim's selectors, in place of %s",
+			p.owner.title, strings.Join(p.annotations.gpuKeys, " and "))
 	}
 	if t.device == mig {
 		p.note("take care: the claims for GPU memory are for MIG partitions, which GPUs such as the T4 and the L4 do not have")

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
 )
 
 // HAMi's resources for NVIDIA GPUs, and the start of those for Ascend.
@@ -14,8 +16,8 @@ const (
 	npuDomain                       = "huawei.com/"
 )
 
-// shareResource finds the resources that only HAMi's scheduler and Volcano's port of it understand.
-var shareResource = regexp.MustCompile(`nvidia\.com/(gpu-?mem(-percentage)?|gpucores)|huawei\.com/Ascend[\w-]{1,16}-(memory|core)\b|` +
+// sharingResource finds the resources that only HAMi's scheduler and Volcano's port of it understand.
+var sharingResource = regexp.MustCompile(`nvidia\.com/(gpu-?mem(-percentage)?|gpucores)|huawei\.com/Ascend[\w-]{1,16}-(memory|core)\b|` +
 	`volcano\.sh/vgpu-[a-z-]{1,20}`)
 
 // otherVendors are the domains of the other accelerators in HAMi's device config.
@@ -39,7 +41,7 @@ const (
 	byOthers provider = iota
 	// byKerf is for what the chart's default classes serve.
 	byKerf
-	// byClaim is for HAMi's measures of a share, which a claim must replace.
+	// byClaim is for HAMi's resources for a part of a chip, which a claim must replace.
 	byClaim
 	// byNobody is for an accelerator that Kerf does not serve under that name.
 	byNobody
@@ -50,7 +52,7 @@ const (
 func (t modelTable) providerOf(resource string) provider {
 	domain, name, extended := strings.Cut(resource, "/")
 	switch {
-	case domain == "deviceclass.resource.kubernetes.io" && (strings.HasSuffix(name, ".nvidia.com") || strings.HasSuffix(name, ".huawei.com")):
+	case domain+"/" == resourceapi.ResourceDeviceClassPrefix && isKerfClass(name):
 		return byKerf
 	case !extended || strings.HasSuffix(domain, "kubernetes.io") || networkResource.MatchString(resource):
 		return byOthers
@@ -66,6 +68,10 @@ func (t modelTable) providerOf(resource string) provider {
 		return byNobody
 	}
 	return byUnknown
+}
+
+func isKerfClass(name string) bool {
+	return strings.HasSuffix(name, ".nvidia.com") || strings.HasSuffix(name, ".huawei.com")
 }
 
 // countsNPUs reports whether a resource is HAMi's count of a model of NPU.

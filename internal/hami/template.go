@@ -8,8 +8,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8syaml "sigs.k8s.io/yaml"
+
+	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
 )
 
 const gpuDriver, npuDriver = "gpu.nvidia.com", "npu.huawei.com"
@@ -45,7 +46,7 @@ func (t template) name() string {
 	return name
 }
 
-func (t template) request() *resourceapi.ExactDeviceRequest {
+func (t template) object() *resourceapi.ResourceClaimTemplate {
 	class, driver := string(t.device)+".nvidia.com", gpuDriver
 	if t.device == vnpu {
 		class, driver = "vnpu.huawei.com", npuDriver
@@ -60,20 +61,15 @@ func (t template) request() *resourceapi.ExactDeviceRequest {
 	if t.choice != "" {
 		conditions = append(conditions, strings.Split(t.choice, "\n")...)
 	}
-	request := &resourceapi.ExactDeviceRequest{DeviceClassName: class, Count: t.count}
-	for _, condition := range conditions {
-		request.Selectors = append(request.Selectors, resourceapi.DeviceSelector{CEL: &resourceapi.CELDeviceSelector{Expression: condition}})
-	}
-	return request
+	object := claimtemplate.New(class, t.count, conditions)
+	object.Namespace = t.namespace
+	object.Name = t.name()
+	return object
 }
 
+// encode writes the template as YAML in the style of the other documents, without the empty spec.metadata.
 func (t template) encode() ([]byte, error) {
-	object := resourceapi.ResourceClaimTemplate{
-		TypeMeta:   metav1.TypeMeta{APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaimTemplate"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: t.name()},
-	}
-	object.Spec.Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: "device", Exactly: t.request()}}
-	data, err := k8syaml.Marshal(object)
+	data, err := k8syaml.Marshal(t.object())
 	if err != nil {
 		return nil, err
 	}

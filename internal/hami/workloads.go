@@ -16,7 +16,9 @@ import (
 type rewriter struct {
 	notes
 	models modelTable
-	out    bytes.Buffer
+	// maxNodes limits the keys and values of one document.
+	maxNodes int
+	out      bytes.Buffer
 	// pods counts the pods that the file has had so far.
 	pods int
 	// templates are all that the file's pods need. pending are those still to be written.
@@ -26,8 +28,8 @@ type rewriter struct {
 	changed bool
 }
 
-func newRewriter(models modelTable) *rewriter {
-	return &rewriter{models: models, templates: map[template]bool{}}
+func newRewriter(models modelTable, maxNodes int) *rewriter {
+	return &rewriter{models: models, maxNodes: maxNodes, templates: map[template]bool{}}
 }
 
 // object is the Kubernetes object that a pod is part of.
@@ -35,8 +37,8 @@ type object struct {
 	kind, namespace string
 	// title is what notes call the object.
 	title string
-	// frozen says that none of the object's pods may be changed.
-	frozen bool
+	// unchangeable says that none of the object's pods may be changed.
+	unchangeable bool
 }
 
 // builtinKinds are Kubernetes' own kinds that hold a pod. The empty kind is that of a fragment.
@@ -52,7 +54,7 @@ func (r *rewriter) convert(document input.Document) error {
 	if input.IsNull(root) && !hasComments(document.Written) {
 		return nil
 	}
-	if members := membersToSplit(root); members != nil {
+	if members := r.membersToSplit(root); members != nil {
 		for _, member := range members {
 			useBlockStyle(member, blockDepth)
 			alone := &yaml.Node{Kind: yaml.DocumentNode, Line: member.Line, Content: []*yaml.Node{member}}
@@ -62,15 +64,17 @@ func (r *rewriter) convert(document input.Document) error {
 		}
 		return nil
 	}
-	if tooLarge(root) {
-		return fmt.Errorf("the object at line %d has over %d keys and values, more than a cluster stores; leave it out", root.Line, maxNodes)
+	if r.tooLarge(root) {
+		return fmt.Errorf("the object at line %d has over %d keys and values, more than a cluster stores; leave it out",
+			root.Line, r.maxNodes)
 	}
 	r.changed = false
-	r.visit(root, object{title: fmt.Sprint("the document at line ", root.Line)})
+	r.convertNode(root, object{title: fmt.Sprint("the document at line ", root.Line)})
 	if err := r.writePending(); err != nil {
 		return err
 	}
 	if !r.changed {
+		// An unchanged document keeps its anchors and aliases, if the YAML library can write them back faithfully.
 		if encoded, ok := encode(document.Written, input.JSON(root)); ok {
 			return r.appendDocument(encoded)
 		}
@@ -80,20 +84,20 @@ func (r *rewriter) convert(document input.Document) error {
 	return r.write(document.Expanded)
 }
 
-// maxNodes limits a document, because the YAML library holds about a kilobyte for each node that it writes.
-const maxNodes = 250_000
+// defaultMaxNodes limits a document, because the YAML library holds about a kilobyte for each node that it writes.
+const defaultMaxNodes = 250_000
 
-func tooLarge(root *yaml.Node) bool {
+func (r *rewriter) tooLarge(root *yaml.Node) bool {
 	nodes := 0
 	walk(root, func(*yaml.Node) { nodes++ })
-	return nodes > maxNodes
+	return nodes > r.maxNodes
 }
 
 // membersToSplit returns the objects that must each become a document: those
 // of an array, which kubectl does not take, and those of a List that is too large.
-func membersToSplit(root *yaml.Node) []*yaml.Node {
+func (r *rewriter) membersToSplit(root *yaml.Node) []*yaml.Node {
 	members := items(root)
-	if text(root, "kind") == "List" && tooLarge(root) {
+	if text(root, "kind") == "List" && r.tooLarge(root) {
 		members = items(root, "items")
 	}
 	if len(members) == 0 || slices.ContainsFunc(members, func(member *yaml.Node) bool { return text(member, "kind") == "" }) {
@@ -116,45 +120,52 @@ func (r *rewriter) writePending() error {
 	return nil
 }
 
-// visit converts the pods in a node, and names HAMi's resources wherever else they stand.
-func (r *rewriter) visit(node *yaml.Node, owner object) {
+// convertNode converts the pods in a node, and names HAMi's resources wherever else they stand.
+func (r *rewriter) convertNode(node *yaml.Node, owner object) {
 	if node.Kind == yaml.ScalarNode {
 		r.noteLeftover(owner, node.Value)
 	}
 	for _, item := range items(node) {
-		r.visit(item, owner)
+		r.convertNode(item, owner)
 	}
 	isObject := text(node, "kind") != "" && (get(node, "metadata") != nil || owner.kind == "")
 	if isObject {
-		owner = r.enter(node, owner)
+		owner = r.describeObject(node, owner)
 	}
 	if isObject && owner.kind == "ResourceQuota" {
 		r.noteQuota(owner, get(node, "spec", "hard"))
 		return
 	}
-	var wishes *annotations
+	r.convertEntries(node, owner, isObject)
+}
+
+// convertEntries is convertNode for the keys and values of a mapping.
+func (r *rewriter) convertEntries(node *yaml.Node, owner object, isObject bool) {
+	var podAnnotations *annotations
 	isSpec := isPodSpec(node)
 	for key, value := range entries(node) {
-		// These only describe: the last applied configuration, for one, still names HAMi's resources.
-		if key == "metadata" || key == "status" && isObject || isSpec && (key == "containers" || key == "initContainers") {
+		// Metadata and status ask for nothing, even where they name HAMi's resources, as the last applied configuration does.
+		onlyDescribes := key == "metadata" || key == "status" && isObject
+		convertedWithPod := isSpec && (key == "containers" || key == "initContainers")
+		if onlyDescribes || convertedWithPod {
 			continue
 		}
 		r.noteLeftover(owner, key)
 		if key == "schedulerName" && value.Value == hamiScheduler && !isSpec {
-			r.obstacle("action needed: %s has schedulerName %s outside a pod, so its pods may wait once that scheduler is gone; remove the field",
-				owner.title, hamiScheduler)
+			r.obstacle("action needed: %s has schedulerName %s outside a pod, so its pods may wait once that scheduler is gone; "+
+				"remove the field", owner.title, hamiScheduler)
 		}
 		if isPodSpec(value) {
-			if wishes == nil {
-				wishes = r.models.readAnnotations(get(node, "metadata", "annotations"))
+			if podAnnotations == nil {
+				podAnnotations = r.models.readAnnotations(get(node, "metadata", "annotations"))
 			}
-			r.convertPod(owner, wishes, value)
+			r.convertPod(owner, podAnnotations, value)
 		}
-		r.visit(value, owner)
+		r.convertNode(value, owner)
 	}
 }
 
-// isPodSpec goes by the containers, so that it finds the pods of any kind of object.
+// isPodSpec recognizes a pod's spec by its containers, so that the pods of any kind of object are found.
 func isPodSpec(node *yaml.Node) bool {
 	containers := items(node, "containers")
 	if len(containers) == 0 {
@@ -163,10 +174,10 @@ func isPodSpec(node *yaml.Node) bool {
 	return len(containers) > 0 && isMapping(containers[0])
 }
 
-// enter describes an object. One that names no namespace has that of the object around it.
-func (r *rewriter) enter(node *yaml.Node, around object) object {
+// describeObject reads an object's kind and name. An object without a namespace has the namespace of the object around it.
+func (r *rewriter) describeObject(node *yaml.Node, around object) object {
 	metadata := get(node, "metadata")
-	o := object{kind: text(node, "kind"), namespace: cmp.Or(text(metadata, "namespace"), around.namespace), frozen: around.frozen}
+	o := object{kind: text(node, "kind"), namespace: cmp.Or(text(metadata, "namespace"), around.namespace), unchangeable: around.unchangeable}
 	name := cmp.Or(text(metadata, "name"), text(metadata, "generateName"))
 	if name == "" {
 		name = fmt.Sprint("at line ", node.Line)
@@ -177,7 +188,7 @@ func (r *rewriter) enter(node *yaml.Node, around object) object {
 	}
 	// Only the object's own controller knows whether its annotations reach its pods.
 	if key := r.models.readAnnotations(get(metadata, "annotations")).choosingKey(); key != "" && !o.builtin() {
-		o.frozen = true
+		o.unchangeable = true
 		r.obstacle("unchanged: %s has the annotation %s, which nothing will honour; move it to the pod's template, or write a claim",
 			o.title, key)
 	}
@@ -189,7 +200,7 @@ func (r *rewriter) noteLeftover(owner object, text string) {
 	if !strings.Contains(text, "/") {
 		return
 	}
-	for _, name := range shareResource.FindAllString(text, -1) {
+	for _, name := range sharingResource.FindAllString(text, -1) {
 		r.obstacle("unchanged: %s still has %s outside a container, and nothing will serve that resource; remove it, or write a claim",
 			owner.title, name)
 	}
@@ -201,7 +212,7 @@ func (r *rewriter) noteQuota(quota object, hard *yaml.Node) {
 		scope, name, _ := strings.Cut(key, ".")
 		counted := name == gpuCount || r.models.countsNPUs(name)
 		switch {
-		case shareResource.MatchString(key) || counted && scope == "limits":
+		case sharingResource.MatchString(key) || counted && scope == "limits":
 			r.obstacle("unchanged: %s still has %.253s, which will limit nothing; %s", quota.title, key, remedy)
 		case counted:
 			r.note("take care: %s has %s, which counts whole chips and no partition; %s", quota.title, key, remedy)

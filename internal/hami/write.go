@@ -18,15 +18,15 @@ const maxOutput = 128 * input.MiB
 // The YAML library writes some strings and comments so that they read back as
 // something else. So each document is read back, and written more plainly if need be.
 func (r *rewriter) write(document *yaml.Node) error {
-	meaning := input.JSON(document.Content[0])
-	encoded, ok := encode(document, meaning)
+	expected := input.JSON(document.Content[0])
+	encoded, ok := encode(document, expected)
 	if !ok {
 		walk(document, quoteLines)
-		encoded, ok = encode(document, meaning)
+		encoded, ok = encode(document, expected)
 	}
 	if !ok {
 		walk(document, dropComments)
-		encoded, ok = encode(document, meaning)
+		encoded, ok = encode(document, expected)
 		r.note("left out: the comments of the document at line %d, which could not be put back in their places", document.Line)
 	}
 	if !ok {
@@ -57,9 +57,9 @@ func marshal(document *yaml.Node) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// encode returns a document's text, and whether that text has the meaning, which is given as JSON.
-func encode(document *yaml.Node, meaning []byte) ([]byte, bool) {
-	walk(document, steady)
+// encode returns a document's text, and whether that text reads back as the expected JSON.
+func encode(document *yaml.Node, expected []byte) ([]byte, bool) {
+	walk(document, avoidUnsafeStyle)
 	encoded, err := marshal(document)
 	if err != nil {
 		return nil, false
@@ -71,11 +71,11 @@ func encode(document *yaml.Node, meaning []byte) ([]byte, bool) {
 		}
 		readBack = append(readBack, input.JSON(document.Root())...)
 	}
-	return encoded, bytes.Equal(readBack, meaning)
+	return encoded, bytes.Equal(readBack, expected)
 }
 
-// steady avoids the common forms that the library would write with another meaning.
-func steady(node *yaml.Node) {
+// avoidUnsafeStyle changes the common forms of a node that the library would write with another meaning.
+func avoidUnsafeStyle(node *yaml.Node) {
 	switch {
 	case node.Style&yaml.FoldedStyle != 0:
 		node.Style = yaml.LiteralStyle

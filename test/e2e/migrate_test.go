@@ -150,7 +150,7 @@ func TestMovingIn(t *testing.T) {
 	c := startCluster(t, lab.Options{Hardware: "h100-80,l4,910b3"})
 
 	c.run("a Deployment written for HAMi", func(t *testing.T, c *cluster) {
-		c.apply(run(t, command(t, bin("kerf"), "import", "hami", filepath.Join(checkout, "test/integration/testdata/hami-workloads.yaml"))).requireSuccess(t))
+		c.apply(run(t, command(t, bin("kerf"), "import", "hami", filepath.Join(checkout, "internal/hami/testdata/hami-workloads.yaml"))).requireSuccess(t))
 		c.kubectl("rollout", "status", "deployment/server", "--timeout", patience.String())
 		require.Len(t, c.partitions(), 1)
 		require.Equal(t, "1g.10gb", c.partitions()[0].Profile)

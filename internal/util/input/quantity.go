@@ -14,7 +14,7 @@ import (
 // computes with all of the digits, so it takes hours to round 1e-999999999.
 const maxDigits = 64
 
-// ErrQuantity is for a quantity that is not worth computing with.
+// ErrQuantity is for a quantity that would take too long to compute with.
 var ErrQuantity = fmt.Errorf("a quantity has over %d digits, or an exponent beyond %[1]d", maxDigits)
 
 // OversizedQuantity reports whether text, if it were taken for a quantity, would be refused with ErrQuantity.
@@ -38,13 +38,15 @@ func OversizedQuantity(text []byte) bool {
 // are quantities. So a copy of the JSON is decoded, in which each oversized
 // value is replaced with one that a quantity refuses at once.
 func CheckQuantities[T any](data []byte) error {
-	const noQuantity = `"1ee"`
+	const invalidQuantity = `"1ee"`
+	// probe is the copy of data[:copied]. It stays nil while no value is oversized.
 	var probe []byte
 	copied := 0
 	for start := 0; start < len(data); {
 		end := endOfToken(data, start)
 		if end-start > len("e1") && OversizedQuantity(bytes.Trim(data[start:end], `"`)) {
-			probe = append(append(probe, data[copied:start]...), noQuantity...)
+			probe = append(probe, data[copied:start]...)
+			probe = append(probe, invalidQuantity...)
 			copied = end
 		}
 		start = end

@@ -38,10 +38,11 @@ var errNotText = errors.New("the file is not UTF-8 text; check that it is the ri
 // the end of each line. It stops reading as soon as the file is known to be too large.
 func Read(file io.Reader, limit Limit) ([]byte, error) {
 	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	// One growing buffer would take several times the limit before an endless pipe is refused.
+	// The text is read in chunks. One growing buffer would take several times the limit before an endless pipe is refused.
 	var chunks [][]byte
 	var size int64
-	allowed, announced := limit.Bytes, sizeOnDisk(file)
+	allowed := limit.Bytes
+	fileSize := sizeOnDisk(file)
 	for {
 		chunk, err := io.ReadAll(io.LimitReader(decoded, MiB))
 		if err != nil {
@@ -54,7 +55,7 @@ func Read(file io.Reader, limit Limit) ([]byte, error) {
 			allowed = max(limit.Bytes, limit.JSONBytes)
 		}
 		size += int64(len(chunk))
-		if max(size, announced) > allowed {
+		if max(size, fileSize) > allowed {
 			return nil, limit.exceeded(allowed)
 		}
 		if bytes.IndexByte(chunk, 0) >= 0 {

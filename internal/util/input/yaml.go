@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -76,11 +77,11 @@ func withRemedy(err error) error {
 	return fmt.Errorf("%w; correct the YAML", err)
 }
 
-// checkLines refuses the two things for which the parser itself takes more than
-// linear time. It copies the prefix of a %TAG directive for each use of its
-// handle, and it goes through a run of comments for each block that ends there.
+// checkLines refuses the two things for which the parser itself takes more than linear time. The parser copies
+// the prefix of a %TAG directive for each use of the directive, and scans a run of comments once for each block that ends there.
 func checkLines(text []byte) error {
-	// A line has two bytes at least, so an indentation of twice this always passes.
+	// The parser's work on comments is about their number times the deepest indentation. A comment takes at least
+	// two bytes, so this limit admits any file that is indented by at most 64 columns.
 	const stepsPerByte = 32
 	var deepest, comments int
 	for line := range bytes.FieldsFuncSeq(text, startsLine) {
@@ -141,54 +142,59 @@ func (e *expander) expand(node *yaml.Node, depth int, alias *yaml.Node) (*yaml.N
 		}
 	}
 	if node.Kind == yaml.MappingNode {
-		expanded.Content, err = merge(expanded.Content)
+		expanded.Content, err = expandMapping(expanded.Content)
 	}
 	return &expanded, err
 }
 
-// merge checks the keys and values of a mapping, and replaces its merge key
-// with the keys that the merge key brings.
-func merge(pairs []*yaml.Node) ([]*yaml.Node, error) {
-	merged := pairs[:0]
-	keys := map[string]*yaml.Node{}
-	var mergeKey *yaml.Node
-	var sources []*yaml.Node
-	keysBeforeMerge := map[string]bool{}
+// expandMapping checks the keys of a mapping, and replaces its merge key (<<) with the entries that the merge key brings.
+// pairs has each key followed by its value.
+func expandMapping(pairs []*yaml.Node) ([]*yaml.Node, error) {
+	// index has the position of each key in pairs.
+	index := map[string]int{}
+	mergeAt := -1
 	for i := 0; i < len(pairs); i += 2 {
-		key, value := pairs[i], pairs[i+1]
+		key := pairs[i]
 		if key.Kind != yaml.ScalarNode {
 			return nil, fmt.Errorf("line %d: a key is a list or a mapping, not text", key.Line)
 		}
-		if first := keys[key.Value]; first != nil {
-			return nil, fmt.Errorf("line %d: key %.100q already set in line %d", key.Line, key.Value, first.Line)
+		if first, repeated := index[key.Value]; repeated {
+			return nil, fmt.Errorf("line %d: key %.100q already set in line %d", key.Line, key.Value, pairs[first].Line)
 		}
+		index[key.Value] = i
 		if key.ShortTag() == "!!merge" && key.Value == "<<" {
-			mergeKey, sources = key, []*yaml.Node{value}
-			if value.Kind == yaml.SequenceNode {
-				sources = value.Content
-			}
-			for name := range keys {
-				keysBeforeMerge[name] = true
-			}
-		} else {
-			merged = append(merged, key, value)
+			mergeAt = i
 		}
-		keys[key.Value] = key
 	}
+	if mergeAt < 0 {
+		return pairs, nil
+	}
+	return applyMerge(pairs, mergeAt, index)
+}
+
+// applyMerge replaces the merge key at a position of pairs with those entries of its value that the mapping lacks.
+func applyMerge(pairs []*yaml.Node, mergeAt int, index map[string]int) ([]*yaml.Node, error) {
+	line, value := pairs[mergeAt].Line, pairs[mergeAt+1]
+	sources := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode {
+		sources = value.Content
+	}
+	merged := slices.Delete(pairs, mergeAt, mergeAt+2)
 	for _, source := range sources {
 		if source.Kind != yaml.MappingNode {
-			return nil, fmt.Errorf("line %d: << takes a mapping, or a list of mappings", mergeKey.Line)
+			return nil, fmt.Errorf("line %d: << takes a mapping, or a list of mappings", line)
 		}
 		for i := 0; i < len(source.Content); i += 2 {
 			key := source.Content[i]
-			// By YAML's rules the mapping's own key wins. In kubectl it wins only if it follows the merge key.
-			if keysBeforeMerge[key.Value] {
-				return nil, fmt.Errorf("line %d: << brings the key %.100q again, and tools differ on which counts unless << comes first",
-					mergeKey.Line, key.Value)
-			}
-			if keys[key.Value] == nil {
-				keys[key.Value] = key
+			position, present := index[key.Value]
+			switch {
+			case !present:
+				index[key.Value] = len(pairs) // A later source must not bring the key again.
 				merged = append(merged, key, source.Content[i+1])
+			case position < mergeAt:
+				// By YAML's rules the mapping's own key wins. In kubectl it wins only if it follows the merge key.
+				return nil, fmt.Errorf("line %d: << brings the key %.100q again, and tools differ on which counts unless << comes first",
+					line, key.Value)
 			}
 		}
 	}

@@ -23,6 +23,7 @@ func get(node *yaml.Node, keys ...string) *yaml.Node {
 
 func isMapping(node *yaml.Node) bool { return node != nil && node.Kind == yaml.MappingNode }
 
+// indexOf returns the index of a key in a mapping's Content, or -1. The key's value follows the key.
 func indexOf(mapping *yaml.Node, key string) int {
 	for i := 0; isMapping(mapping) && i < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == key {
@@ -43,14 +44,17 @@ func entries(mapping *yaml.Node) iter.Seq2[string, *yaml.Node] {
 	}
 }
 
-func keysOf(mapping *yaml.Node) (keys []string) {
+// keysExcept returns a mapping's keys other than the given ones.
+func keysExcept(mapping *yaml.Node, except ...string) (keys []string) {
 	for key := range entries(mapping) {
-		keys = append(keys, key)
+		if !slices.Contains(except, key) {
+			keys = append(keys, key)
+		}
 	}
 	return keys
 }
 
-// text returns a scalar, or "" for one that is missing or null.
+// text follows keys as get does, and returns the scalar there, or "" if it is missing or null.
 func text(node *yaml.Node, keys ...string) string {
 	node = get(node, keys...)
 	if node == nil || input.IsNull(node) {
@@ -59,8 +63,10 @@ func text(node *yaml.Node, keys ...string) string {
 	return node.Value
 }
 
+// items follows keys as get does, and returns the items of the list there, or nil if there is no list.
 func items(node *yaml.Node, keys ...string) []*yaml.Node {
-	if node = get(node, keys...); node == nil || node.Kind != yaml.SequenceNode {
+	node = get(node, keys...)
+	if node == nil || node.Kind != yaml.SequenceNode {
 		return nil
 	}
 	return node.Content
