@@ -13,35 +13,36 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// features are the scheduler's defaults. With fewer, the library would choose an
-// allocator that does not keep to the order of slices.
-var features = structured.Features{
+// allocatorFeatures are the scheduler's defaults. With fewer features, the library would
+// choose an allocator that does not keep to the order of slices.
+var allocatorFeatures = structured.Features{
 	AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true,
 	DeviceBindingAndStatus: true, ConsumableCapacity: true, FractionalCapacityRange: true,
 }
 
-// Supposing changes a node for the sake of a question.
-type Supposing struct {
-	Idle, Untainted bool
-	// Ended are claims that no longer hold their devices.
-	Ended []*Claim
+// SimulateOptions changes what the allocator sees of a node, to ask whether claims would fit then.
+type SimulateOptions struct {
+	// IgnoreClaims frees all of the node's devices.
+	IgnoreClaims bool
+	// IgnoreTaints removes the taints of all devices.
+	IgnoreTaints bool
+	// Released are claims whose devices count as free.
+	Released []*Claim
 }
 
-// Allocatable asks the upstream allocator whether claims fit on a node.
-func (c *Cluster) Allocatable(ctx context.Context, n *Node, claims []*resourceapi.ResourceClaim, suppose Supposing) (bool, error) {
+// CanAllocate asks the scheduler's own allocator whether all of the claims fit on a node together.
+func (c *Cluster) CanAllocate(ctx context.Context, n *Node, claims []*resourceapi.ResourceClaim, options SimulateOptions) (bool, error) {
 	holders := sets.New[*Claim]()
-	if !suppose.Idle {
-		holders.Insert(c.unplaced...)
-		for _, d := range n.Devices {
-			holders.Insert(d.Holders...)
-		}
-		holders.Delete(suppose.Ended...)
+	if !options.IgnoreClaims {
+		holders.Insert(c.nodelessClaims...)
+		holders.Insert(n.Claims()...)
+		holders.Delete(options.Released...)
 	}
-	shown := slices.Concat(n.Slices, c.Shared)
-	if suppose.Untainted {
-		shown = untainted(shown)
+	published := slices.Concat(n.Slices, c.NodelessSlices)
+	if options.IgnoreTaints {
+		published = withoutTaints(published)
 	}
-	allocator, err := structured.NewAllocator(ctx, features, allocatedState(holders), classLister{c}, shown, expressions)
+	allocator, err := structured.NewAllocator(ctx, allocatorFeatures, allocatedState(holders), classLister{c}, published, celCache)
 	if err != nil {
 		return false, err
 	}
@@ -63,6 +64,7 @@ func allocatedState(holders sets.Set[*Claim]) structured.AllocatedState {
 		for _, result := range claim.Results() {
 			switch id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); {
 			case ptr.Deref(result.AdminAccess, false):
+				// Admin access leaves the device free for others.
 			case result.ShareID == nil:
 				state.AllocatedDevices.Insert(id)
 			default:
@@ -74,7 +76,7 @@ func allocatedState(holders sets.Set[*Claim]) structured.AllocatedState {
 	return state
 }
 
-func untainted(published []*resourceapi.ResourceSlice) (clean []*resourceapi.ResourceSlice) {
+func withoutTaints(published []*resourceapi.ResourceSlice) (clean []*resourceapi.ResourceSlice) {
 	for _, slice := range published {
 		copied := *slice
 		copied.Spec.Devices = slices.Clone(slice.Spec.Devices)
@@ -86,6 +88,7 @@ func untainted(published []*resourceapi.ResourceSlice) (clean []*resourceapi.Res
 	return clean
 }
 
+// classLister gives the allocator the cluster's DeviceClasses.
 type classLister struct{ *Cluster }
 
 func (l classLister) List() ([]*resourceapi.DeviceClass, error) { return l.Classes, nil }

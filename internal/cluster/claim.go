@@ -8,57 +8,29 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/dynamic-resource-allocation/structured"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
-// Claim is a claim with the pods that name it, and the devices that it holds.
+// Claim is a ResourceClaim with its pods and its devices.
 type Claim struct {
 	*resourceapi.ResourceClaim
-	Pods    []*Pod
-	Devices []*Device
-	// Granted are the published devices of its allocation. Unlike Devices, they
-	// include those that it has for admin access.
-	Granted []*Device
+	// Pods are the pods that refer to the claim.
+	Pods []*Pod
+	// AllocatedDevices are those devices of the claim's allocation that a node publishes.
+	AllocatedDevices []*Device
+	// HeldDevices are the AllocatedDevices that the claim keeps from others, which is all but those for admin access.
+	HeldDevices []*Device
 }
 
 func (c *Claim) String() string { return c.Namespace + "/" + c.Name }
 
-// Results returns what the claim is allocated.
+// Results returns the devices of the claim's allocation, or nil if the claim is not allocated.
 func (c *Claim) Results() []resourceapi.DeviceRequestAllocationResult {
 	if c.Status.Allocation == nil {
 		return nil
 	}
 	return c.Status.Allocation.Devices.Results
-}
-
-// Device returns the published device of a result, or nil.
-func (c *Cluster) Device(result resourceapi.DeviceRequestAllocationResult) *Device {
-	return c.devices[structured.MakeDeviceID(result.Driver, result.Pool, result.Device)]
-}
-
-func (c *Cluster) addClaim(object *resourceapi.ResourceClaim) {
-	claim := &Claim{ResourceClaim: object}
-	c.Claims, c.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = append(c.Claims, claim), claim
-	for _, result := range claim.Results() {
-		d := c.Device(result)
-		if d != nil {
-			claim.Granted = append(claim.Granted, d)
-		}
-		switch {
-		case ptr.Deref(result.AdminAccess, false):
-		case d == nil:
-			c.unplaced = append(c.unplaced, claim)
-		case !slices.Contains(d.Holders, claim):
-			if len(d.Holders) == 0 {
-				d.Node.Left.Take(d)
-			}
-			d.Holders, claim.Devices = append(d.Holders, claim), append(claim.Devices, d)
-		}
-	}
 }
 
 // Phase is how far a claim has come.
@@ -73,29 +45,40 @@ const (
 	Releasing Phase = "Releasing"
 )
 
-// Phase returns the claim's phase and, if it has failed, the reason.
-func (c *Claim) Phase() (phase Phase, reason string) {
-	leaving := len(c.Pods) > 0 && !slices.ContainsFunc(c.Pods, func(p *Pod) bool { return p.DeletionTimestamp == nil && !p.Ended() })
+// Phase returns the claim's phase.
+func (c *Claim) Phase() Phase {
 	switch {
 	case c.Status.Allocation == nil:
-		return Pending, ""
-	case leaving || c.DeletionTimestamp != nil && len(c.Pods) == 0:
-		return Releasing, ""
+		return Pending
+	case c.releasing():
+		return Releasing
+	case c.Failure() != nil:
+		return Failed
+	case c.prepared():
+		return Ready
 	}
-	if failure := c.Failure(); failure != nil {
-		return Failed, failure.Reason + ": " + failure.Message
+	return Allocated
+}
+
+// releasing reports whether the claim is about to give up its devices.
+func (c *Claim) releasing() bool {
+	if len(c.Pods) == 0 {
+		return c.DeletionTimestamp != nil
 	}
+	return !slices.ContainsFunc(c.Pods, (*Pod).Active)
+}
+
+// prepared reports whether the node has prepared all of the claim's devices.
+func (c *Claim) prepared() bool {
 	ready := 0
 	for _, status := range c.Status.Devices {
 		if meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) {
 			ready++
 		}
 	}
-	// Other drivers report no status, but a pod runs only once they are done.
-	if ready >= len(c.Results()) || slices.ContainsFunc(c.Pods, func(p *Pod) bool { return p.Status.Phase == corev1.PodRunning }) {
-		return Ready, ""
-	}
-	return Allocated, ""
+	// Drivers other than Kerf report no status, but a pod runs only once its claims are prepared.
+	running := slices.ContainsFunc(c.Pods, func(p *Pod) bool { return p.Status.Phase == corev1.PodRunning })
+	return running || ready >= len(c.Results())
 }
 
 // Failure is why a claim's device does not work.
@@ -104,9 +87,9 @@ type Failure struct {
 	Reason, Message string
 }
 
-// Failure returns what is wrong with an allocated claim, or nil. A fault of the
-// chip comes first, since it explains any other failure. The taint alone is
-// enough, because the driver may not have written the claim's status.
+// Failure returns what is wrong with an allocated claim, or nil. A fault of the chip takes precedence, since a fault
+// explains any other failure. An unhealthy taint counts as a fault too, because the driver may not have written the
+// claim's status yet.
 func (c *Claim) Failure() *Failure {
 	var first *Failure
 	for _, status := range c.Status.Devices {
@@ -122,10 +105,10 @@ func (c *Claim) Failure() *Failure {
 			first = failure
 		}
 	}
-	for _, d := range c.Granted {
-		for _, taint := range d.Untolerated(nil) {
-			if taint.Key == v1alpha1.TaintUnhealthy {
-				return &Failure{Reason: v1alpha1.ReasonUnhealthy, Message: fmt.Sprintf("%s has the taint %s", d.Name, taint)}
+	for _, d := range c.AllocatedDevices {
+		for _, taint := range d.UntoleratedTaints(nil) {
+			if taint.IsFault() {
+				return &Failure{Reason: v1alpha1.ReasonUnhealthy, Message: fmt.Sprintf("%s has the taint %s", d.DisplayName(), taint)}
 			}
 		}
 	}

@@ -1,128 +1,60 @@
-// Package cluster joins the objects of a snapshot into nodes, chips and devices,
-// and does arithmetic on their counters. It knows no vendor.
+// Package cluster is a model of a cluster's accelerators. It joins the objects of a snapshot into nodes, chips,
+// devices, claims and pods, and computes from the devices' counters what is free.
+//
+// A chip is one GPU or NPU. A device is one entry of a ResourceSlice: a whole chip, a partition that could be made on
+// a chip, or a pair of chips. The devices of a chip consume shared counters, so allocating one device can rule out others.
+//
+// The packages below this one read snapshots (snapshot), answer questions about the model (explain, recommend, view)
+// and change the cluster (cordon, defrag). What differs between vendors is in the package vendors.
 package cluster
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/dynamic-resource-allocation/structured"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
-// Cluster is a snapshot with its references resolved.
+// Cluster is a snapshot with its references resolved. The searches of the packages defrag and explain change the
+// nodes' counters while they run, so a Cluster must not be shared between goroutines.
 type Cluster struct {
+	// Gaps are the resources that could not be read.
 	Gaps snapshot.Gaps
-	// Nodes and Claims are sorted by name.
-	Nodes   []*Node
+	// Nodes are sorted by name.
+	Nodes []*Node
+	// Claims are sorted by namespace and name.
 	Claims  []*Claim
 	Classes []*resourceapi.DeviceClass
-	// Shared are the slices that belong to no one node.
-	Shared []*resourceapi.ResourceSlice
+	// NodelessSlices are the slices that name no node, such as those of network-attached devices.
+	NodelessSlices []*resourceapi.ResourceSlice
+
+	// nodelessClaims hold a device that no node publishes.
+	nodelessClaims []*Claim
+	deployments    []*appsv1.Deployment
+	jobs           []*batchv1.Job
+	// createFailures has, for each object whose pod or claim could not be created, the latest event that says why.
+	createFailures map[types.UID]*corev1.Event
 
 	namespaces map[string]*corev1.Namespace
-	// failures has the latest event of each object whose pod or claim could not be created.
-	failures map[types.UID]*corev1.Event
-
-	nodes   map[string]*Node
-	devices map[structured.DeviceID]*Device
-	pods    map[types.NamespacedName]*Pod
-	claims  map[types.NamespacedName]*Claim
-	// unplaced are the allocations of devices that are on no node.
-	unplaced []*Claim
-}
-
-// Pod is a pod with those of its claims that exist.
-type Pod struct {
-	*corev1.Pod
-	Claims []*Claim
-}
-
-func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
-
-// Ended reports whether the pod will not run again.
-func (p *Pod) Ended() bool {
-	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
-}
-
-// Priority returns the pod's priority, which is 0 without a PriorityClass.
-func (p *Pod) Priority() int32 { return ptr.Deref(p.Spec.Priority, 0) }
-
-// New joins a snapshot's objects, and leaves them as they are.
-func New(s *snapshot.Snapshot) *Cluster {
-	c := &Cluster{
-		Gaps: s.Gaps, Classes: s.Classes,
-		namespaces: map[string]*corev1.Namespace{}, failures: latestFailures(s.Events),
-		nodes: map[string]*Node{}, devices: map[structured.DeviceID]*Device{},
-		pods: map[types.NamespacedName]*Pod{}, claims: map[types.NamespacedName]*Claim{},
-	}
-	for _, namespace := range s.Namespaces {
-		c.namespaces[namespace.Name] = namespace
-	}
-	for _, object := range s.Nodes {
-		c.node(object.Name).setObject(object)
-	}
-	rules := indexRules(s.TaintRules)
-	for _, slice := range s.Slices {
-		if slice = rules.apply(slice); slice.Spec.NodeName == nil {
-			c.Shared = append(c.Shared, slice)
-		} else {
-			n := c.node(*slice.Spec.NodeName)
-			n.Slices = append(n.Slices, slice)
-		}
-	}
-	c.Nodes = slices.SortedFunc(maps.Values(c.nodes), func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-	for _, n := range c.Nodes {
-		n.readSlices()
-		for _, d := range n.Devices {
-			c.devices[d.ID] = d
-		}
-	}
-	c.markCordons(s.TaintRules)
-	for _, object := range s.Claims {
-		c.addClaim(object)
-	}
-	slices.SortFunc(c.Claims, func(a, b *Claim) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	for _, object := range s.Pods {
-		c.addPod(object)
-	}
-	for _, n := range c.Nodes {
-		n.checkPools()
-	}
-	return c
-}
-
-func (c *Cluster) node(name string) *Node {
-	if c.nodes[name] == nil {
-		c.nodes[name] = &Node{Name: name}
-	}
-	return c.nodes[name]
-}
-
-func (c *Cluster) addPod(object *corev1.Pod) {
-	pod := &Pod{Pod: object}
-	c.pods[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
-	if n := c.nodes[pod.Spec.NodeName]; n != nil && !pod.Ended() {
-		n.Room = n.Room.Minus(pod.Needs())
-	}
-	for name := range resourceclaim.PodClaims(object) {
-		if claim := c.Claim(pod.Namespace, name); claim != nil && !slices.Contains(pod.Claims, claim) {
-			pod.Claims, claim.Pods = append(pod.Claims, claim), append(claim.Pods, pod)
-		}
-	}
+	nodes      map[string]*Node
+	devices    map[structured.DeviceID]*Device
+	pods       map[types.NamespacedName]*Pod
+	claims     map[types.NamespacedName]*Claim
 }
 
 // Node returns a node, or nil.
 func (c *Cluster) Node(name string) *Node { return c.nodes[name] }
+
+// Namespace returns a namespace, or nil.
+func (c *Cluster) Namespace(name string) *corev1.Namespace { return c.namespaces[name] }
 
 // Pod returns a pod, or nil.
 func (c *Cluster) Pod(namespace, name string) *Pod {
@@ -135,15 +67,22 @@ func (c *Cluster) Claim(namespace, name string) *Claim {
 }
 
 // Class returns a DeviceClass, or nil.
-func (c *Cluster) Class(name string) *resourceapi.DeviceClass {
-	if i := slices.IndexFunc(c.Classes, func(class *resourceapi.DeviceClass) bool { return class.Name == name }); i >= 0 {
-		return c.Classes[i]
-	}
-	return nil
+func (c *Cluster) Class(name string) *resourceapi.DeviceClass { return findObject(c.Classes, "", name) }
+
+// Deployment returns a Deployment, or nil.
+func (c *Cluster) Deployment(namespace, name string) *appsv1.Deployment {
+	return findObject(c.deployments, namespace, name)
 }
 
-// Namespace returns a namespace, or nil if the snapshot lacks it.
-func (c *Cluster) Namespace(name string) *corev1.Namespace { return c.namespaces[name] }
+// Job returns a Job, or nil.
+func (c *Cluster) Job(namespace, name string) *batchv1.Job {
+	return findObject(c.jobs, namespace, name)
+}
+
+// Device returns the device that an allocation result names, or nil if no node publishes that device.
+func (c *Cluster) Device(result resourceapi.DeviceRequestAllocationResult) *Device {
+	return c.devices[structured.MakeDeviceID(result.Driver, result.Pool, result.Device)]
+}
 
 // Pods returns the pods for which keep is true, sorted by namespace and name.
 func (c *Cluster) Pods(keep func(*Pod) bool) (pods []*Pod) {
@@ -152,11 +91,24 @@ func (c *Cluster) Pods(keep func(*Pod) bool) (pods []*Pod) {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortFunc(pods, func(a, b *Pod) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(pods, compareNames)
 	return pods
 }
 
-// Pending returns a namespace's pods that have not started.
-func (c *Cluster) Pending(namespace string) []*Pod {
+// PendingPods returns a namespace's pods that have not started.
+func (c *Cluster) PendingPods(namespace string) []*Pod {
 	return c.Pods(func(pod *Pod) bool { return pod.Namespace == namespace && pod.Status.Phase == corev1.PodPending })
+}
+
+func findObject[T metav1.Object](objects []T, namespace, name string) (none T) {
+	for _, object := range objects {
+		if object.GetNamespace() == namespace && object.GetName() == name {
+			return object
+		}
+	}
+	return none
+}
+
+func compareNames[T metav1.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }

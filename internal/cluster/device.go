@@ -8,55 +8,81 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 )
 
-// Device is a published device, with the taints of the rules that select it.
+// Device is a published device. Its taints include those of the DeviceTaintRules that select it.
 type Device struct {
 	*resourceapi.Device
 	ID   structured.DeviceID
 	Node *Node
-	// Chips is empty for a device that is no accelerator.
+	// Chips are the chips that the device is on. A device that is no accelerator has none.
 	Chips []*Chip
-	// Holders are the claims that have it, other than for admin access.
+	// Holders are the claims to which the device is allocated, other than for admin access.
 	Holders []*Claim
-	// Costs has a counter of the device's own first, which makes it exclusive.
-	Costs  []Cost
+	// Consumption starts with a counter of 1 that only this device consumes, so that the device fits only once.
+	Consumption []CounterConsumption
+	// Memory is in bytes.
 	Memory int64
 
 	pool *pool
 }
 
-// Cost is an amount of one of a node's counters.
-type Cost struct {
-	Counter int
-	Amount  int64
-}
+// The profiles of devices that are not partitions.
+const (
+	// Whole is one chip.
+	Whole = "whole"
+	// Pair is two chips that are allocated together.
+	Pair = "pair"
+)
 
 // Driver returns the name of the device's driver.
 func (d *Device) Driver() string { return d.pool.driver }
 
-// Attribute returns an attribute as text, or "". Its name may have a domain.
+// Vendor returns what is known about the device's driver.
+func (d *Device) Vendor() vendors.Vendor { return vendors.ForDriver(d.Driver()) }
+
+// DisplayName returns the device's name, or DRIVER/NAME if the name of the device's chip is ambiguous on the node.
+func (d *Device) DisplayName() string {
+	if slices.ContainsFunc(d.Chips, (*Chip).ambiguous) {
+		return d.Driver() + "/" + d.Name
+	}
+	return d.Name
+}
+
+// Attribute returns an attribute as text, or "". The name may be qualified with a domain.
 func (d *Device) Attribute(name string) string {
-	value, ok := d.Attributes[resourceapi.QualifiedName(name)]
-	if short, own := strings.CutPrefix(name, d.Driver()+"/"); !ok && own {
-		value = d.Attributes[resourceapi.QualifiedName(short)]
+	value, found := d.Attributes[resourceapi.QualifiedName(name)]
+	if !found {
+		// A driver may publish the attributes of its own domain without the domain.
+		value = d.Attributes[resourceapi.QualifiedName(strings.TrimPrefix(name, d.Driver()+"/"))]
 	}
 	switch {
 	case value.IntValue != nil:
 		return fmt.Sprint(*value.IntValue)
 	case value.BoolValue != nil:
 		return fmt.Sprint(*value.BoolValue)
+	case value.StringValue != nil:
+		return *value.StringValue
+	case value.VersionValue != nil:
+		return *value.VersionValue
 	}
-	return *cmp.Or(value.StringValue, value.VersionValue, new(""))
+	return ""
 }
 
-// The profiles of devices that are no partitions.
-const (
-	Whole = "whole"
-	Pair  = "pair"
-)
+// Type returns the driver's word for this type of device, which tells whole chips from partitions.
+func (d *Device) Type() string { return d.Attribute("type") }
 
-// Profile names the device's size.
+// Model returns the product name of the device's chip, or else the device's own.
+func (d *Device) Model() string {
+	if d.IsAccelerator() {
+		return d.Chips[0].Model
+	}
+	return d.Attribute("productName")
+}
+
+// Profile names the device's size: a partition's profile, Whole or Pair.
 func (d *Device) Profile() string {
 	if len(d.Chips) > 1 {
 		return Pair
@@ -64,71 +90,62 @@ func (d *Device) Profile() string {
 	return cmp.Or(d.Attribute("profile"), Whole)
 }
 
-// OfModel reports whether the device is on a chip whose model has some text, in any case.
-func (d *Device) OfModel(text string) bool {
-	return len(d.Chips) > 0 && strings.Contains(strings.ToLower(d.Chips[0].Model), strings.ToLower(text))
+// IsAccelerator reports whether the device is on a chip, unlike a network adapter for example.
+func (d *Device) IsAccelerator() bool { return len(d.Chips) > 0 }
+
+// ModelContains reports whether the device is an accelerator whose model contains the text, in any case.
+func (d *Device) ModelContains(text string) bool {
+	return d.IsAccelerator() && strings.Contains(strings.ToLower(d.Model()), strings.ToLower(text))
 }
 
-// Overlaps reports whether two devices of a node draw on a common counter.
-func (d *Device) Overlaps(other *Device) bool {
-	return slices.ContainsFunc(d.Costs, func(cost Cost) bool { return other.Cost(cost.Counter) > 0 })
-}
+// Held reports whether a claim holds the device.
+func (d *Device) Held() bool { return len(d.Holders) > 0 }
 
-// Problem says why nothing can be allocated from the device's pool, or returns "".
-func (d *Device) Problem() string { return d.pool.describeProblem() }
+// Fits reports whether the node's counters have room for the device now.
+func (d *Device) Fits() bool { return d.Node.FreeCounters.Fits(d) }
 
-// Usable reports whether the device's pool can be allocated from.
-func (d *Device) Usable() bool { return d.pool.problem == "" }
-
-// Barring returns a taint that keeps a request with these tolerations off the
-// device, or nil.
-func (d *Device) Barring(tolerations []resourceapi.DeviceToleration) *resourceapi.DeviceTaint {
-	for i, taint := range d.Taints {
-		if bars(taint, tolerations) {
-			return &d.Taints[i]
-		}
-	}
-	return nil
-}
-
-// Cost returns what the device takes of a counter.
-func (d *Device) Cost(counter int) int64 {
-	for _, cost := range d.Costs {
-		if cost.Counter == counter {
-			return cost.Amount
+// Consumes returns the amount that the device consumes of a counter.
+func (d *Device) Consumes(counter int) int64 {
+	for _, use := range d.Consumption {
+		if use.Counter == counter {
+			return use.Amount
 		}
 	}
 	return 0
 }
 
-// Counters are the amounts that a node has left, by index.
-type Counters []int64
+// Overlaps reports whether two devices of one node consume a common counter.
+func (d *Device) Overlaps(other *Device) bool {
+	return slices.ContainsFunc(d.Consumption, func(use CounterConsumption) bool { return other.Consumes(use.Counter) > 0 })
+}
 
-// Fits reports whether there is enough for a device.
-func (c Counters) Fits(d *Device) bool {
-	for _, cost := range d.Costs {
-		if cost.Amount > c[cost.Counter] {
-			return false
+// SharesCounterSet reports whether two devices are the same, or consume from a common counter set, as the devices
+// of one chip do. The devices may belong to different Clusters.
+func (d *Device) SharesCounterSet(other *Device) bool {
+	// The name of a counter set is unique only within its pool.
+	if d.ID.Driver != other.ID.Driver || d.ID.Pool != other.ID.Pool {
+		return false
+	}
+	for _, own := range d.ConsumesCounters {
+		for _, others := range other.ConsumesCounters {
+			if own.CounterSet == others.CounterSet {
+				return true
+			}
 		}
 	}
-	return true
+	return d.ID == other.ID
 }
 
-// Take charges a device.
-func (c Counters) Take(d *Device) {
-	for _, cost := range d.Costs {
-		c[cost.Counter] -= cost.Amount
-	}
+// PoolProblem says why nothing can be allocated from the device's pool, or returns "".
+func (d *Device) PoolProblem() string { return d.pool.describeProblem() }
+
+// InService reports whether a request with these tolerations could get the device, if the device fitted:
+// the device's pool has no problem, and the request tolerates the device's taints.
+func (d *Device) InService(tolerations []resourceapi.DeviceToleration) bool {
+	return d.pool.problem == "" && len(d.UntoleratedTaints(tolerations)) == 0
 }
 
-// Return undoes Take.
-func (c Counters) Return(d *Device) {
-	for _, cost := range d.Costs {
-		c[cost.Counter] += cost.Amount
-	}
-}
-
-// Bytes writes an amount of memory for people.
-func Bytes(amount int64) string {
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(amount)/(1<<30)), ".0") + "Gi"
+// FilterDevices returns the devices for which keep is true, in a new slice.
+func FilterDevices(devices []*Device, keep func(*Device) bool) []*Device {
+	return slices.DeleteFunc(slices.Clone(devices), func(d *Device) bool { return !keep(d) })
 }

@@ -2,87 +2,127 @@ package cluster
 
 import (
 	"slices"
+	"strconv"
 
-	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 )
 
 // State is what can be done with a part of a chip.
 type State string
 
-// The states.
+// The states of a part of a chip.
 const (
+	// Held parts are allocated to a claim.
 	Held State = "held"
+	// Free parts can be allocated.
 	Free State = "free"
 	// Stranded parts are unused, but no profile fits them.
-	Stranded  State = "stranded"
-	Withheld  State = "withheld"
+	Stranded State = "stranded"
+	// Withheld parts would be free but for a taint, or a problem of their pool.
+	Withheld State = "withheld"
+	// Unhealthy parts have a fault.
 	Unhealthy State = "unhealthy"
 	// Unknown parts may be held by claims that cannot be read.
 	Unknown State = "unknown"
 )
 
-// Segment is a stretch of a chip.
+// Layout is a chip divided into consecutive segments.
+type Layout struct {
+	Segments []Segment
+	// Units is the sum of the segments' sizes.
+	Units int64
+}
+
+// Segment is a part of a chip that has one state.
 type Segment struct {
 	Start, Size int64
 	State       State
-	// Device is set for a held segment.
+	// Device is the device that a claim holds there, if the state is Held.
 	Device *Device
 }
 
-// Layout divides a chip into segments. Its units are memory slices or, where
-// partitions have no position, cores or memory.
-func (c *Chip) Layout() (segments []Segment, units int64) {
-	add := func(size int64, state State, d *Device) {
-		last := len(segments) - 1
-		if last >= 0 && segments[last].State == state && segments[last].Device == d {
-			segments[last].Size += size
-		} else if size > 0 {
-			segments = append(segments, Segment{units, size, state, d})
-		}
-		units += size
+// add appends a part, and joins it with the last segment if the two are alike.
+func (l *Layout) add(size int64, state State, held *Device) {
+	last := len(l.Segments) - 1
+	if last >= 0 && l.Segments[last].State == state && l.Segments[last].Device == held {
+		l.Segments[last].Size += size
+	} else if size > 0 {
+		l.Segments = append(l.Segments, Segment{Start: l.Units, Size: size, State: state, Device: held})
 	}
-	switch {
-	case len(c.Slots) > 0:
-		for _, slot := range c.Slots {
-			state, holder := stateOf(slices.DeleteFunc(slices.Clone(c.Devices), func(d *Device) bool { return d.Cost(slot) == 0 }))
-			add(1, state, holder)
-		}
-	case c.Partitionable():
-		counter, ok := c.Counter("ai-cores")
-		if !ok {
-			counter, _ = c.Counter(memory)
-		}
-		var others []*Device
-		for _, d := range c.Devices {
-			if len(d.Holders) > 0 {
-				add(d.Cost(counter), Held, d)
-			} else {
-				others = append(others, d)
-			}
-		}
-		state, _ := stateOf(others)
-		add(max(c.Devices[0].Node.Left[counter], 0), state, nil)
-	default:
-		for _, d := range c.Devices {
-			state, holder := stateOf([]*Device{d})
-			add(d.Memory, state, holder)
-		}
-	}
-	return segments, units
+	l.Units += size
 }
 
-// stateOf returns the state of a part that any of these devices would cover.
+// Layout divides the chip into segments. The unit is a memory slice where partitions have fixed positions,
+// otherwise a core if the vendor counts cores, and otherwise a byte of memory.
+func (c *Chip) Layout() Layout {
+	vendor := vendors.ForDriver(c.Driver)
+	if counters := c.memorySliceCounters(vendor); len(counters) > 0 {
+		return c.layoutByPosition(counters)
+	}
+	if counter, found := c.counters[vendor.CoreCounter]; found {
+		return c.layoutByAmount(counter)
+	}
+	if counter, found := c.counters[memoryName]; found {
+		return c.layoutByAmount(counter)
+	}
+	var layout Layout
+	for _, d := range c.Devices {
+		state, held := stateOf([]*Device{d})
+		layout.add(d.Memory, state, held)
+	}
+	return layout
+}
+
+// memorySliceCounters returns the counters of the chip's memory slices, in order of position.
+func (c *Chip) memorySliceCounters(vendor vendors.Vendor) (counters []int) {
+	if vendor.SliceCounterPrefix == "" {
+		return nil
+	}
+	for position := 0; ; position++ {
+		counter, found := c.counters[vendor.SliceCounterPrefix+strconv.Itoa(position)]
+		if !found {
+			return counters
+		}
+		counters = append(counters, counter)
+	}
+}
+
+// layoutByPosition gives each memory slice the state of the devices that cover the slice.
+func (c *Chip) layoutByPosition(sliceCounters []int) (layout Layout) {
+	for _, counter := range sliceCounters {
+		state, held := stateOf(FilterDevices(c.Devices, func(d *Device) bool { return d.Consumes(counter) > 0 }))
+		layout.add(1, state, held)
+	}
+	return layout
+}
+
+// layoutByAmount puts the held devices first, each as large as its share of a counter, and then the counter's remainder.
+func (c *Chip) layoutByAmount(counter int) (layout Layout) {
+	var unheld []*Device
+	for _, d := range c.Devices {
+		if d.Held() {
+			layout.add(d.Consumes(counter), Held, d)
+		} else {
+			unheld = append(unheld, d)
+		}
+	}
+	state, _ := stateOf(unheld)
+	layout.add(max(c.Node.FreeCounters[counter], 0), state, nil)
+	return layout
+}
+
+// stateOf returns the state of a part that each of the devices would cover, and the held device if there is one.
 func stateOf(devices []*Device) (State, *Device) {
 	seen := map[State]bool{}
 	for _, d := range devices {
-		switch fits, taint := d.Node.Left.Fits(d), d.Barring(nil); {
-		case len(d.Holders) > 0:
+		switch {
+		case d.Held():
 			return Held, d
-		case slices.ContainsFunc(d.Untolerated(nil), func(t Taint) bool { return t.Key == v1alpha1.TaintUnhealthy }):
+		case slices.ContainsFunc(d.UntoleratedTaints(nil), Taint.IsFault):
 			seen[Unhealthy] = true
-		case fits && taint == nil && d.Usable():
+		case d.Fits() && d.InService(nil):
 			seen[Free] = true
-		case fits:
+		case d.Fits():
 			seen[Withheld] = true
 		}
 	}

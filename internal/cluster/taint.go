@@ -1,12 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/dynamic-resource-allocation/structured"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
@@ -21,59 +21,52 @@ func (t Taint) String() string {
 	return t.Key + "=" + t.Value
 }
 
-// bars reports whether a taint keeps a request with these tolerations off its device.
-func bars(taint resourceapi.DeviceTaint, tolerations []resourceapi.DeviceToleration) bool {
-	if taint.Effect != resourceapi.DeviceTaintEffectNoSchedule && taint.Effect != resourceapi.DeviceTaintEffectNoExecute {
-		return false
-	}
-	return !slices.ContainsFunc(tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) })
+// MarshalText writes the taint as key=value.
+func (t Taint) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText reads what MarshalText writes.
+func (t *Taint) UnmarshalText(text []byte) error {
+	t.Key, t.Value, _ = strings.Cut(string(text), "=")
+	return nil
 }
 
-// Untolerated returns every taint that keeps a request with these tolerations off the device.
-func (d *Device) Untolerated(tolerations []resourceapi.DeviceToleration) (taints []Taint) {
+// IsFault reports whether the taint is for a fault of the hardware.
+func (t Taint) IsFault() bool { return t.Key == v1alpha1.TaintUnhealthy }
+
+// Tolerates reports whether a request with these tolerations may have a device with the taint.
+func Tolerates(tolerations []resourceapi.DeviceToleration, taint resourceapi.DeviceTaint) bool {
+	if taint.Effect != resourceapi.DeviceTaintEffectNoSchedule && taint.Effect != resourceapi.DeviceTaintEffectNoExecute {
+		return true
+	}
+	return slices.ContainsFunc(tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) })
+}
+
+// UntoleratedTaints returns the taints that keep a request with these tolerations off the device.
+func (d *Device) UntoleratedTaints(tolerations []resourceapi.DeviceToleration) (taints []Taint) {
 	for _, taint := range d.Taints {
-		if bars(taint, tolerations) {
+		if !Tolerates(tolerations, taint) {
 			taints = append(taints, Taint{taint.Key, taint.Value})
 		}
 	}
 	return taints
 }
 
-// Taints lists the taints that bar some devices, as key=value.
-func Taints(devices []*Device) (taints []string) {
-	for _, d := range devices {
-		for _, taint := range d.Untolerated(nil) {
-			taints = append(taints, taint.String())
-		}
+// Taints returns the taints that keep ordinary requests off any of the chip's devices, sorted.
+func (c *Chip) Taints() (taints []Taint) {
+	for _, d := range c.Devices {
+		taints = append(taints, d.UntoleratedTaints(nil)...)
 	}
-	slices.Sort(taints)
+	slices.SortFunc(taints, func(a, b Taint) int { return cmp.Compare(a.String(), b.String()) })
 	return slices.Compact(taints)
 }
 
-// ChipsWith names the chips on whose account the device has a taint. For a device
-// that spans several chips, a cordon's rule tells which of them is cordoned.
-func (d *Device) ChipsWith(taint Taint) (names []string) {
+// ChipsCausing returns the chips on whose account the device has a taint. For a cordon those are the device's
+// cordoned chips. For any other taint they are all of the device's chips.
+func (d *Device) ChipsCausing(taint Taint) (chips []*Chip) {
 	for _, chip := range d.Chips {
 		if taint.Key != v1alpha1.TaintCordoned || chip.Cordoned {
-			names = append(names, chip.Name)
+			chips = append(chips, chip)
 		}
 	}
-	return names
-}
-
-// markCordons sets Chip.Cordoned.
-func (c *Cluster) markCordons(rules []*resourceapi.DeviceTaintRule) {
-	for _, rule := range rules {
-		selector := rule.Spec.DeviceSelector
-		if rule.Spec.Taint.Key != v1alpha1.TaintCordoned || selector == nil {
-			continue
-		}
-		d := c.devices[structured.MakeDeviceID(ptr.Deref(selector.Driver, ""), ptr.Deref(selector.Pool, ""), ptr.Deref(selector.Device, ""))]
-		if d == nil {
-			continue
-		}
-		if chip := d.Node.Chip(rule.Labels[v1alpha1.LabelChip]); chip != nil {
-			chip.Cordoned = true
-		}
-	}
+	return chips
 }

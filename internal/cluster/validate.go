@@ -21,8 +21,8 @@ func checkSelectors(selectors []resourceapi.DeviceSelector) error {
 	return nil
 }
 
-// Validate refuses classes and claims that no API server would have stored, and
-// of which the allocator can make nothing. Only an edited file has them.
+// Validate refuses classes and claims that the allocator cannot handle. An API server
+// never stores such objects, so only a file that was edited can have them.
 func Validate(s *snapshot.Snapshot) error {
 	for _, class := range s.Classes {
 		if err := checkSelectors(class.Spec.Selectors); err != nil {
@@ -40,15 +40,15 @@ func Validate(s *snapshot.Snapshot) error {
 }
 
 func checkRequest(request resourceapi.DeviceRequest) error {
-	options := Options(request)
-	if len(options) == 0 {
+	alternatives := Alternatives(request)
+	if len(alternatives) == 0 {
 		return errors.New("there is neither exactly nor firstAvailable")
 	}
-	for _, option := range options {
-		if option.Count < 0 {
+	for _, alternative := range alternatives {
+		if alternative.Count < 0 {
 			return errors.New("the count is negative")
 		}
-		if err := checkSelectors(option.Selectors); err != nil {
+		if err := checkSelectors(alternative.Selectors); err != nil {
 			return err
 		}
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
-// Deployment returns the name of the pod's Deployment and the pod's revision of
-// it, or "". A Deployment names each ReplicaSet after itself and the revision.
+// Deployment returns the name of the pod's Deployment and the pod's template hash, or "" and "".
+// The name follows from the pod's ReplicaSet, which is named DEPLOYMENT-HASH.
 func (p *Pod) Deployment() (name, revision string) {
-	owner, revision := metav1.GetControllerOf(p), p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	owner := metav1.GetControllerOf(p)
+	revision = p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	if owner == nil || owner.Kind != "ReplicaSet" || revision == "" {
 		return "", ""
 	}
@@ -45,7 +46,7 @@ func JobOutcome(job *batchv1.Job) batchv1.JobCondition {
 	return batchv1.JobCondition{}
 }
 
-func latestFailures(events []*corev1.Event) map[types.UID]*corev1.Event {
+func latestCreateFailures(events []*corev1.Event) map[types.UID]*corev1.Event {
 	latest := map[types.UID]*corev1.Event{}
 	for _, event := range events {
 		if event.Reason != snapshot.ReasonPodNotCreated && event.Reason != snapshot.ReasonClaimNotCreated {
@@ -59,10 +60,10 @@ func latestFailures(events []*corev1.Event) map[types.UID]*corev1.Event {
 	return latest
 }
 
-// CreateFailure returns why a Job's pod, or a pod's claim, could last not be
-// created. It returns "" if no event says so.
+// CreateFailure returns the message of the latest event which says that a Job could not create a pod,
+// or that a pod's claim could not be created. It returns "" if the object has no such event.
 func (c *Cluster) CreateFailure(object metav1.Object) string {
-	if event := c.failures[object.GetUID()]; event != nil {
+	if event := c.createFailures[object.GetUID()]; event != nil {
 		return event.Message
 	}
 	return ""

@@ -15,6 +15,7 @@ func abbreviate(name string, others []string, width int) string {
 	if width <= 0 {
 		return ""
 	}
+	// The ways to cut, in order of preference: drop the middle, the start, the end, or both ends.
 	tail := (width - 1) / 2
 	cuts := []func([]rune) string{
 		func(r []rune) string { return string(r[:width-1-tail]) + "…" + string(r[len(r)-tail:]) },
@@ -36,15 +37,18 @@ func abbreviate(name string, others []string, width int) string {
 	return cuts[0]([]rune(name))
 }
 
-// holder is who has a part of a chip.
+// holder is the pod, or the claim, that holds a segment of a chip.
 type holder struct{ namespace, name string }
 
 // label names a holder in a width, so that it differs from the other holders.
 func (h holder) label(others []holder, withNamespace bool, width int) string {
 	var namespaces, names []string
 	for _, other := range others {
-		namespaces, names = append(namespaces, other.namespace), append(names, other.name)
-		withNamespace = withNamespace || other.name == h.name && other.namespace != h.namespace
+		namespaces = append(namespaces, other.namespace)
+		names = append(names, other.name)
+		if other.name == h.name && other.namespace != h.namespace {
+			withNamespace = true
+		}
 	}
 	// The narrowest label with a namespace is like …a/…1.
 	const narrowest = 5
@@ -57,8 +61,8 @@ func (h holder) label(others []holder, withNamespace bool, width int) string {
 	return namespace + "/" + abbreviate(h.name, names, room-len([]rune(namespace)))
 }
 
-// fit pads text to a width, or cuts out its middle.
-func fit(text string, width int) string {
-	text = abbreviate(plain(text), nil, width)
+// padOrCut pads text to a width, or cuts out its middle.
+func padOrCut(text string, width int) string {
+	text = abbreviate(printable(text), nil, width)
 	return text + strings.Repeat(" ", max(width-len([]rune(text)), 0))
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
@@ -106,7 +107,7 @@ func TestDefragRefusesATimeoutOfZero(t *testing.T) {
 
 func TestUncordonWithoutACordon(t *testing.T) {
 	s, _ := fragmented()
-	outcome, err := new(plugin).uncordonChip(t.Context(), nil, &s.Snapshot, "node/gpu-0")
+	outcome, err := new(plugin).uncordonChip(t.Context(), nil, &s.Snapshot, cluster.ChipRef{Node: "node", Name: "gpu-0"})
 	require.NoError(t, err)
 	require.Equal(t, "has no cordon; nothing was changed", outcome)
 }

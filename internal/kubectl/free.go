@@ -1,66 +1,74 @@
 package kubectl
 
 import (
-	"fmt"
+	"context"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
 
 func (p *plugin) freeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "free [NODE...]", Short: "Count how many more of each profile fit", ValidArgsFunction: p.complete(nodeNames),
+	var selector string
+	var perNode bool
+	cmd := &cobra.Command{
+		Use:   "free [NODE...]",
+		Short: "Count how many more of each profile fit",
 		Long: "Count how many more of each profile fit, if nothing else is started.\n\n" +
-			"PER POD is the most that one claim could get. STRANDED is the free memory of chips that have no room for the profile."}
-	selector := cmd.Flags().StringP("selector", "l", "", "label selector for the nodes")
-	perNode := cmd.Flags().Bool("per-node", false, "do not sum over the nodes")
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		c, err := p.load(cmd.Context(), snapshot.Slices)
-		if err != nil {
-			return err
-		}
-		nodes, err := p.nodes(c, names, *selector)
-		if err != nil {
-			return err
-		}
-		var vacancies []cluster.Vacancy
-		for _, n := range nodes {
-			vacancies = append(vacancies, n.Free()...)
-			for _, problem := range n.Problems() {
-				p.warn("On %s, %s.", n.Name, problem)
-			}
-		}
-		if !*perNode {
-			vacancies = cluster.Total(vacancies)
-		}
-		gaps := c.Gaps.In(snapshot.Claims, snapshot.TaintRules, snapshot.Nodes)
-		defer p.partial(gaps, "Fewer may fit.")
-		if p.structured() {
-			return printListing(p, gaps, vacancies)
-		}
-		return p.printFree(vacancies, *perNode, len(gaps) > 0)
+			"PER POD is the most that one claim could get. STRANDED is the free memory of chips that have no room for the profile.",
+		ValidArgsFunction: p.complete(nodeNames),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			return p.runFree(cmd.Context(), names, selector, perNode)
+		},
 	}
-	return p.reading(cmd, allFormats...)
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", "label selector for the nodes")
+	cmd.Flags().BoolVar(&perNode, "per-node", false, "do not sum over the nodes")
+	return p.addReadFlags(cmd, allFormats...)
 }
 
-func (p *plugin) printFree(vacancies []cluster.Vacancy, perNode, unsure bool) error {
-	if len(vacancies) == 0 {
+func (p *plugin) runFree(ctx context.Context, names []string, selector string, perNode bool) error {
+	c, nodes, err := p.readNodes(ctx, names, selector)
+	if err != nil {
+		return err
+	}
+	var capacities []cluster.FreeCapacity
+	for _, n := range nodes {
+		capacities = append(capacities, n.FreeCapacity()...)
+		for _, problem := range n.PoolProblems() {
+			p.warn("On %s, %s.", n.Name, problem)
+		}
+	}
+	if !perNode {
+		capacities = cluster.SumFreeCapacity(capacities)
+	}
+	gaps := c.Gaps.In(snapshot.Claims, snapshot.TaintRules, snapshot.Nodes)
+	defer p.warnIfPartial(gaps, "Fewer may fit.")
+	if p.printsData() {
+		return p.printData(view.NewList(gaps, capacities))
+	}
+	return p.printFree(capacities, perNode, len(gaps) > 0)
+}
+
+// printFree prints the table. In a partial answer the counts are only bounds.
+func (p *plugin) printFree(capacities []cluster.FreeCapacity, perNode, partial bool) error {
+	if len(capacities) == 0 {
 		p.warn("No chips found.")
 		return nil
 	}
-	rows := [][]string{{"NODE", "MODEL", "PROFILE", "MEMORY", "FIT", "PER POD", "STRANDED", "HELD", "DRIVER"}}
-	for _, v := range vacancies {
-		bound, stranded, held := "", cluster.Bytes(v.Stranded), fmt.Sprint(v.Held)
-		if unsure {
-			bound, stranded, held = "<=", "<unknown>", ">="+held
+	t := newTable("NODE", "MODEL", "PROFILE", "MEMORY", "FIT", "PER POD", "STRANDED", "HELD", "DRIVER")
+	t.hideFirst = !perNode
+	t.wideColumns = 2
+	for _, c := range capacities {
+		fit, perPod, held := strconv.Itoa(c.Fit), strconv.Itoa(c.PerPod), strconv.Itoa(c.Held)
+		stranded := cluster.FormatBytes(c.Stranded)
+		if partial {
+			fit, perPod, held = "<="+fit, "<="+perPod, ">="+held
+			stranded = "<unknown>"
 		}
-		rows = append(rows, []string{v.Node, v.Model, v.Profile, cluster.Bytes(v.Memory), bound + fmt.Sprint(v.Fit), bound + fmt.Sprint(v.PerPod), stranded, held, v.Driver})
+		t.add(c.Node, c.Model, c.Profile, cluster.FormatBytes(c.Memory), fit, perPod, stranded, held, c.Driver)
 	}
-	for i := range rows {
-		if !perNode {
-			rows[i] = rows[i][1:]
-		}
-	}
-	return p.printTable(rows, 2)
+	return p.printTable(t)
 }

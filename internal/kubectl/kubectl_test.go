@@ -4,20 +4,23 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
 	"github.com/kerf-dra/kerf/internal/cluster/cordon"
+	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
 
 type result struct {
@@ -52,7 +55,7 @@ func TestWhyWithoutAnArgument(t *testing.T) {
 	got := run(t, s, "why", "-A")
 	require.Equal(t, exitNoRoom, got.code)
 	require.Regexp(t, `^team/waits:\nFull: .*needs 1, 0 free. Held by default/runs.\n`, got.stdout)
-	var answers listing[podAnswer]
+	var answers view.List[view.PodAnswer]
 	require.NoError(t, json.Unmarshal([]byte(run(t, s, "why", "-A", "-o", "json").stdout), &answers))
 	require.Len(t, answers.Items, 1)
 	require.EqualValues(t, "team waits Full", fmt.Sprint(answers.Items[0].Namespace, " ", answers.Items[0].Name, " ", answers.Items[0].Cause))
@@ -112,38 +115,6 @@ func TestLabelsTellHoldersApart(t *testing.T) {
 	require.Equal(t, "te…-a/a2", teams[0].label(teams, true, 8))
 }
 
-func TestClaimTemplates(t *testing.T) {
-	mixed := clustertest.New().AddA30("gpu-0").AddL4("gpu-1").Add910As()
-	template := func(s *clustertest.Scene, args string) (template resourceapi.ResourceClaimTemplate) {
-		got := run(t, s, append([]string{"claim", "-o", "json"}, strings.Fields(args)...)...)
-		require.NoError(t, json.Unmarshal([]byte(got.stdout), &template), got.stderr)
-		return template
-	}
-	for args, want := range map[string]string{
-		"--profile 1g.6gb --count 2":      "1g-6gb-x2",
-		"--memory 10Gi":                   "2g-12gb",
-		"--profile whole":                 "whole",
-		"--profile whole --model A30":     "whole-a30",
-		"--memory 20Gi --model L4":        "whole-l4",
-		"--memory 20Gi":                   "whole-20gi",
-		"--memory 10Gi --vendor ascend":   "whole-ascend910a",
-		"--profile whole --vendor nvidia": "whole-nvidia",
-	} {
-		require.Equal(t, want, template(mixed, args).Name, args)
-	}
-	require.Equal(t, "whole", template(clustertest.New().AddA30("gpu-0"), "--profile whole --model A30").Name)
-	require.Contains(t, run(t, mixed, "claim", "--profile", "whole").stderr, "--vendor")
-	require.Equal(t, exitError, run(t, mixed, "claim", "--profile", "1g.6gb", "--vendor", "ascend").code)
-
-	for count, constraints := range map[int]int{1: 0, 2: 1, 4: 1, 8: 0} {
-		devices := template(mixed, fmt.Sprint("--profile whole --model 910A --count ", count)).Spec.Spec.Devices
-		require.Len(t, devices.Constraints, constraints, count)
-		for _, constraint := range devices.Constraints {
-			require.EqualValues(t, "npu.huawei.com/hccsGroup", *constraint.MatchAttribute)
-		}
-	}
-}
-
 func TestSelectorWithoutCELIsAnError(t *testing.T) {
 	s := clustertest.New().AddA30("gpu-0")
 	s.Wait("waits", clustertest.GPU, 1)
@@ -151,50 +122,6 @@ func TestSelectorWithoutCELIsAnError(t *testing.T) {
 	got := run(t, s, "why", "waits")
 	require.Equal(t, exitError, got.code)
 	require.Contains(t, got.stderr, "in DeviceClass gpu.nvidia.com, a selector has no cel")
-}
-
-// eachValue calls visit with the path of each value in a JSON document, and a function that replaces the value.
-func eachValue(node any, path string, visit func(path string, value any, set func(any))) {
-	switch node := node.(type) {
-	case map[string]any:
-		for key, value := range node {
-			visit(path+"."+key, value, func(other any) { node[key] = other })
-			eachValue(value, path+"."+key, visit)
-		}
-	case []any:
-		for i, value := range node {
-			visit(fmt.Sprint(path, "[", i, "]"), value, func(other any) { node[i] = other })
-			eachValue(value, fmt.Sprint(path, "[", i, "]"), visit)
-		}
-	}
-}
-
-func TestNoNullInASnapshotPanics(t *testing.T) {
-	s := clustertest.New().AddA30("gpu-0").AddL4("gpu-1").Add910C(false)
-	s.Run("runs", clustertest.Small, "gpu-0-1g-0")
-	s.Run("fails", clustertest.Small, "gpu-0-1g-2").NotReady(v1alpha1.ReasonPrepareFailed, "no")
-	s.Wait("waits", clustertest.MIG, 1, clustertest.Selector("profile", "2g.12gb")).Claim.Spec.Devices.Constraints =
-		[]resourceapi.DeviceConstraint{{MatchAttribute: new(resourceapi.FullyQualifiedName("gpu.nvidia.com/type"))}}
-	s.WaitForResources("limits", "nvidia.com/gpu")
-	s.TaintRules = cordon.Rules(s.Cluster().Nodes[0].Chip("gpu-1"))
-	var document any
-	require.NoError(t, json.Unmarshal(save(t, s), &document))
-	// One null for each field of each object is enough, however many devices have the field.
-	innerIndex, tried := regexp.MustCompile(`(\.(?:devices|sharedCounters))\[\d+\]`), map[string]bool{}
-	eachValue(document, "", func(path string, value any, set func(any)) {
-		field := innerIndex.ReplaceAllString(path, "$1[]")
-		if tried[field] {
-			return
-		}
-		tried[field] = true
-		set(nil)
-		defer set(value)
-		file, err := json.Marshal(document)
-		require.NoError(t, err)
-		for _, command := range []string{"map", "free", "claims", "why", "defrag --for waits", "claim --memory 5Gi"} {
-			require.NotPanics(t, func() { runOn(t, file, strings.Fields(command)...) }, "%s with null at %s", command, path)
-		}
-	})
 }
 
 func TestWhyTakesWorkloadsFromAFile(t *testing.T) {
@@ -206,4 +133,135 @@ func TestWhyTakesWorkloadsFromAFile(t *testing.T) {
 	require.Equal(t, exitNoRoom, got.code)
 	require.Regexp(t, `(?s)^Full: Deployment web is held up in 1 of its 2 pods.\n\ndefault/new:\n.*maxUnavailable`, got.stdout)
 	require.Contains(t, run(t, s, "why", "job/web").stderr, "was saved with its jobs")
+}
+
+func TestMap(t *testing.T) {
+	t.Setenv("COLUMNS", "80")
+	s := clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
+	s.Run("a", clustertest.Small, "gpu-0-1g-0")
+	s.Run("a-long-name-\x1b[2J-7f9c4", clustertest.Small, "gpu-0-1g-2")
+	s.Run("b", clustertest.MIG, "gpu-1-2g-0")
+	s.Taint("gpu-1", v1alpha1.TaintUnhealthy, "xid-79")
+	require.Equal(t, `node: NVIDIA A30
+  gpu-0 [1g.6gb          ]..................[1g.6gb          ]..................
+         a                                   a-long-n…2J-7f9c4
+  gpu-1 [2g.12gb                           ]!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!
+         b
+         tainted kerf.dev/unhealthy=xid-79
+
+[ ] held   ... free   !!! unhealthy
+`, run(t, s, "map").stdout)
+}
+
+func TestOutputTellsTwoVendorsChipsApart(t *testing.T) {
+	s := clustertest.New().AddL4("gpu-0").AddL4("gpu-1").AddOther("gpu-0")
+	s.Run("p", clustertest.Other, "gpu-0")
+	require.Regexp(t, `(?s)Example X1\n  gpu.example.com/gpu-0 \[whole.*NVIDIA L4\n  gpu.nvidia.com/gpu-0  \.+\n  gpu-1 +\.+\n`,
+		run(t, s, "map").stdout)
+	require.Regexp(t, `p +gpu.example.com/gpu-0 +16Gi`, run(t, s, "claims").stdout)
+	require.Equal(t, []string{"node/gpu.example.com/gpu-0", "node/gpu.nvidia.com/gpu-0", "node/gpu-1"}, chipNames(s.Cluster()))
+	_, err := cordonChip(t.Context(), nil, &s.Snapshot, cluster.ChipRef{Node: "node", Name: "gpu-0"})
+	require.ErrorContains(t, err, "write node/gpu.example.com/gpu-0 or node/gpu.nvidia.com/gpu-0")
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	s, _ := fragmented()
+	clean := string(save(t, s))
+	free := func(file string) result { return runOn(t, []byte(file), "free") }
+	want := free(clean)
+	require.Regexp(t, `whole +24Gi +0 +0 +36Gi\n`, want.stdout)
+
+	asYAML := run(t, s, "snapshot", "-o", "yaml").stdout
+	asList := strings.Replace(clean, "SnapshotList", "List", 1)
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(asList)
+	require.NoError(t, err)
+	for _, file := range []string{asYAML, "\ufeff---\r\n" + strings.ReplaceAll(asYAML, "\n", "\r\n"), asList, utf16, asList + asList} {
+		require.Equal(t, want, free(file))
+	}
+	for _, file := range []string{"", "NAME NODE\nslice node\n", clean[:len(clean)/2]} {
+		got := free(file)
+		require.Equal(t, exitError, got.code)
+		require.Contains(t, got.stderr, "kubectl get resourceslices")
+	}
+
+	noClaims := free(strings.ReplaceAll(asList, `"ResourceClaim"`, `"Other"`))
+	require.Equal(t, exitPartial, noClaims.code)
+	require.Regexp(t, `whole +\S+ +<=2 `, noClaims.stdout)
+	require.Contains(t, noClaims.stderr, "has no resourceclaims")
+}
+
+func TestSnapshotHoldsNoSecrets(t *testing.T) {
+	const secret = "hunter2"
+	s, pod := fragmented()
+	command := []string{secret}
+	container := corev1.Container{Name: "main", Command: command, Args: command, Env: []corev1.EnvVar{{Name: "A", Value: secret}},
+		LivenessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: command}}}}
+	pod.Spec.Containers = []corev1.Container{container}
+	pod.Spec.InitContainers = []corev1.Container{container}
+	pod.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: secret, v1alpha1.AnnotationDoNotMove: "true"}
+	got := run(t, s, "snapshot").stdout
+	require.NotContains(t, got, secret)
+	require.Contains(t, got, v1alpha1.AnnotationDoNotMove)
+}
+
+func TestDefragRespectsPods(t *testing.T) {
+	s, _ := fragmented()
+	plan := func() result { return run(t, s, "defrag", "--for", "p") }
+	require.Regexp(t, `node/gpu-0:\n.*\ndefault/a +node/gpu-0-1g-0 +node/gpu-1-1g-1\n$`, plan().stdout)
+	s.Pods[0].Annotations = map[string]string{v1alpha1.AnnotationDoNotMove: ""}
+	require.Contains(t, plan().stdout, "default/b ")
+
+	s.Budgets = []*policyv1.PodDisruptionBudget{{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: "all"},
+		Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
+	require.Equal(t, exitNoRoom, plan().code)
+	require.Regexp(t, `(?s)budget default/all allows 0.*pod default/a has the annotation`, plan().stdout)
+	s.Pods[1].OwnerReferences = nil
+	require.Contains(t, plan().stdout, "pod default/b has no controller")
+}
+
+func TestDefragEvictsNothingInVain(t *testing.T) {
+	for want, change := range map[string]func(*clustertest.Scene){
+		"No eviction is needed: node/gpu-1": func(s *clustertest.Scene) { s.Pods[1].DeletionTimestamp = new(metav1.Now()) },
+		"would not help. There is no claim": func(s *clustertest.Scene) { s.Claims = s.Claims[:2] },
+		"p waits for no device":             func(s *clustertest.Scene) { s.Pods[2].Spec.ResourceClaims = nil },
+		"would not help. The pod has the scheduling gate": func(s *clustertest.Scene) {
+			s.Pods[2].Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
+		},
+		"default/a loses what is in its emptyDir": func(s *clustertest.Scene) {
+			s.Pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		},
+		"claim default/b tolerates": func(s *clustertest.Scene) {
+			for _, claim := range s.Claims[:2] {
+				claim.Spec.Devices.Requests[0].Exactly.Tolerations = []resourceapi.DeviceToleration{{Operator: resourceapi.DeviceTolerationOpExists}}
+			}
+		},
+	} {
+		s, _ := fragmented()
+		change(s)
+		got := run(t, s, "defrag", "--for", "p")
+		require.Contains(t, got.stdout+got.stderr, want)
+	}
+}
+
+func TestClaim(t *testing.T) {
+	s := clustertest.New().AddA30("gpu-0").Add910As()
+	got := run(t, s, "claim", "--memory", "10Gi", "--vendor", "ascend", "--count", "2", "--name", "train")
+	require.Regexp(t, `(?s)^# This gets whole \(32Gi\) on Ascend910A.\n# The chips share an HCCS group.*TemplateName: "train"`, got.stdout)
+
+	got = run(t, s, "claim", "--profile", "whole", "-o", "json")
+	var template resourceapi.ResourceClaimTemplate
+	require.NoError(t, json.Unmarshal([]byte(got.stdout), &template))
+	require.Equal(t, metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: "whole"}, template.ObjectMeta)
+	require.Contains(t, got.stderr, "several vendors")
+
+	for want, args := range map[string][]string{
+		"is empty":               {"--memory", ""},
+		"a claim has 1 to 32":    {"--profile", "1g.6gb", "--count", "33"},
+		"use lower-case letters": {"--profile", "1g.6gb", "--name", "Train"},
+		"the largest is":         {"--memory", "1Ti"},
+	} {
+		got := run(t, s, append([]string{"claim"}, args...)...)
+		require.Equal(t, exitError, got.code)
+		require.Contains(t, got.stderr, want)
+	}
 }

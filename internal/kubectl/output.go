@@ -10,8 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
-
-	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 const formatJSON, formatYAML, formatWide = "json", "yaml", "wide"
@@ -29,25 +27,23 @@ func (p *plugin) addOutputFlag(cmd *cobra.Command, formats []string) {
 	}
 }
 
-func (p *plugin) structured() bool { return p.output == formatJSON || p.output == formatYAML }
+// printsData reports whether the output is for programs, as JSON or YAML.
+func (p *plugin) printsData() bool { return p.output == formatJSON || p.output == formatYAML }
 
-// listing is the JSON form of most answers.
-type listing[T any] struct {
-	Missing snapshot.Gaps `json:"missing,omitempty"`
-	Items   []T           `json:"items"`
+// say prints a line to standard output.
+func (p *plugin) say(format string, args ...any) {
+	fmt.Fprintln(p.Out, printable(fmt.Sprintf(format, args...)))
 }
 
-func printListing[T any](p *plugin, gaps snapshot.Gaps, items []T) error {
-	return printData(p, listing[T]{gaps, append([]T{}, items...)})
+// warn prints a line to standard error.
+func (p *plugin) warn(format string, args ...any) {
+	fmt.Fprintln(p.ErrOut, printable(fmt.Sprintf(format, args...)))
 }
 
-func printData[T any](p *plugin, value T) error {
+// printData prints a value as YAML if --output asks for that, and otherwise as JSON.
+func (p *plugin) printData(value any) error {
 	if p.output == formatYAML {
-		data, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = p.Out.Write(data)
-		}
-		return err
+		return p.printYAML(value)
 	}
 	encoder := json.NewEncoder(p.Out)
 	encoder.SetIndent("", "  ")
@@ -55,25 +51,47 @@ func printData[T any](p *plugin, value T) error {
 	return encoder.Encode(value)
 }
 
-// printTable prints rows under a heading, without their last wide columns
-// unless those are asked for.
-func (p *plugin) printTable(rows [][]string, wide int) error {
-	if p.output == formatWide {
-		wide = 0
+func (p *plugin) printYAML(value any) error {
+	data, err := yaml.Marshal(value)
+	if err != nil {
+		return err
 	}
+	_, err = p.Out.Write(data)
+	return err
+}
+
+// table is a heading and the rows under it.
+type table struct {
+	rows [][]string
+	// hideFirst leaves out the first column.
+	hideFirst bool
+	// wideColumns is how many of the last columns only -o wide shows.
+	wideColumns int
+}
+
+func newTable(heading ...string) *table { return &table{rows: [][]string{heading}} }
+
+func (t *table) add(cells ...string) { t.rows = append(t.rows, cells) }
+
+func (p *plugin) printTable(t *table) error {
 	w := tabwriter.NewWriter(p.Out, 0, 0, 3, ' ', 0)
-	for _, row := range rows {
-		row = row[:len(row)-wide]
+	for _, row := range t.rows {
+		if t.hideFirst {
+			row = row[1:]
+		}
+		if p.output != formatWide {
+			row = row[:len(row)-t.wideColumns]
+		}
 		for i := range row {
-			row[i] = plain(row[i])
+			row[i] = printable(row[i])
 		}
 		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}
 	return w.Flush()
 }
 
-// plain keeps text from the cluster from acting on a terminal.
-func plain(text string) string {
+// printable replaces control characters with spaces, so that text from the cluster cannot act on a terminal.
+func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsGraphic(r) {
 			return ' '
@@ -90,8 +108,8 @@ func join[T fmt.Stringer](items []T) string {
 	return strings.Join(texts, ", ")
 }
 
-// cell lists a few names.
-func cell(names []string, most int) string {
+// joinFirst lists at most this many names, and counts the rest.
+func joinFirst(names []string, most int) string {
 	switch {
 	case len(names) == 0:
 		return "<none>"
@@ -101,10 +119,10 @@ func cell(names []string, most int) string {
 	return strings.Join(names, ",")
 }
 
-// few is how many names a cell lists.
-func (p *plugin) few(all []string) string {
+// listCell lists names in a table's cell: two of them, or all with -o wide.
+func (p *plugin) listCell(all []string) string {
 	if p.output == formatWide {
-		return cell(all, len(all))
+		return joinFirst(all, len(all))
 	}
-	return cell(all, 2)
+	return joinFirst(all, 2)
 }

@@ -4,23 +4,24 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/explain"
+	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
 
 const defaultWidth, minWidth, maxWidth = 80, 40, 240
 
-// look is how a state is drawn: a character that tells it without colour, and
-// the colour's ANSI code.
-type look struct{ fill, colour string }
+// style is how a state is drawn: a character that tells the state without colour, and the ANSI code of a colour.
+type style struct{ fill, colour string }
 
-var looks = map[cluster.State]look{
+var styles = map[cluster.State]style{
 	cluster.Held:      {" ", "97;44"},
 	cluster.Free:      {".", "32"},
 	cluster.Stranded:  {"~", "2"},
@@ -34,9 +35,9 @@ type picture struct {
 	out          *bufio.Writer
 	width        int
 	colour, wide bool
-	shown        []cluster.State
-	// meanings explain the taints that were drawn, for the legend.
-	meanings []string
+	// drawnStates and taintMeanings collect what the legend must explain.
+	drawnStates   sets.Set[cluster.State]
+	taintMeanings sets.Set[string]
 }
 
 func (p *plugin) newPicture() *picture {
@@ -49,7 +50,14 @@ func (p *plugin) newPicture() *picture {
 	if columns, err := strconv.Atoi(os.Getenv("COLUMNS")); err == nil {
 		width = columns
 	}
-	return &picture{out: bufio.NewWriter(p.Out), width: min(max(width, minWidth), maxWidth), colour: printers.AllowsColorOutput(p.Out), wide: p.output == formatWide}
+	return &picture{
+		out:           bufio.NewWriter(p.Out),
+		width:         min(max(width, minWidth), maxWidth),
+		colour:        printers.AllowsColorOutput(p.Out),
+		wide:          p.output == formatWide,
+		drawnStates:   sets.New[cluster.State](),
+		taintMeanings: sets.New[string](),
+	}
 }
 
 func (pic *picture) paint(colour, text string) string {
@@ -59,7 +67,9 @@ func (pic *picture) paint(colour, text string) string {
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
 }
 
-func (pic *picture) node(n *cluster.Node, chips []chipView) {
+// drawNode draws a node's chips, under a heading for each model.
+func (pic *picture) drawNode(n *cluster.Node, chips []view.Chip) {
+	// The margin before the bars has two spaces, the longest name, and a space.
 	margin := 0
 	var holders []holder
 	for _, chip := range chips {
@@ -73,69 +83,66 @@ func (pic *picture) node(n *cluster.Node, chips []chipView) {
 	for i, chip := range chips {
 		if i == 0 || chip.Model != chips[i-1].Model {
 			heading := n.Name + ": " + chip.Model
-			if n.Closed() {
+			if n.Unschedulable() {
 				heading += " (the node is cordoned or not ready)"
 			}
-			fmt.Fprintln(pic.out, pic.paint("1", plain(heading)))
+			fmt.Fprintln(pic.out, pic.paint("1", printable(heading)))
 		}
-		pic.chip(chip, holders, margin)
+		pic.drawChip(chip, holders, margin)
 	}
-	for _, problem := range n.Problems() {
-		fmt.Fprintln(pic.out, "  "+plain(problem))
+	for _, problem := range n.PoolProblems() {
+		fmt.Fprintln(pic.out, "  "+printable(problem))
 	}
 	fmt.Fprintln(pic.out)
 }
 
-// chip draws a bar, and under it the pods and the taints. The holders are
-// those of the whole node.
-func (pic *picture) chip(chip chipView, holders []holder, margin int) {
+// drawChip draws a bar, and under the bar the pods and the taints. holders are those of the whole node,
+// so that no two labels on the node look the same.
+func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 	var bar, pods strings.Builder
 	column := func(unit int64) int {
 		return int(float64(unit) / float64(chip.Units) * float64(max(pic.width-margin, 0)))
 	}
 	for _, s := range chip.Segments {
-		width, look := column(s.Start+s.Size)-column(s.Start), looks[s.State]
-		text, label := strings.Repeat(look.fill, width), ""
+		width := column(s.Start+s.Size) - column(s.Start)
+		style := styles[s.State]
+		text, label := strings.Repeat(style.fill, width), ""
 		if s.State == cluster.Held && width >= 2 {
-			text, label = "["+fit(s.Profile, width-2)+"]", holderOf(s).label(holders, pic.wide, width-1)
-		} else if !slices.Contains(pic.shown, s.State) {
-			pic.shown = append(pic.shown, s.State)
+			text = "[" + padOrCut(s.Profile, width-2) + "]"
+			label = holderOf(s).label(holders, pic.wide, width-1)
 		}
-		bar.WriteString(pic.paint(look.colour, text))
-		pods.WriteString(fit("", min(width, 1)) + fit(label, width-1))
+		pic.drawnStates.Insert(s.State)
+		bar.WriteString(pic.paint(style.colour, text))
+		pods.WriteString(padOrCut("", min(width, 1)) + padOrCut(label, width-1))
 	}
-	fmt.Fprintf(pic.out, "  %-*s%s\n", margin-2, plain(chip.Name), bar.String())
+	fmt.Fprintf(pic.out, "  %-*s%s\n", margin-2, printable(chip.Name), bar.String())
 	indent := strings.Repeat(" ", margin)
 	if line := strings.TrimRight(pods.String(), " "); line != "" {
 		fmt.Fprintln(pic.out, indent+line)
 	}
 	for _, taint := range chip.Taints {
-		fmt.Fprintln(pic.out, indent+" "+pic.paint(looks[cluster.Withheld].colour, "tainted "+plain(taint)))
-		if meaning := taintMeaning(taint, chip.Taints); meaning != "" {
-			pic.meanings = append(pic.meanings, plain(taint)+": "+meaning)
+		fmt.Fprintln(pic.out, indent+" "+pic.paint(styles[cluster.Withheld].colour, "tainted "+printable(taint.String())))
+		if meaning := explain.TaintMeaning(taint, chip.Taints); meaning != "" {
+			pic.taintMeanings.Insert(printable(taint.String()) + ": " + meaning)
 		}
 	}
 }
 
-func holderOf(s segmentView) holder {
+func holderOf(s view.Segment) holder {
 	if len(s.Pods) > 0 {
-		return holder{s.Namespace, cell(s.Pods, 1)}
+		return holder{s.Namespace, joinFirst(s.Pods, 1)}
 	}
 	return holder{s.Namespace, "claim " + s.Claim}
 }
 
-func (pic *picture) finish() error {
-	legend := []string{pic.paint(looks[cluster.Held].colour, "[ ]") + " held"}
-	slices.Sort(pic.shown)
-	for _, state := range pic.shown {
-		if state != cluster.Held {
-			legend = append(legend, pic.paint(looks[state].colour, strings.Repeat(looks[state].fill, 3))+" "+string(state))
-		}
+func (pic *picture) drawLegend() {
+	legend := []string{pic.paint(styles[cluster.Held].colour, "[ ]") + " held"}
+	for _, state := range sets.List(pic.drawnStates.Delete(cluster.Held)) {
+		style := styles[state]
+		legend = append(legend, pic.paint(style.colour, strings.Repeat(style.fill, 3))+" "+string(state))
 	}
 	fmt.Fprintln(pic.out, strings.Join(legend, "   "))
-	slices.Sort(pic.meanings)
-	for _, meaning := range slices.Compact(pic.meanings) {
+	for _, meaning := range sets.List(pic.taintMeanings) {
 		fmt.Fprintln(pic.out, meaning)
 	}
-	return pic.out.Flush()
 }

@@ -1,10 +1,10 @@
-// Package kubectl is the commands and the output of the kubectl plugin.
+// Package kubectl is the kubectl plugin: its commands, their flags and the rendering of their output.
+// The logic behind the commands is in internal/cluster.
 package kubectl
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -28,9 +28,10 @@ const (
 type plugin struct {
 	genericiooptions.IOStreams
 	config *genericclioptions.ConfigFlags
-	from   string
-	output string
-	code   int
+	// from and output are the flags --from and --output.
+	from, output string
+	// exitCode is the exit code if the command returns no error.
+	exitCode int
 }
 
 // Run runs a command line, and returns its exit code.
@@ -65,13 +66,5 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		}
 		return exitError
 	}
-	return p.code
-}
-
-func (p *plugin) warn(format string, args ...any) {
-	fmt.Fprintln(p.ErrOut, plain(fmt.Sprintf(format, args...)))
-}
-
-func (p *plugin) say(format string, args ...any) {
-	fmt.Fprintln(p.Out, plain(fmt.Sprintf(format, args...)))
+	return p.exitCode
 }

@@ -16,9 +16,10 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
-// reading gives a command the flags of one that only reads.
-func (p *plugin) reading(cmd *cobra.Command, formats ...string) *cobra.Command {
-	cmd.Flags().StringVar(&p.from, "from", "", "read a snapshot, or the output of kubectl get -o yaml or json, instead of the cluster; - is standard input")
+// addReadFlags adds --from, and --output with the given formats.
+func (p *plugin) addReadFlags(cmd *cobra.Command, formats ...string) *cobra.Command {
+	cmd.Flags().StringVar(&p.from, "from", "",
+		"read a snapshot, or the output of kubectl get -o yaml or json, instead of the cluster; - is standard input")
 	p.addOutputFlag(cmd, formats)
 	return cmd
 }
@@ -28,7 +29,7 @@ func (p *plugin) client() (kubernetes.Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.Burst = 50, 300 // kubectl's own
+	config.QPS, config.Burst = 50, 300 // the same as kubectl's
 	return kubernetes.NewForConfig(config)
 }
 
@@ -37,8 +38,8 @@ func (p *plugin) namespace() string {
 	return cmp.Or(*p.config.Namespace, namespace, metav1.NamespaceDefault)
 }
 
-// snapshot reads the cluster, with some of the optional resources, or all that a file has.
-func (p *plugin) snapshot(ctx context.Context, optional ...snapshot.Resource) (*snapshot.Snapshot, error) {
+// readSnapshot reads the file given to --from or else the cluster, and from the cluster the given optional resources too.
+func (p *plugin) readSnapshot(ctx context.Context, optional ...snapshot.Resource) (*snapshot.Snapshot, error) {
 	if p.from == "" {
 		client, err := p.client()
 		if err != nil {
@@ -65,97 +66,67 @@ func (p *plugin) snapshot(ctx context.Context, optional ...snapshot.Resource) (*
 	return s, nil
 }
 
-// load reads the cluster, and fails if that lacks something that is required.
-func (p *plugin) load(ctx context.Context, required ...snapshot.Resource) (*cluster.Cluster, error) {
-	s, err := p.snapshot(ctx)
+// readCluster builds the model, and fails if one of the required resources cannot be read.
+func (p *plugin) readCluster(ctx context.Context, required ...snapshot.Resource) (*cluster.Cluster, error) {
+	s, err := p.readSnapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return cluster.New(s), p.require(s.Gaps, required...)
+	return cluster.New(s), p.requireResources(s.Gaps, required...)
 }
 
-func (p *plugin) require(gaps snapshot.Gaps, required ...snapshot.Resource) error {
-	if gaps = gaps.In(required...); len(gaps) > 0 {
-		return fmt.Errorf("%s, and this command needs them; get a `kubectl kerf snapshot` from someone who may list them, and give it to --from", p.lacking(gaps))
+// requireResources fails if one of the required resources is among the gaps.
+func (p *plugin) requireResources(gaps snapshot.Gaps, required ...snapshot.Resource) error {
+	missing := gaps.In(required...)
+	if len(missing) == 0 {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s, and this command needs them; "+
+		"get a `kubectl kerf snapshot` from someone who may list them, and give it to --from", p.describeGaps(missing))
 }
 
-func (p *plugin) lacking(gaps snapshot.Gaps) string {
+func (p *plugin) describeGaps(gaps snapshot.Gaps) string {
 	if p.from != "" {
 		return p.from + " has no " + join(gaps)
 	}
 	return "you may not list " + join(gaps)
 }
 
-// partial says what an answer lacks, if anything.
-func (p *plugin) partial(gaps snapshot.Gaps, consequence string) {
+// warnIfPartial says what an answer lacks and sets the exit code, if there are gaps.
+func (p *plugin) warnIfPartial(gaps snapshot.Gaps, consequence string) {
 	if len(gaps) > 0 {
-		p.warn("Partial answer: %s. %s", p.lacking(gaps), consequence)
-		p.code = exitPartial
+		p.warn("Partial answer: %s. %s", p.describeGaps(gaps), consequence)
+		p.exitCode = exitPartial
 	}
 }
 
-// nodes returns those with chips that the arguments name and a selector matches.
-func (p *plugin) nodes(c *cluster.Cluster, names []string, selector string) ([]*cluster.Node, error) {
+// readNodes builds the model, and returns those of its nodes with chips that have one of the names and match the label
+// selector. Without names, every name matches.
+func (p *plugin) readNodes(ctx context.Context, names []string, selector string) (*cluster.Cluster, []*cluster.Node, error) {
+	required := []snapshot.Resource{snapshot.Slices}
+	if selector != "" {
+		required = append(required, snapshot.Nodes)
+	}
+	c, err := p.readCluster(ctx, required...)
+	if err != nil {
+		return nil, nil, err
+	}
 	matcher, err := labels.Parse(selector)
 	if err != nil {
-		return nil, fmt.Errorf("--selector: %w", err)
-	}
-	if err := p.require(c.Gaps, snapshot.Nodes); err != nil && selector != "" {
-		return nil, err
+		return nil, nil, fmt.Errorf("--selector: %w", err)
 	}
 	for _, name := range names {
 		if n := c.Node(name); n == nil || len(n.Chips) == 0 {
-			return nil, fmt.Errorf("no node %q publishes chips; `kubectl kerf map` shows those that do", name)
+			return nil, nil, fmt.Errorf("no node %q publishes chips; `kubectl kerf map` shows those that do", name)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool {
-		unmatched := selector != "" && (n.Object == nil || !matcher.Matches(labels.Set(n.Object.Labels)))
-		return unmatched || len(n.Chips) == 0 || len(names) > 0 && !slices.Contains(names, n.Name)
-	}), nil
-}
-
-// complete offers what a function finds in the cluster.
-func (p *plugin) complete(find func(*cluster.Cluster) []string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		c, err := p.load(cmd.Context())
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveError
-		}
-		return find(c), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-func nodeNames(c *cluster.Cluster) (names []string) {
+	var nodes []*cluster.Node
 	for _, n := range c.Nodes {
-		if len(n.Chips) > 0 {
-			names = append(names, n.Name)
+		named := len(names) == 0 || slices.Contains(names, n.Name)
+		selected := selector == "" || n.Object != nil && matcher.Matches(labels.Set(n.Object.Labels))
+		if named && selected && len(n.Chips) > 0 {
+			nodes = append(nodes, n)
 		}
 	}
-	return names
-}
-
-func profileNames(c *cluster.Cluster) []string { return cluster.Profiles(c.Nodes) }
-
-func (p *plugin) waitingNames(c *cluster.Cluster) (names []string) {
-	for _, pod := range c.Pending(p.namespace()) {
-		names = append(names, pod.Name)
-	}
-	return names
-}
-
-func (p *plugin) snapshotCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "snapshot", Short: "Print what the plugin reads, without pods' environment or commands, for --from", Args: cobra.NoArgs,
-		Example: "  kubectl kerf snapshot > cluster.json\n  kubectl kerf map --from cluster.json"}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := p.snapshot(cmd.Context(), snapshot.Optional...)
-		if err != nil {
-			return err
-		}
-		p.partial(s.Gaps, "The snapshot says so.")
-		p.output = cmp.Or(p.output, formatJSON)
-		return printData(p, s.List())
-	}
-	return p.reading(cmd, formatJSON, formatYAML)
+	return c, nodes, nil
 }

@@ -59,7 +59,7 @@ func (n *node) makeRoom(ctx context.Context, live []running, j job) int {
 	for _, r := range live {
 		scene.Run(r.device, rig.NodeName, r.device, n.request("r", r.profile, 1))
 	}
-	plan := defrag.Find(ctx, cluster.New(&scene.Snapshot), nil, &defrag.Job{Profile: j.profile}, defragLimits)
+	plan := defrag.Find(ctx, cluster.New(&scene.Snapshot), nil, &defrag.Demand{Profile: j.profile}, defragLimits)
 	moved := map[string]string{}
 	for _, move := range plan.Moves {
 		moved[move.From[0].Name] = move.To[0].Name

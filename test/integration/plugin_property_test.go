@@ -43,7 +43,7 @@ func TestPluginAgreesWithTheAllocator(t *testing.T) {
 				s.Taint(rig.NodeName, tainted, "example.com/broken", "")
 				untainted := " && !(" + rig.Named(tainted) + ")"
 
-				for i, v := range cluster.New(&s.Snapshot).Nodes[0].Free() {
+				for i, v := range cluster.New(&s.Snapshot).Nodes[0].FreeCapacity() {
 					selector := selectorOf(devices[slices.IndexFunc(devices, func(d *cluster.Device) bool { return d.Profile() == v.Profile && d.Chips[0].Model == v.Model })])
 					granted := slices.Clone(held)
 					for name := scheduler.Grant(granted, selector+untainted); name != ""; name = scheduler.Grant(granted, selector+untainted) {
@@ -53,7 +53,7 @@ func TestPluginAgreesWithTheAllocator(t *testing.T) {
 
 					pod, claim := s.Wait(fmt.Sprint("pod", i), rig.Request("r", selector, 1))
 					c := cluster.New(&s.Snapshot)
-					answer := explain.Explainer{Cluster: c, PerNode: time.Minute, Total: time.Hour}.Pod(t.Context(), c.Pod(pod.Namespace, pod.Name))
+					answer := explain.Explainer{Cluster: c, NodeTimeout: time.Minute, Timeout: time.Hour}.ExplainPod(t.Context(), c.Pod(pod.Namespace, pod.Name))
 					causes[answer.Cause]++
 					switch {
 					case v.Fit > 0:
@@ -68,7 +68,7 @@ func TestPluginAgreesWithTheAllocator(t *testing.T) {
 						require.Contains(t, []explain.Cause{explain.Full, explain.Tainted}, answer.Cause)
 					}
 
-					plan := defrag.Find(t.Context(), c, nil, &defrag.Job{Claims: append(s.Claims[:0:0], claim)}, defrag.Limits{Evictions: 3, Steps: 100_000})
+					plan := defrag.Find(t.Context(), c, nil, &defrag.Demand{Claims: append(s.Claims[:0:0], claim)}, defrag.Limits{Evictions: 3, Steps: 100_000})
 					require.Equal(t, v.Fit > 0, plan.Room != nil && len(plan.Moves) == 0)
 					requireSound(t, scheduler, held, tainted, plan)
 				}

@@ -1,5 +1,5 @@
-// Package clustertest builds small clusters for the tests of the kubectl plugin's
-// packages. Its chips have the shape of Kerf's, and need no vendor's library.
+// Package clustertest builds small clusters for the tests of internal/cluster and its users.
+// Its chips have the shape of Kerf's, and need no vendor's library.
 package clustertest
 
 import (
@@ -23,6 +23,8 @@ const (
 	Namespace = metav1.NamespaceDefault
 	GPUDriver = "gpu.nvidia.com"
 	NPUDriver = "npu.huawei.com"
+	// OtherDriver is a driver that the package vendors does not know.
+	OtherDriver = "gpu.example.com"
 )
 
 // The classes of a scene. The profile 2g.12gb is published and has no class.
@@ -31,6 +33,9 @@ const (
 	MIG   = "mig.nvidia.com"
 	Small = "1g.6gb.mig.nvidia.com"
 	NPU   = "npu.huawei.com"
+	// VNPU and Other come with the chips of Add310P and AddOther.
+	VNPU  = "vnpu.huawei.com"
+	Other = "gpu.example.com"
 )
 
 // Scene is the objects of a cluster with one node.
@@ -56,7 +61,11 @@ func Selector(attribute, value string) resourceapi.DeviceSelector {
 	return resourceapi.DeviceSelector{CEL: &resourceapi.CELDeviceSelector{Expression: expression}}
 }
 
+// addClass adds a class that selects by one attribute, unless the scene has the class already.
 func (s *Scene) addClass(name, extended, attribute, value string) {
+	if slices.ContainsFunc(s.Classes, func(class *resourceapi.DeviceClass) bool { return class.Name == name }) {
+		return
+	}
 	class := &resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	class.Spec.Selectors = []resourceapi.DeviceSelector{Selector(attribute, value)}
 	if extended != "" {
@@ -68,15 +77,22 @@ func (s *Scene) addClass(name, extended, attribute, value string) {
 // Cluster joins the scene's objects as they are now.
 func (s *Scene) Cluster() *cluster.Cluster { return cluster.New(&s.Snapshot) }
 
+// Chip returns a chip of the scene as it is now.
+func (s *Scene) Chip(driver, name string) *cluster.Chip {
+	return s.Cluster().Node(Node).Chip(driver, name)
+}
+
 type counters = map[string]resourceapi.Counter
 
 func gibibytes(amount int) resource.Quantity { return resource.MustParse(fmt.Sprint(amount, "Gi")) }
 
 func device(name, kind, model string, gib int) resourceapi.Device {
 	return resourceapi.Device{
-		Name:       name,
-		Attributes: map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{"type": {StringValue: &kind}, "productName": {StringValue: &model}},
-		Capacity:   map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{"memory": {Value: gibibytes(gib)}},
+		Name: name,
+		Attributes: map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
+			"type": {StringValue: &kind}, "productName": {StringValue: &model},
+		},
+		Capacity: map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{"memory": {Value: gibibytes(gib)}},
 	}
 }
 
@@ -95,6 +111,19 @@ func (s *Scene) publish(driver string, sets []resourceapi.CounterSet, devices ..
 	s.Slices[first+1].Spec.Devices = append(s.Slices[first+1].Spec.Devices, devices...)
 }
 
+// publishChip publishes a chip's counter set, and the whole chip as a device that consumes all of the set.
+func (s *Scene) publishChip(driver, chip string, whole resourceapi.Device, all counters) {
+	set := resourceapi.CounterSet{Name: chip + "-counter-set", Counters: all}
+	whole.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: set.Name, Counters: all}}
+	s.publish(driver, []resourceapi.CounterSet{set}, whole)
+}
+
+func (s *Scene) publishPartition(driver, chip, profile string, d resourceapi.Device, consumed counters) {
+	d.Attributes["profile"] = resourceapi.DeviceAttribute{StringValue: &profile}
+	d.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: chip + "-counter-set", Counters: consumed}}
+	s.publish(driver, nil, d)
+}
+
 // AddA30 adds a GPU of four memory slices. Its partitions are named like
 // gpu-0-1g-3 and gpu-0-2g-2, after their size and their first slice.
 func (s *Scene) AddA30(chip string) *Scene {
@@ -106,16 +135,11 @@ func (s *Scene) AddA30(chip string) *Scene {
 		}
 		return used
 	}
-	set := resourceapi.CounterSet{Name: chip + "-counter-set", Counters: span(0, 4)}
-	whole := device(chip, "gpu", model, 4*sliceGiB)
-	whole.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: set.Name, Counters: span(0, 4)}}
-	s.publish(GPUDriver, []resourceapi.CounterSet{set}, whole)
+	s.publishChip(GPUDriver, chip, device(chip, "gpu", model, 4*sliceGiB), span(0, 4))
 	for _, size := range []int{1, 2} {
 		for start := 0; start < 4; start += size {
 			d := device(fmt.Sprintf("%s-%dg-%d", chip, size, start), "mig", model, size*sliceGiB)
-			d.Attributes["profile"] = resourceapi.DeviceAttribute{StringValue: new(fmt.Sprintf("%dg.%dgb", size, size*sliceGiB))}
-			d.ConsumesCounters = []resourceapi.DeviceCounterConsumption{{CounterSet: set.Name, Counters: span(start, size)}}
-			s.publish(GPUDriver, nil, d)
+			s.publishPartition(GPUDriver, chip, fmt.Sprintf("%dg.%dgb", size, size*sliceGiB), d, span(start, size))
 		}
 	}
 	return s
@@ -124,6 +148,32 @@ func (s *Scene) AddA30(chip string) *Scene {
 // AddL4 adds a GPU that has no partitions.
 func (s *Scene) AddL4(chip string) *Scene {
 	s.publish(GPUDriver, nil, device(chip, "gpu", "NVIDIA L4", 22))
+	return s
+}
+
+// AddOther adds a GPU of OtherDriver, whole and as two halves that are named like gpu-0-half-1.
+func (s *Scene) AddOther(chip string) *Scene {
+	const model = "Example X1"
+	s.addClass(Other, "", "productName", model)
+	memory := func(gib int) counters { return counters{"memory": {Value: gibibytes(gib)}} }
+	s.publishChip(OtherDriver, chip, device(chip, "other", model, 16), memory(16))
+	for i := range 2 {
+		s.publishPartition(OtherDriver, chip, "half", device(fmt.Sprint(chip, "-half-", i), "other", model, 8), memory(8))
+	}
+	return s
+}
+
+// Add310P adds an NPU of eight cores, whole and as four vNPUs of two cores that are named like npu-0-vir02-3.
+func (s *Scene) Add310P(chip string) *Scene {
+	const model = "Ascend310P3"
+	s.addClass(VNPU, "", "type", "vnpu")
+	share := func(cores, gib int) counters {
+		return counters{"memory": {Value: gibibytes(gib)}, "ai-cores": {Value: resource.MustParse(fmt.Sprint(cores))}}
+	}
+	s.publishChip(NPUDriver, chip, device(chip, "npu", model, 24), share(8, 24))
+	for i := range 4 {
+		s.publishPartition(NPUDriver, chip, "vir02", device(fmt.Sprint(chip, "-vir02-", i), "vnpu", model, 6), share(2, 6))
+	}
 	return s
 }
 
@@ -223,9 +273,13 @@ func (s *Scene) Wait(name, class string, count int64, selectors ...resourceapi.D
 
 // Run adds a pod like that of Wait, which runs on a device.
 func (s *Scene) Run(name, class, device string, selectors ...resourceapi.DeviceSelector) Pod {
-	pod, driver := s.Wait(name, class, 1, selectors...), GPUDriver
-	if strings.HasPrefix(device, "npu-") {
+	pod := s.Wait(name, class, 1, selectors...)
+	driver := GPUDriver
+	switch class {
+	case NPU, VNPU:
 		driver = NPUDriver
+	case Other:
+		driver = OtherDriver
 	}
 	pod.Spec.NodeName, pod.Status.Phase = Node, corev1.PodRunning
 	pod.Claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{

@@ -18,25 +18,25 @@ import (
 
 var errNoLongerWaits = errors.New("what the room was for no longer waits")
 
-// state is the cluster at some moment of a run. The pods and devices that its
-// methods are given belong to the older cluster from which the plan was made.
-type state struct {
-	// Cluster lacks the run's own taints, which would bar the room itself.
+// currentCluster is the cluster as it is at some moment of a run. The pods and devices that are passed to its methods
+// belong to the older cluster from which the plan was made.
+type currentCluster struct {
+	// Cluster lacks the run's own taints, which would make the room itself look unavailable.
 	*cluster.Cluster
 	budgets []*policyv1.PodDisruptionBudget
-	taints  taints
+	taints  runTaints
 }
 
-func newState(s *snapshot.Snapshot, own taints) *state {
+func newCurrentCluster(s *snapshot.Snapshot, own runTaints) *currentCluster {
 	others := *s
 	others.TaintRules = slices.DeleteFunc(slices.Clone(s.TaintRules), func(rule *resourceapi.DeviceTaintRule) bool {
 		return rule.Labels[v1alpha1.LabelRun] == own.run
 	})
-	return &state{Cluster: cluster.New(&others), budgets: s.Budgets, taints: own}
+	return &currentCluster{Cluster: cluster.New(&others), budgets: s.Budgets, taints: own}
 }
 
-// current returns a pod as it is now, or nil if it has gone.
-func (s *state) current(pod *cluster.Pod) *cluster.Pod {
+// findPod returns a pod as it is now, or nil if the pod has gone.
+func (s *currentCluster) findPod(pod *cluster.Pod) *cluster.Pod {
 	if now := s.Pod(pod.Namespace, pod.Name); now != nil && now.UID == pod.UID {
 		return now
 	}
@@ -48,55 +48,67 @@ func sameController(a, b metav1.Object) bool {
 	return first != nil && second != nil && first.UID == second.UID
 }
 
-func (s *state) siblingsOf(pod *cluster.Pod) []*cluster.Pod {
+func (s *currentCluster) siblingsOf(pod *cluster.Pod) []*cluster.Pod {
 	return s.Pods(func(other *cluster.Pod) bool { return sameController(pod, other) })
 }
 
-// check fails unless the remaining moves are still wanted, allowed and of use.
-func (s *state) check(ctx context.Context, plan Plan, displaced []*cluster.Pod, remaining []Move) error {
+// check fails unless the remaining moves are still wanted, are still allowed, and would still make the room.
+// unreplaced are the pods that have been evicted and have no replacement yet.
+func (s *currentCluster) check(ctx context.Context, plan Plan, unreplaced []*cluster.Pod, remaining []Move) error {
 	if !s.stillWaits(plan.For) {
 		return errNoLongerWaits
 	}
 	if plan.For.Pod != nil {
-		if hindrance := s.Hindrance(s.current(plan.For.Pod)); hindrance != "" {
-			return fmt.Errorf("the room would not start pod %s, since %s", plan.For.Pod, hindrance)
+		if blocker := s.SchedulingBlocker(s.findPod(plan.For.Pod)); blocker != "" {
+			return fmt.Errorf("the room would not start pod %s, since %s", plan.For.Pod, blocker)
 		}
 	}
-	rules := newSearch(s.Cluster, s.budgets, Limits{})
-	rules.priority = plan.For.priority()
-	leaving := slices.Clone(displaced)
-	for _, move := range remaining {
-		pod := s.current(move.Pod)
-		if pod == nil {
-			return fmt.Errorf("pod %s has gone", move.Pod)
-		}
-		for _, held := range devicesOf(pod) {
-			if obstacle := rules.obstacle(held); obstacle != "" {
-				return errors.New(obstacle)
-			}
-		}
-		rules.evicted, leaving = append(rules.evicted, pod), append(leaving, move.Pod)
+	if err := s.checkEvictable(plan.For, remaining); err != nil {
+		return err
 	}
 
-	room := &Job{Pod: plan.For.Pod, Claims: plan.For.Claims, Profile: plan.For.Profile, Model: plan.For.Model, needs: plan.For.needs}
-	room.confined = func(d *cluster.Device) bool {
+	leaving := slices.Clone(unreplaced)
+	for _, move := range remaining {
+		leaving = append(leaving, move.Pod)
+	}
+	target := newPlacement(plan.For)
+	target.restriction = func(d *cluster.Device) bool {
 		return slices.ContainsFunc(plan.Room, func(planned *cluster.Device) bool { return planned.ID == d.ID })
 	}
-	if !s.fits(ctx, leaving, room) {
+	if !s.fitWithout(ctx, leaving, target) {
 		return fmt.Errorf("the room on %s has been taken or withheld", plan.Room[0].Node.Name)
 	}
-	if !s.fits(ctx, leaving, append(s.replacements(leaving), room)...) {
+	if !s.fitWithout(ctx, leaving, append(s.replacements(leaving), target)...) {
 		return errors.New("a place that an evicted pod needs has been taken or withheld")
 	}
 	return nil
 }
 
-func (s *state) stillWaits(job *Job) bool {
-	if job.Pod != nil {
-		pod := s.current(job.Pod)
-		return pod != nil && pod.DeletionTimestamp == nil && pod.Spec.NodeName == "" && !pod.Ended()
+// checkEvictable fails unless the pods of all of the moves may still be evicted for the demand.
+func (s *currentCluster) checkEvictable(demand *Demand, moves []Move) error {
+	policy := evictionPolicy{cluster: s.Cluster, budgets: s.budgets, maxPriority: demand.priority()}
+	var evicted []*cluster.Pod
+	for _, move := range moves {
+		pod := s.findPod(move.Pod)
+		if pod == nil {
+			return fmt.Errorf("pod %s has gone", move.Pod)
+		}
+		for _, held := range pod.HeldDevices() {
+			if obstacle := policy.obstacle(held, evicted); obstacle != "" {
+				return errors.New(obstacle)
+			}
+		}
+		evicted = append(evicted, pod)
 	}
-	for _, wanted := range job.Claims {
+	return nil
+}
+
+func (s *currentCluster) stillWaits(demand *Demand) bool {
+	if demand.Pod != nil {
+		pod := s.findPod(demand.Pod)
+		return pod != nil && pod.WaitsForNode()
+	}
+	for _, wanted := range demand.Claims {
 		claim := s.Claim(wanted.Namespace, wanted.Name)
 		if claim == nil || claim.UID != wanted.UID || claim.Status.Allocation != nil {
 			return false
@@ -106,37 +118,37 @@ func (s *state) stillWaits(job *Job) bool {
 }
 
 // canReplace reports whether each pod's replacement has a place once these pods have gone.
-func (s *state) canReplace(ctx context.Context, pods []*cluster.Pod) bool {
-	return s.fits(ctx, pods, s.replacements(pods)...)
+func (s *currentCluster) canReplace(ctx context.Context, pods []*cluster.Pod) bool {
+	return s.fitWithout(ctx, pods, s.replacements(pods)...)
 }
 
-// replacements returns what the pods' replacements will ask for. The run's taints bar them.
-func (s *state) replacements(pods []*cluster.Pod) (jobs []*Job) {
+// replacements returns what the pods' replacements will ask for. They cannot have the devices that the run has tainted.
+func (s *currentCluster) replacements(pods []*cluster.Pod) (placements []*placement) {
 	for _, pod := range pods {
-		job := newJob(pod)
-		job.confined = func(d *cluster.Device) bool { return !s.taints.devices.Has(d.ID) }
-		jobs = append(jobs, job)
+		p := newReplacement(pod)
+		p.restriction = func(d *cluster.Device) bool { return !s.taints.devices.Has(d.ID) }
+		placements = append(placements, p)
 	}
-	return jobs
+	return placements
 }
 
-// fits reports whether all jobs have a place, with no further eviction, once the
-// leaving pods and those that are ending anyway have gone.
-func (s *state) fits(ctx context.Context, leaving []*cluster.Pod, jobs ...*Job) bool {
+// fitWithout reports whether all of the demands have a place, with no further eviction,
+// once the leaving pods and the pods that are ending anyway have gone.
+func (s *currentCluster) fitWithout(ctx context.Context, leaving []*cluster.Pod, demands ...*placement) bool {
 	freed := sets.New(releasingDevices(s.Cluster)...)
 	for _, pod := range leaving {
 		for _, held := range pod.Claims {
 			if claim := s.Claim(held.Namespace, held.Name); claim != nil && claim.UID == held.UID {
-				freed.Insert(claim.Devices...)
+				freed.Insert(claim.HeldDevices...)
 			}
 		}
-		if now, n := s.current(pod), s.Node(pod.Spec.NodeName); now != nil && !now.Ended() && n != nil {
-			n.Room = n.Room.Plus(now.Needs())
-			defer func() { n.Room = n.Room.Minus(now.Needs()) }()
+		current, n := s.findPod(pod), s.Node(pod.Spec.NodeName)
+		if current != nil && !current.Ended() && n != nil {
+			n.Available = n.Available.Plus(current.Requests())
+			defer func() { n.Available = n.Available.Minus(current.Requests()) }()
 		}
 	}
-	search := newSearch(s.Cluster, nil, Limits{Steps: DefaultSteps})
-	// Lifting the freed devices uses up the one eviction.
-	search.queue, search.evictions, search.found = jobs, 1, func() {}
-	return search.lift(freed.UnsortedList(), func() bool { return search.placeNext(ctx) })
+	search := newSearch(s.Cluster, DefaultSteps)
+	search.queue = demands
+	return search.release(freed.UnsortedList(), func() bool { return search.placeQueue(ctx) })
 }

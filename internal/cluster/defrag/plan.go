@@ -1,4 +1,5 @@
-// Package defrag finds the fewest evictions that make room, and carries them out.
+// Package defrag makes room for a pod by evicting other pods, each of which has a place to go.
+// Find searches for the plan with the fewest evictions, and Apply carries a plan out.
 package defrag
 
 import (
@@ -20,11 +21,11 @@ type Limits struct {
 	Steps int
 }
 
-// DefaultSteps take a few seconds.
+// DefaultSteps is a limit on steps that a search reaches in a few seconds.
 const DefaultSteps = 50_000_000
 
-// celSteps is what evaluating a selector on a device counts as.
-const celSteps = 20
+// stepsPerSelection is how many steps the evaluation of a request's selectors on one device counts as.
+const stepsPerSelection = 20
 
 // Move is an eviction, with a place that its replacement can have.
 type Move struct {
@@ -32,63 +33,87 @@ type Move struct {
 	From, To []*cluster.Device
 }
 
-// Plan makes room.
+// Plan is the evictions that make room for a demand.
 type Plan struct {
-	// For is what the room is for.
-	For *Job
-	// Room is nil if no plan was found.
-	Room  []*cluster.Device
+	// For is the demand that the room is for.
+	For *Demand
+	// Room is the devices that the demand can have after the moves. It is nil if no plan was found.
+	Room []*cluster.Device
+	// Moves are in the order of the search: a later move makes room for the replacement of an earlier one.
 	Moves []Move
-	// Caveats are what to know before applying it.
+	// Caveats are what the user should know before applying the plan.
 	Caveats []string
-	// Obstacles say why pods that were in the way may not be evicted and, without a plan, why nodes would not take the job.
+	// Obstacles say why pods that were in the way may not be evicted.
+	// If no plan was found, they also say why nodes would not take the demand.
 	Obstacles []string
-	// StoppedShort says that the steps ran out, so there may be a plan yet.
+	// StoppedShort says that the steps ran out, so a plan may exist.
 	StoppedShort bool
-	// Capped says that there may be one with more evictions.
-	Capped bool
+	// HitEvictionLimit says that a plan with more evictions may exist.
+	HitEvictionLimit bool
 }
 
-// Find returns a plan with the fewest evictions. An evicted pod may in turn
-// displace others.
-func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, job *Job, limits Limits) (plan Plan) {
-	s := newSearch(c, budgets, limits)
-	s.priority, s.target, plan.For = job.priority(), job, job
-	if job.Pod != nil {
-		job.needs = job.Pod.Needs()
-	}
-	s.found = func() {
-		plan.Room = slices.Clone(s.placed[job])
+// Find returns a plan with the fewest evictions. The replacement of an evicted pod may in turn need evictions.
+func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, demand *Demand, limits Limits) Plan {
+	plan := Plan{For: demand}
+	s := newSearch(c, limits.Steps)
+	s.policy = evictionPolicy{cluster: c, budgets: budgets, maxPriority: demand.priority()}
+	s.target = newPlacement(demand)
+	s.queue = []*placement{s.target}
+	s.onFound = func() {
+		plan.Room = slices.Clone(s.target.chosen)
 		for _, pod := range s.evicted {
-			plan.Moves = append(plan.Moves, Move{Pod: pod, From: devicesOf(pod), To: slices.Clone(s.placed[s.jobs[pod]])})
+			plan.Moves = append(plan.Moves, Move{Pod: pod, From: pod.HeldDevices(), To: slices.Clone(s.replacements[pod].chosen)})
 		}
 	}
-	// What is being released needs no eviction.
+
+	// Each round allows one more eviction, so the first plan that is found has the fewest.
 	releasing := releasingDevices(c)
-	s.queue, s.capped = []*Job{job}, true
-	for most := 0; most <= limits.Evictions && s.capped && s.steps > 0; most++ {
-		if s.evictions, s.capped = most+1, false; s.lift(releasing, func() bool { return s.placeNext(ctx) }) {
-			plan.Caveats, plan.Obstacles = caveats(job, plan), sets.List(s.obstacles)
+	for allowed := 0; allowed <= limits.Evictions; allowed++ {
+		s.evictionsLeft = allowed
+		s.hitEvictionLimit = false
+		if s.release(releasing, func() bool { return s.placeQueue(ctx) }) {
+			plan.Caveats = caveats(plan)
+			plan.Obstacles = sets.List(s.obstacles)
 			return plan
 		}
+		if !s.hitEvictionLimit || s.stepsLeft <= 0 {
+			break
+		}
 	}
-	obstacles := slices.Concat(sets.List(s.obstacles), sets.List(s.ruledOut))
-	return Plan{For: job, Obstacles: obstacles, StoppedShort: s.steps <= 0, Capped: s.capped}
+	plan.StoppedShort = s.stepsLeft <= 0
+	plan.HitEvictionLimit = s.hitEvictionLimit
+	s.noteExcludedNodes(ctx)
+	plan.Obstacles = slices.Concat(sets.List(s.obstacles), sets.List(s.rejections))
+	return plan
 }
 
+// noteExcludedNodes adds a rejection for each node that has the target's devices, and on which the target may not run.
+func (s *search) noteExcludedNodes(ctx context.Context) {
+	for _, n := range s.cluster.Nodes {
+		if s.stepsLeft <= 0 || ctx.Err() != nil {
+			return
+		}
+		if reason := n.ExclusionReason(s.target.Pod); reason != "" && len(s.deviceVariants(ctx, s.target, n)) > 0 {
+			s.rejections.Insert(fmt.Sprintf("node %s has such devices, but %s", n.Name, reason))
+		}
+	}
+}
+
+// releasingDevices returns the devices that will be free without an eviction, because their only claim is ending.
 func releasingDevices(c *cluster.Cluster) (devices []*cluster.Device) {
-	shared := func(d *cluster.Device) bool { return len(d.Holders) > 1 }
+	hasOneHolder := func(d *cluster.Device) bool { return len(d.Holders) == 1 }
 	for _, claim := range c.Claims {
-		if phase, _ := claim.Phase(); phase == cluster.Releasing {
-			devices = append(devices, slices.DeleteFunc(slices.Clone(claim.Devices), shared)...)
+		if claim.Phase() == cluster.Releasing {
+			devices = append(devices, cluster.FilterDevices(claim.HeldDevices, hasOneHolder)...)
 		}
 	}
 	return devices
 }
 
-func caveats(job *Job, plan Plan) (notes []string) {
-	if job.Pod != nil && len(plan.Moves) > 0 && Tied(job.Pod) {
-		notes = append(notes, fmt.Sprintf("The volumes, host ports, pod affinity and spreading of %s were not checked, and may keep it off that node.", job.Pod))
+func caveats(plan Plan) (notes []string) {
+	if pod := plan.For.Pod; pod != nil && len(plan.Moves) > 0 && HasUnmodelledConstraints(pod) {
+		notes = append(notes, fmt.Sprintf("The volumes, host ports, pod affinity and spreading of %s were not checked, "+
+			"and may keep it off that node.", pod))
 	}
 	for _, move := range plan.Moves {
 		if runsToCompletion(move.Pod) {
@@ -102,22 +127,26 @@ func caveats(job *Job, plan Plan) (notes []string) {
 	return notes
 }
 
-// Blockers returns the fewest claims whose end would make room on a node, or
-// nil if it finds none within the limits.
-func Blockers(ctx context.Context, c *cluster.Cluster, n *cluster.Node, job *Job, limits Limits) (blockers []*cluster.Claim) {
-	s := newSearch(c, nil, limits)
+// Blockers returns the fewest claims whose end would make room for a demand on a node, or nil if it finds none within
+// the limits. Unlike Find, it does not ask whether the claims' pods may be evicted, or where those pods would go.
+func Blockers(ctx context.Context, c *cluster.Cluster, n *cluster.Node, demand *Demand, limits Limits) (blockers []*cluster.Claim) {
+	s := newSearch(c, limits.Steps)
 	var ended []*cluster.Claim
-	end := func(held *cluster.Device, then func() bool) bool {
-		ended = append(ended, held.Holders[0])
+	endClaim := func(held *cluster.Device, then func() bool) bool {
+		claim := held.Holders[0]
+		ended = append(ended, claim)
 		defer func() { ended = ended[:len(ended)-1] }()
-		return s.lift(held.Holders[0].Devices, then)
+		return s.spendEviction(claim.HeldDevices, then)
 	}
-	for s.evictions = 1; s.evictions <= limits.Evictions && blockers == nil; s.evictions++ {
-		for _, units := range s.variants(ctx, job, n) {
-			s.choose(units, nil, 0, end, func([]*cluster.Device) bool {
-				blockers = slices.Clone(ended)
-				return true
-			})
+	record := func([]*cluster.Device) bool {
+		blockers = slices.Clone(ended)
+		return true
+	}
+	variants := s.variants(ctx, newPlacement(demand), n)
+	for allowed := 1; allowed <= limits.Evictions && blockers == nil; allowed++ {
+		s.evictionsLeft = allowed
+		for _, v := range variants {
+			s.chooseDevices(v, nil, 0, endClaim, record)
 		}
 	}
 	return blockers

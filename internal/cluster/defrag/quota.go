@@ -20,7 +20,8 @@ func checkQuotas(ctx context.Context, client kubernetes.Interface, pod *cluster.
 	quotas, err := client.CoreV1().ResourceQuotas(pod.Namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsForbidden(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("list the quotas of %s: %w", pod, err)
 	}
 	for _, quota := range quotas.Items {

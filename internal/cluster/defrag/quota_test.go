@@ -32,7 +32,7 @@ func TestAnOverdrawnQuotaKeepsAPodInPlace(t *testing.T) {
 		"with a scope":     {limited: "pods", used: "3", scopes: []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeTerminating}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := fake.NewClientset(&corev1.ResourceQuota{ObjectMeta: meta, Spec: corev1.ResourceQuotaSpec{Scopes: test.scopes},
+			client := fake.NewSimpleClientset(&corev1.ResourceQuota{ObjectMeta: meta, Spec: corev1.ResourceQuotaSpec{Scopes: test.scopes},
 				Status: corev1.ResourceQuotaStatus{Hard: amount(test.limited, "2"), Used: amount(test.limited, test.used)}})
 			err := checkQuotas(t.Context(), client, pod)
 			if test.refuses {

@@ -6,83 +6,82 @@ import (
 	"fmt"
 	"slices"
 
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
-// search is a depth-first search that changes the cluster's counters as it
-// goes, and restores them.
+// search is a backtracking search for a place for each demand in a queue. Where a held device is in the way, the search
+// evicts the device's pod and adds the pod's replacement to the queue.
+//
+// Each method makes one choice, calls its argument `then` for the rest of the search, and undoes the choice before it
+// returns. So the cluster's counters change during a search, and are as before afterwards. A result of true means that
+// every demand has a place, and ends the search.
 type search struct {
 	cluster *cluster.Cluster
-	budgets []*policyv1.PodDisruptionBudget
-	// target is the job that the room is for, and ruledOut says why nodes with its devices would not take it.
-	target   *Job
-	ruledOut sets.Set[string]
-	// priority is the highest that an evicted pod may have.
-	priority int32
-	// evictions and steps are what is left.
-	evictions, steps int
+	policy  evictionPolicy
+	// target is the demand that the room is for.
+	target *placement
+	// onFound, if set, is called once every demand has a place, while the choices are still in effect.
+	onFound func()
 
-	matching map[selection][]*cluster.Device
-	jobs     map[*cluster.Pod]*Job
-	held     map[*cluster.Node][]*cluster.Device
-	// evicted pods wait in the queue until they are placed.
-	evicted   []*cluster.Pod
-	queue     []*Job
-	placed    map[*Job][]*cluster.Device
-	lifted    map[*cluster.Device]bool
+	evictionsLeft, stepsLeft int
+	// queue has the demands that have no place yet.
+	queue []*placement
+	// evicted are the pods that the present choices evict, in order.
+	evicted []*cluster.Pod
+	// released are the held devices that the present choices free.
+	released map[*cluster.Device]bool
+
+	// obstacles say why pods that were in the way may not be evicted.
 	obstacles sets.Set[string]
-	capped    bool
-	found     func()
+	// rejections say why nodes that have the target's devices would not take the target.
+	rejections sets.Set[string]
+	// hitEvictionLimit says that the search gave up on a choice because no eviction was left.
+	hitEvictionLimit bool
+
+	// These are caches.
+	selections   map[selectionKey][]*cluster.Device
+	replacements map[*cluster.Pod]*placement
+	heldDevices  map[*cluster.Node][]*cluster.Device
 }
 
-func newSearch(c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, limits Limits) *search {
+func newSearch(c *cluster.Cluster, steps int) *search {
 	return &search{
-		ruledOut: sets.New[string](),
-		cluster:  c, budgets: budgets, steps: limits.Steps, obstacles: sets.New[string](), lifted: map[*cluster.Device]bool{},
-		matching: map[selection][]*cluster.Device{}, jobs: map[*cluster.Pod]*Job{}, held: map[*cluster.Node][]*cluster.Device{}, placed: map[*Job][]*cluster.Device{},
+		cluster:      c,
+		stepsLeft:    steps,
+		released:     map[*cluster.Device]bool{},
+		obstacles:    sets.New[string](),
+		rejections:   sets.New[string](),
+		selections:   map[selectionKey][]*cluster.Device{},
+		replacements: map[*cluster.Pod]*placement{},
+		heldDevices:  map[*cluster.Node][]*cluster.Device{},
 	}
 }
 
-func devicesOf(pod *cluster.Pod) (devices []*cluster.Device) {
-	for _, claim := range pod.Claims {
-		devices = append(devices, claim.Devices...)
-	}
-	return devices
-}
-
-// placeNext places the largest job that waits, which is the likeliest to fail,
-// and then the others.
-func (s *search) placeNext(ctx context.Context) bool {
+// placeQueue places every demand in the queue. It starts with the largest, which is the likeliest to fail.
+func (s *search) placeQueue(ctx context.Context) bool {
 	if len(s.queue) == 0 {
-		s.found()
+		if s.onFound != nil {
+			s.onFound()
+		}
 		return true
 	}
 	if ctx.Err() != nil {
-		s.steps = 0
+		s.stepsLeft = 0
 	}
 	queue := s.queue
 	defer func() { s.queue = queue }()
-	job := slices.MaxFunc(queue, func(a, b *Job) int { return cmp.Compare(a.size, b.size) })
-	s.queue = slices.DeleteFunc(slices.Clone(queue), func(other *Job) bool { return other == job })
+	largest := slices.MaxFunc(queue, func(a, b *placement) int { return cmp.Compare(a.heldMemory, b.heldMemory) })
+	s.queue = slices.DeleteFunc(slices.Clone(queue), func(other *placement) bool { return other == largest })
+
 	for _, n := range s.cluster.Nodes {
-		if s.steps--; s.steps <= 0 {
+		s.stepsLeft--
+		if s.stepsLeft <= 0 {
 			return false
 		}
-		for _, units := range s.variants(ctx, job, n) {
-			if s.choose(units, nil, 0, s.evict, func(chosen []*cluster.Device) bool {
-				if job.Pod != nil && n.Lacks(job.needs) != "" {
-					if job == s.target {
-						s.ruledOut.Insert(fmt.Sprintf("node %s could have room, but too little %s for pod %s", n.Name, n.Lacks(job.needs), job.Pod))
-					}
-					return false
-				}
-				s.placed[job], n.Room = chosen, n.Room.Minus(job.needs)
-				defer func() { n.Room = n.Room.Plus(job.needs) }()
-				return s.placeNext(ctx)
-			}) {
+		for _, v := range s.variants(ctx, largest, n) {
+			if s.chooseDevices(v, nil, 0, s.evict, func(chosen []*cluster.Device) bool { return s.bind(ctx, largest, n, chosen) }) {
 				return true
 			}
 		}
@@ -90,109 +89,127 @@ func (s *search) placeNext(ctx context.Context) bool {
 	return false
 }
 
-// remover takes a held device out of the way for as long as then runs.
+// bind gives a demand its chosen devices and the node's ordinary resources, and places the rest of the queue.
+func (s *search) bind(ctx context.Context, p *placement, n *cluster.Node, chosen []*cluster.Device) bool {
+	if resource := n.InsufficientResource(p.requests); resource != "" {
+		if p == s.target {
+			s.rejections.Insert(fmt.Sprintf("node %s could have room, but too little %s for pod %s", n.Name, resource, p.Pod))
+		}
+		return false
+	}
+	p.chosen = chosen
+	n.Available = n.Available.Minus(p.requests)
+	defer func() { n.Available = n.Available.Plus(p.requests) }()
+	return s.placeQueue(ctx)
+}
+
+// remover frees a held device for as long as then runs. It returns false if the device cannot be freed.
 type remover func(held *cluster.Device, then func() bool) bool
 
-// choose picks a device for each unit. Those of one request go in order, from
-// the candidate at from, so that no set is tried twice.
-func (s *search) choose(units []unit, chosen []*cluster.Device, from int, remove remover, then func([]*cluster.Device) bool) bool {
-	if len(chosen) == len(units) {
+// chooseDevices chooses the devices of a variant that come after the chosen ones. The devices of one request are chosen
+// in the order of the candidates, starting at the index first, so that no set of devices is tried twice.
+func (s *search) chooseDevices(v variant, chosen []*cluster.Device, first int, remove remover, then func([]*cluster.Device) bool) bool {
+	if len(chosen) == len(v) {
 		return then(chosen)
 	}
-	u := units[len(chosen)]
-	if !u.follows {
-		from = 0
+	needed := v[len(chosen)]
+	if !needed.continuesRequest {
+		first = 0
 	}
-	for i := from; i < len(u.candidates) && s.steps > 0; i++ {
-		d := u.candidates[i]
-		if s.steps--; allowed(units, chosen, d) && s.clear(d, remove, func() bool {
-			d.Node.Left.Take(d)
-			defer d.Node.Left.Return(d)
-			return s.choose(units, append(chosen, d), i+1, remove, then)
-		}) {
+	for i := first; i < len(needed.candidates) && s.stepsLeft > 0; i++ {
+		s.stepsLeft--
+		d := needed.candidates[i]
+		allocate := func() bool {
+			d.Node.FreeCounters.Consume(d)
+			defer d.Node.FreeCounters.Release(d)
+			return s.chooseDevices(v, append(chosen, d), i+1, remove, then)
+		}
+		if v.allowsNext(chosen, d) && s.makeFit(d, remove, allocate) {
 			return true
 		}
 	}
 	return false
 }
 
-// clear tries each way to make a device fit. Of the counters that fall short it
-// takes the one with the fewest holders: one of those must go.
-func (s *search) clear(d *cluster.Device, remove remover, then func() bool) bool {
-	n := d.Node
-	if n.Left.Fits(d) {
+// makeFit tries each way to remove held devices until a device fits.
+func (s *search) makeFit(d *cluster.Device, remove remover, then func() bool) bool {
+	if d.Fits() {
 		return then()
 	}
-	if s.evictions == 0 {
-		s.capped = true
+	if s.evictionsLeft == 0 {
+		s.hitEvictionLimit = true
 		return false
 	}
-	if _, known := s.held[n]; !known {
-		s.held[n] = slices.DeleteFunc(slices.Clone(n.Devices), func(d *cluster.Device) bool { return len(d.Holders) == 0 })
+	for _, held := range s.removalCandidates(d) {
+		if s.stepsLeft > 0 && remove(held, func() bool { return s.makeFit(d, remove, then) }) {
+			return true
+		}
 	}
-	near := slices.DeleteFunc(slices.Clone(s.held[n]), func(held *cluster.Device) bool { return !neighbours(held, d) || s.lifted[held] })
-	s.steps -= len(s.held[n])
-	var fewest []*cluster.Device
-	for _, cost := range d.Costs {
-		if cost.Amount <= n.Left[cost.Counter] {
+	return false
+}
+
+// removalCandidates returns held devices of which at least one must go for a device to fit, or nil if no removal helps.
+// They are the consumers of a counter that falls short. Taking the counter with the fewest consumers keeps the search narrow.
+func (s *search) removalCandidates(d *cluster.Device) (fewest []*cluster.Device) {
+	n := d.Node
+	if _, cached := s.heldDevices[n]; !cached {
+		s.heldDevices[n] = cluster.FilterDevices(n.Devices, (*cluster.Device).Held)
+	}
+	s.stepsLeft -= len(s.heldDevices[n])
+	nearby := cluster.FilterDevices(s.heldDevices[n], func(held *cluster.Device) bool { return held.SharesCounterSet(d) && !s.released[held] })
+	for _, use := range d.Consumption {
+		if use.Amount <= n.FreeCounters[use.Counter] {
 			continue
 		}
-		holders := slices.DeleteFunc(slices.Clone(near), func(held *cluster.Device) bool { return held.Cost(cost.Counter) == 0 })
-		if len(holders) == 0 {
-			return false
-		} else if fewest == nil || len(holders) < len(fewest) {
-			fewest = holders
+		consumers := cluster.FilterDevices(nearby, func(held *cluster.Device) bool { return held.Consumes(use.Counter) > 0 })
+		if len(consumers) == 0 {
+			return nil
+		}
+		if fewest == nil || len(consumers) < len(fewest) {
+			fewest = consumers
 		}
 	}
-	return slices.ContainsFunc(fewest, func(held *cluster.Device) bool {
-		return s.steps > 0 && remove(held, func() bool { return s.clear(d, remove, then) })
-	})
+	return fewest
 }
 
-// neighbours reports whether two devices of a node draw on the same counter set.
-func neighbours(a, b *cluster.Device) bool {
-	for _, x := range a.ConsumesCounters {
-		for _, y := range b.ConsumesCounters {
-			if x.CounterSet == y.CounterSet {
-				return true
-			}
-		}
-	}
-	return a == b
-}
-
-// lift frees devices for as long as then runs, at the price of one eviction.
-func (s *search) lift(devices []*cluster.Device, then func() bool) bool {
-	for _, d := range devices {
-		d.Node.Left.Return(d)
-		s.lifted[d] = true
-	}
-	s.evictions--
-	defer func() {
-		s.evictions++
-		for _, d := range devices {
-			d.Node.Left.Take(d)
-			delete(s.lifted, d)
-		}
-	}()
-	return then()
-}
-
+// evict is the remover that evicts a device's pod, if the policy allows that, and queues the pod's replacement.
 func (s *search) evict(held *cluster.Device, then func() bool) bool {
-	if obstacle := s.obstacle(held); obstacle != "" {
+	if obstacle := s.policy.obstacle(held, s.evicted); obstacle != "" {
 		s.obstacles.Insert(obstacle)
 		return false
 	}
-	pod, queue, n := held.Holders[0].Pods[0], s.queue, held.Node
-	job := s.jobOf(pod)
-	s.evicted, s.queue, n.Room = append(s.evicted, pod), append(slices.Clip(queue), job), n.Room.Plus(job.needs)
-	defer func() { s.evicted, s.queue, n.Room = s.evicted[:len(s.evicted)-1], queue, n.Room.Minus(job.needs) }()
-	return s.lift(devicesOf(pod), then)
+	pod, n := held.Holders[0].Pods[0], held.Node
+	if s.replacements[pod] == nil {
+		s.replacements[pod] = newReplacement(pod)
+	}
+	replacement := s.replacements[pod]
+
+	evicted, queue, available := s.evicted, s.queue, n.Available
+	defer func() { s.evicted, s.queue, n.Available = evicted, queue, available }()
+	s.evicted = append(evicted, pod)
+	s.queue = append(slices.Clip(queue), replacement)
+	n.Available = available.Plus(replacement.requests)
+	return s.spendEviction(pod.HeldDevices(), then)
 }
 
-func (s *search) jobOf(pod *cluster.Pod) *Job {
-	if s.jobs[pod] == nil {
-		s.jobs[pod] = newJob(pod)
+// spendEviction is release at the price of one eviction.
+func (s *search) spendEviction(devices []*cluster.Device, then func() bool) bool {
+	s.evictionsLeft--
+	defer func() { s.evictionsLeft++ }()
+	return s.release(devices, then)
+}
+
+// release frees held devices for as long as then runs.
+func (s *search) release(devices []*cluster.Device, then func() bool) bool {
+	for _, d := range devices {
+		d.Node.FreeCounters.Release(d)
+		s.released[d] = true
 	}
-	return s.jobs[pod]
+	defer func() {
+		for _, d := range devices {
+			d.Node.FreeCounters.Consume(d)
+			delete(s.released, d)
+		}
+	}()
+	return then()
 }

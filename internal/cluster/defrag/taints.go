@@ -18,9 +18,10 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/cordon"
 )
 
-// taints are the rules by which one run keeps its room free. Their names and
-// labels have the run's id, so no run mistakes the rules of another for its own.
-type taints struct {
+// runTaints are the DeviceTaintRules by which one run keeps its room free. The rules' names and
+// labels contain the run's id, so that no run mistakes the rules of another run for its own.
+type runTaints struct {
+	// run is the run's id.
 	run     string
 	rules   []*resourceapi.DeviceTaintRule
 	devices sets.Set[structured.DeviceID]
@@ -28,9 +29,9 @@ type taints struct {
 
 const runIDLength = 8
 
-// newTaints covers the chips that a plan concerns, but for its destinations.
-func newTaints(plan Plan) taints {
-	t := taints{run: rand.String(runIDLength), devices: sets.New[structured.DeviceID]()}
+// newRunTaints returns a rule for every device on the chips of the room and of the destinations, except the destinations.
+func newRunTaints(plan Plan) runTaints {
+	t := runTaints{run: rand.String(runIDLength), devices: sets.New[structured.DeviceID]()}
 	involved, destinations := slices.Clone(plan.Room), sets.New[*cluster.Device]()
 	for _, move := range plan.Moves {
 		involved = append(involved, move.To...)
@@ -38,7 +39,7 @@ func newTaints(plan Plan) taints {
 	}
 	for _, wanted := range involved {
 		for _, d := range wanted.Node.Devices {
-			if neighbours(d, wanted) && !destinations.Has(d) && !t.devices.Has(d.ID) {
+			if d.SharesCounterSet(wanted) && !destinations.Has(d) && !t.devices.Has(d.ID) {
 				rule := cordon.Rule(v1alpha1.TaintDefrag, d)
 				rule.Name += "-" + t.run
 				rule.Labels[v1alpha1.LabelRun] = t.run
@@ -50,7 +51,7 @@ func newTaints(plan Plan) taints {
 	return t
 }
 
-// removalCommand deletes the rules of a run. Those of earlier versions have no id.
+// removalCommand returns the command that deletes the rules of a run. The first release's runs have the id "".
 func removalCommand(run string) string {
 	selector := v1alpha1.LabelRun + "=" + run
 	if run == "" {

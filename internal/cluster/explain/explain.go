@@ -1,11 +1,13 @@
-// Package explain says why a pod, a claim or a workload waits.
+// Package explain says why a pod, a claim or a workload waits, and what to do about it.
+//
+// For a pod that has no node, it asks the scheduler's own allocator about each node, and then again with something
+// changed, such as without the taints or without the other claims. The change that makes the pod fit shows the cause.
 package explain
 
 import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,25 +23,41 @@ type Cause string
 // The causes.
 const (
 	// None means that nothing holds the pod or the claim up.
-	None                 Cause = "None"
-	MissingClaim         Cause = "MissingClaim"
-	MissingClass         Cause = "MissingClass"
-	NoSuchDevice         Cause = "NoSuchDevice"
-	SelectorError        Cause = "SelectorError"
-	TooLarge             Cause = "TooLarge"
+	None Cause = "None"
+	// MissingClaim means that a claim of the pod does not exist.
+	MissingClaim Cause = "MissingClaim"
+	// MissingClass means that a DeviceClass does not exist, or that nothing serves an extended resource.
+	MissingClass Cause = "MissingClass"
+	// NoSuchDevice means that no published device matches a request.
+	NoSuchDevice Cause = "NoSuchDevice"
+	// SelectorError means that a CEL selector does not compile, or fails on a device.
+	SelectorError Cause = "SelectorError"
+	// TooLarge means that the devices would not fit even on an idle node.
+	TooLarge Cause = "TooLarge"
+	// ImpossibleConstraint means that the devices would fit on an idle node only without the claim's constraints.
 	ImpossibleConstraint Cause = "ImpossibleConstraint"
-	Full                 Cause = "Full"
-	Fragmented           Cause = "Fragmented"
-	Tainted              Cause = "Tainted"
-	PoolUnusable         Cause = "PoolUnusable"
-	SearchTimeout        Cause = "SearchTimeout"
-	PrepareFailed        Cause = "PrepareFailed"
-	NotDevices           Cause = "NotDevices"
-	OverQuota            Cause = "OverQuota"
-	// Unhealthy, Misallocated and NoDevice are for pods that may well be running.
-	Unhealthy    Cause = "Unhealthy"
+	// Full means that other claims leave too little.
+	Full Cause = "Full"
+	// Fragmented means that other claims leave enough, but not in one piece.
+	Fragmented Cause = "Fragmented"
+	// Tainted means that taints keep the claim off the devices.
+	Tainted Cause = "Tainted"
+	// PoolUnusable means that the devices' pool is incomplete or inconsistent.
+	PoolUnusable Cause = "PoolUnusable"
+	// SearchTimeout means that the allocator searches a node for longer than the scheduler allows.
+	SearchTimeout Cause = "SearchTimeout"
+	// PrepareFailed means that the node cannot prepare an allocated device.
+	PrepareFailed Cause = "PrepareFailed"
+	// NotDevices means that something other than devices holds the pod up.
+	NotDevices Cause = "NotDevices"
+	// OverQuota means that a ResourceQuota refuses a pod or a claim.
+	OverQuota Cause = "OverQuota"
+	// Unhealthy means that an allocated device has a fault. The pod may be running.
+	Unhealthy Cause = "Unhealthy"
+	// Misallocated means that the pod has a device from an earlier allocation of its claim. The pod may be running.
 	Misallocated Cause = "Misallocated"
-	NoDevice     Cause = "NoDevice"
+	// NoDevice means that the pod bypassed the scheduler, and so got no device. The pod may be running.
+	NoDevice Cause = "NoDevice"
 	// Unknown means that too little could be read, or searched, to tell.
 	Unknown Cause = "Unknown"
 )
@@ -51,10 +69,11 @@ type Answer struct {
 	Remedy  string `json:"remedy,omitempty"`
 	// Blockers are the fewest claims whose end would make room.
 	Blockers []string `json:"blockers,omitempty"`
-	Groups   []Group  `json:"groups,omitempty"`
+	// Groups has the cause on each node, if the nodes were examined.
+	Groups []Group `json:"groups,omitempty"`
 }
 
-// Group is nodes with the same cause.
+// Group is a set of nodes that have the same cause and detail.
 type Group struct {
 	Cause  Cause    `json:"cause"`
 	Detail string   `json:"detail"`
@@ -64,27 +83,28 @@ type Group struct {
 // Explainer answers for one cluster.
 type Explainer struct {
 	*cluster.Cluster
-	// PerNode is how long the scheduler lets the allocator search a node, and
-	// Total bounds the whole answer.
-	PerNode, Total time.Duration
+	// NodeTimeout is how long the scheduler lets the allocator search one node.
+	NodeTimeout time.Duration
+	// Timeout limits the examination of all nodes.
+	Timeout time.Duration
 }
 
-// Pod explains a pod.
-func (e Explainer) Pod(ctx context.Context, pod *cluster.Pod) Answer {
+// ExplainPod explains a pod.
+func (e Explainer) ExplainPod(ctx context.Context, pod *cluster.Pod) Answer {
 	switch {
 	case pod.Ended():
 		return Answer{Cause: None, Message: "The pod has ended."}
 	case pod.DeletionTimestamp != nil:
 		return Answer{Cause: None, Message: "The pod is being deleted."}
 	case failedClaim(pod) != nil:
-		return failed(failedClaim(pod))
+		return explainFailure(failedClaim(pod))
 	case pod.Spec.NodeName != "":
-		return e.bound(pod)
+		return e.explainScheduled(pod)
 	case len(pod.Spec.SchedulingGates) > 0:
 		return Answer{Cause: NotDevices, Message: "The pod has the scheduling gate " + pod.Spec.SchedulingGates[0].Name + ".",
 			Remedy: "Ask whatever set the gate, such as a queue."}
 	case e.Gaps.Hides(snapshot.Claims, pod.Namespace):
-		return unknown("The pod's claims cannot be read.")
+		return cannotRead("The pod's claims cannot be read.")
 	}
 	if answer, found := e.missingClaim(pod); found {
 		return answer
@@ -93,76 +113,38 @@ func (e Explainer) Pod(ctx context.Context, pod *cluster.Pod) Answer {
 		return answer
 	}
 	// The scheduler makes the claim for extended resources only once it has found a node.
-	if refusal := condition(pod, corev1.PodScheduled).Message; isQuota(refusal) {
+	if refusal := pod.Condition(corev1.PodScheduled).Message; isQuotaRefusal(refusal) {
 		return overQuota("The claim for the pod's resources", pod.Namespace, refusal)
 	}
-	wanted := e.Wants(pod)
+	wanted := e.UnallocatedClaims(pod)
 	if len(wanted) == 0 {
-		return Answer{Cause: NotDevices, Message: "The pod waits for no device of a DRA driver. " + schedulerSays(pod), Remedy: describe(pod)}
+		return Answer{Cause: NotDevices, Message: "The pod waits for no device of a DRA driver. " + schedulerSays(pod),
+			Remedy: seePodEvents(pod)}
 	}
-	return e.besidesDevices(pod, e.place(ctx, pod, wanted))
+	return e.withSchedulerReport(pod, e.explainAllocation(ctx, pod, wanted))
 }
 
 func failedClaim(pod *cluster.Pod) *cluster.Claim {
 	for _, claim := range pod.Claims {
-		if phase, _ := claim.Phase(); phase == cluster.Failed {
+		if claim.Phase() == cluster.Failed {
 			return claim
 		}
 	}
 	return nil
 }
 
-// Claim explains a claim, through its pod if one waits for it.
-func (e Explainer) Claim(ctx context.Context, claim *cluster.Claim) Answer {
-	phase, _ := claim.Phase()
+// ExplainClaim explains a claim, through its pod if one waits for it.
+func (e Explainer) ExplainClaim(ctx context.Context, claim *cluster.Claim) Answer {
+	phase := claim.Phase()
 	if phase == cluster.Failed {
-		return failed(claim)
+		return explainFailure(claim)
 	}
-	if i := slices.IndexFunc(claim.Pods, func(p *cluster.Pod) bool { return p.Status.Phase == corev1.PodPending }); i >= 0 && phase != cluster.Ready {
-		return e.Pod(ctx, claim.Pods[i])
+	pending := slices.IndexFunc(claim.Pods, func(p *cluster.Pod) bool { return p.Status.Phase == corev1.PodPending })
+	if pending >= 0 && phase != cluster.Ready {
+		return e.ExplainPod(ctx, claim.Pods[pending])
 	}
 	if phase != cluster.Pending {
 		return Answer{Cause: None, Message: fmt.Sprintf("The claim is %s.%s", phase, taintNotes(claim))}
 	}
-	return e.place(ctx, nil, []*resourceapi.ResourceClaim{claim.ResourceClaim})
-}
-
-func unknown(message string) Answer {
-	return Answer{Cause: Unknown, Message: message, Remedy: "Ask someone who may list all that is missing, or for their `kubectl kerf snapshot`."}
-}
-
-func describe(pod *cluster.Pod) string {
-	return fmt.Sprintf("See the events in `kubectl describe pod -n %s %s`.", pod.Namespace, pod.Name)
-}
-
-// condition returns one of the pod's conditions, or the zero value.
-func condition(pod *cluster.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
-}
-
-func schedulerSays(pod *cluster.Pod) string {
-	if message := condition(pod, corev1.PodScheduled).Message; message != "" {
-		return "The scheduler last said: " + message
-	}
-	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
-		return "Its scheduler, " + name + ", has not reported on it."
-	}
-	return "The scheduler has not reported on it."
-}
-
-// sentence ends another program's message with a full stop.
-func sentence(message string) string { return strings.TrimRight(message, ". ") + "." }
-
-// few lists the first of some names.
-func few(names []string) string {
-	const most = 4
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
+	return e.explainAllocation(ctx, nil, []*resourceapi.ResourceClaim{claim.ResourceClaim})
 }

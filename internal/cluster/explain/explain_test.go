@@ -30,7 +30,7 @@ const (
 func newScene() scene { return clustertest.New().AddA30("gpu-0").Add910As() }
 
 func explainer(s scene) Explainer {
-	return Explainer{Cluster: s.Cluster(), PerNode: time.Minute, Total: time.Hour}
+	return Explainer{Cluster: s.Cluster(), NodeTimeout: time.Minute, Timeout: time.Hour}
 }
 
 func addEvent(s scene, object types.UID, reason, message string) {
@@ -43,7 +43,7 @@ func withoutClaim(s scene) clustertest.Pod {
 	return pod
 }
 
-func pinned(s scene) {
+func runWithNodeName(s scene) {
 	pod := s.WaitForResources("p", "nvidia.com/gpu")
 	pod.Spec.NodeName, pod.Status.Phase = clustertest.Node, corev1.PodRunning
 }
@@ -61,7 +61,7 @@ func runCases(t *testing.T, cases map[string]podCase) {
 			s := newScene()
 			test.setUp(s)
 			e := explainer(s)
-			answer := e.Pod(t.Context(), e.Cluster.Pod(clustertest.Namespace, "p"))
+			answer := e.ExplainPod(t.Context(), e.Pod(clustertest.Namespace, "p"))
 			text := answer.Message + " " + answer.Remedy
 			require.Equal(t, test.cause, answer.Cause, text)
 			require.Regexp(t, test.says, text)
@@ -84,6 +84,10 @@ func TestWhatIsMissing(t *testing.T) {
 		"a model without a class": {func(s scene) { s.WaitForResources("p", "huawei.com/Ascend910A") },
 			MissingClass, "Add Ascend910A to ascend.models", ""},
 		"a profile's class": {func(s scene) { s.Wait("p", "2g.12gb.mig.nvidia.com", 1) }, MissingClass, "nvidia.profiles", ""},
+		"a vNPU's class": {func(s scene) { s.Add310P("npu-8").Wait("p", "vir02.vnpu.huawei.com", 1) },
+			MissingClass, "Add vir02 to ascend.profiles", ""},
+		"a class of an unknown driver": {func(s scene) { s.AddOther("gpu-0").Wait("p", "half.example.com", 1) },
+			MissingClass, `use one of gpu.example.com\.`, "chart"},
 		"a profile that no chip has": {func(s scene) { s.WaitForResources("p", "nvidia.com/mig-9g") },
 			MissingClass, `one of nvidia.com/gpu, nvidia.com/mig-1g.6gb\.`, "nvidia.profiles"},
 		"a vendor that is not there": {func(s scene) { s.WaitForResources("p", "amd.com/gpu") }, MissingClass, "No resource of amd.com", "nvidia|chart"},
@@ -192,8 +196,12 @@ func TestEachTaintHasItsRemedy(t *testing.T) {
 		*s = *clustertest.New().Add910C(false)
 		s.Classes[0].Spec.Selectors = nil
 		s.Wait("p", gpu, 1)
-		s.TaintRules = cordon.Rules(s.Cluster().Nodes[0].Chip("npu-1"))
+		s.TaintRules = cordon.Rules(s.Chip(clustertest.NPUDriver, "npu-1"))
 	}, Tainted, "`kubectl kerf uncordon node/npu-1`", "npu-0"}
+	cases["a cordon on a chip whose name another vendor uses"] = podCase{func(s scene) {
+		s.AddOther("gpu-0").Wait("p", gpu, 1)
+		s.TaintRules = cordon.Rules(s.Chip(clustertest.GPUDriver, "gpu-0"))
+	}, Tainted, "`kubectl kerf uncordon node/gpu.nvidia.com/gpu-0`", "example"}
 	cases["a tolerated taint"] = podCase{func(s scene) {
 		s.Wait("p", gpu, 1).Request().Tolerations = []resourceapi.DeviceToleration{
 			{Key: v1alpha1.TaintLinkDown, Operator: resourceapi.DeviceTolerationOpExists},
@@ -257,10 +265,16 @@ func TestPodsThatHaveANode(t *testing.T) {
 			PrepareFailed, "opaque parameters", "elete the pod"},
 		"lost":         {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonLost, "no room") }, PrepareFailed, "has gone", "kubelet"},
 		"misallocated": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonMisallocated, "on gpu-1") }, Misallocated, "on gpu-1", ""},
-		"by nodeName":  {pinned, NoDevice, "no device for nvidia.com/gpu.*nodeSelector", "pod runs"},
-		"by a device plugin": {func(s scene) { pinned(s); s.Nodes[0].Status.Allocatable["nvidia.com/gpu"] = resource.MustParse("8") },
+		"by nodeName":  {runWithNodeName, NoDevice, "no device for nvidia.com/gpu.*nodeSelector", "pod runs"},
+		"by a device plugin": {func(s scene) {
+			runWithNodeName(s)
+			s.Nodes[0].Status.Allocatable["nvidia.com/gpu"] = resource.MustParse("8")
+		},
 			None, "runs on", ""},
-		"after a device plugin": {func(s scene) { pinned(s); s.Nodes[0].Status.Allocatable["nvidia.com/gpu"] = resource.MustParse("0") },
+		"after a device plugin": {func(s scene) {
+			runWithNodeName(s)
+			s.Nodes[0].Status.Allocatable["nvidia.com/gpu"] = resource.MustParse("0")
+		},
 			Unknown, "cannot be told", ""},
 	})
 }
@@ -274,7 +288,7 @@ func TestWaitingGroupsReplicas(t *testing.T) {
 	s.Wait("web-c", gpu, 2).OfDeployment("web", "1")
 	s.WaitForResources("foreign", "amd.com/gpu").Namespace = "team"
 	summary := func(namespace string) (lines []string) {
-		for _, finding := range explainer(s).Waiting(t.Context(), namespace) {
+		for _, finding := range explainer(s).ExplainWaiting(t.Context(), namespace) {
 			lines = append(lines, fmt.Sprint(finding.Pods, " ", finding.Cause))
 		}
 		return lines
@@ -288,7 +302,7 @@ func TestDeployment(t *testing.T) {
 	s := newScene()
 	web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: "web"}}
 	cause := func() Cause {
-		answer, _ := explainer(s).Deployment(t.Context(), web)
+		answer, _ := explainer(s).ExplainDeployment(t.Context(), web)
 		return answer.Cause
 	}
 	s.Wait("unrelated", gpu, 2).OfDeployment("web-ui", "1")
@@ -309,7 +323,7 @@ func TestJob(t *testing.T) {
 	s := newScene()
 	train := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: "train", UID: "train"}}
 	cause := func() Cause {
-		answer, _ := explainer(s).Job(t.Context(), train)
+		answer, _ := explainer(s).ExplainJob(t.Context(), train)
 		return answer.Cause
 	}
 	require.Equal(t, Unknown, cause())

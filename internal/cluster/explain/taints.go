@@ -1,9 +1,12 @@
 package explain
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -15,10 +18,12 @@ const retiring = "retiring"
 // unavailable is the value of v1alpha1.TaintWithheld on a chip that Kerf cannot work with, such as a lost one.
 const unavailable = "unavailable"
 
-func isFault(taint cluster.Taint) bool { return taint.Key == v1alpha1.TaintUnhealthy }
+func isRetiring(d *cluster.Device) bool {
+	return slices.Contains(d.UntoleratedTaints(nil), cluster.Taint{Key: v1alpha1.TaintWithheld, Value: retiring})
+}
 
-// withheld has, by the value of v1alpha1.TaintWithheld, what the taint means and what lifts it.
-var withheld = map[string]string{
+// withheldMeanings says, for each value of v1alpha1.TaintWithheld, what the taint means and what lifts it.
+var withheldMeanings = map[string]string{
 	"carve-failed": "creating partitions keeps failing there, and Kerf retries with back-off; " +
 		"delete a pod that is stuck there, so that its successor goes elsewhere",
 	"device-plugin": "a device plugin serves the chip; remove that plugin from the node and let its pods end",
@@ -34,32 +39,31 @@ var withheld = map[string]string{
 	"unchecked":    "Kerf has only just started, and the taint lifts once it has checked the chip",
 }
 
-// TaintMeaning says what one of the node driver's taints means and what lifts
-// it. It returns "" for any other taint, and for one whose name says it all.
-// unhealthy says whether the chip also has v1alpha1.TaintUnhealthy.
-func TaintMeaning(taint cluster.Taint, unhealthy bool) string {
+// TaintMeaning says what one of the node driver's taints means and what lifts it. It returns "" for any other taint,
+// and for a taint whose name says it all. others are the taints that the same chip or claim has.
+func TaintMeaning(taint cluster.Taint, others []cluster.Taint) string {
+	return taintMeaning(taint, slices.ContainsFunc(others, cluster.Taint.IsFault))
+}
+
+func taintMeaning(taint cluster.Taint, chipHasFault bool) string {
 	switch taint.Key {
 	case v1alpha1.TaintWithheld:
-		if taint.Value == unavailable && unhealthy {
+		if taint.Value == unavailable && chipHasFault {
 			return "Kerf cannot use a chip that also has " + v1alpha1.TaintUnhealthy + "; see to that fault first"
 		}
-		return withheld[taint.Value]
+		return withheldMeanings[taint.Value]
 	case v1alpha1.TaintLinkDown:
 		return "the chip's RoCE link or fabric is down; restore it, or tolerate the taint in a claim for work on one chip"
 	}
 	return ""
 }
 
-// ClaimTaints returns the taints that bear on an allocated claim. A withheld
-// device matters only until it is prepared, and a cordon does not matter at all.
+// ClaimTaints returns those taints of an allocated claim's devices that affect the claim.
 func ClaimTaints(claim *cluster.Claim) (taints []cluster.Taint) {
-	phase, _ := claim.Phase()
-	unprepared := phase == cluster.Allocated || phase == cluster.Failed
-	for _, d := range claim.Granted {
-		for _, taint := range d.Untolerated(nil) {
-			bears := taint.Key == v1alpha1.TaintUnhealthy || taint.Key == v1alpha1.TaintLinkDown ||
-				taint.Key == v1alpha1.TaintWithheld && taint.Value != retiring && unprepared
-			if bears && !slices.Contains(taints, taint) {
+	phase := claim.Phase()
+	for _, d := range claim.AllocatedDevices {
+		for _, taint := range d.UntoleratedTaints(nil) {
+			if affectsClaim(taint, phase) && !slices.Contains(taints, taint) {
 				taints = append(taints, taint)
 			}
 		}
@@ -67,10 +71,22 @@ func ClaimTaints(claim *cluster.Claim) (taints []cluster.Taint) {
 	return taints
 }
 
+// affectsClaim reports whether a taint matters to a claim that has the device already.
+// A withheld device matters only until it is prepared, and a cordon does not matter at all.
+func affectsClaim(taint cluster.Taint, phase cluster.Phase) bool {
+	switch taint.Key {
+	case v1alpha1.TaintUnhealthy, v1alpha1.TaintLinkDown:
+		return true
+	case v1alpha1.TaintWithheld:
+		return taint.Value != retiring && (phase == cluster.Allocated || phase == cluster.Failed)
+	}
+	return false
+}
+
 // taintRemedy says how to lift one taint from some chips of a node.
-func taintRemedy(taint cluster.Taint, node string, chips []string, unhealthy bool) string {
+func taintRemedy(taint cluster.Taint, node string, chips []string, chipsHaveFault bool) string {
 	details := fmt.Sprintf("`kubectl describe node %s` has the driver's event", node)
-	switch meaning := TaintMeaning(taint, unhealthy); {
+	switch meaning := taintMeaning(taint, chipsHaveFault); {
 	case meaning != "":
 		return fmt.Sprintf("%s means that %s; %s.", taint, meaning, details)
 	case taint.Key == v1alpha1.TaintCordoned && len(chips) > 0:
@@ -86,70 +102,75 @@ func taintRemedy(taint cluster.Taint, node string, chips []string, unhealthy boo
 	return fmt.Sprintf("Kerf did not set %s; look for it in `kubectl get devicetaintrules -o yaml`, or tolerate it in the claim.", taint)
 }
 
-// taintedChips is a taint with the chips on which it bars a request.
-type taintedChips struct {
-	taint cluster.Taint
-	chips []string
+// blockingTaint is a taint that keeps a request off some devices.
+type blockingTaint struct {
+	cluster.Taint
+	// chips are the display names of the chips that have the taint.
+	chips sets.Set[string]
 }
 
-// barringTaints returns the taints that keep the demands off their devices. Where
-// some of those devices are free, the taints of the others are left out.
-func barringTaints(demands []demand) []taintedChips {
-	collect := func(concerned func(*cluster.Device) bool) (found []taintedChips) {
-		for _, d := range demands {
-			for _, c := range d.candidates {
-				if concerned(c.Device) {
-					found = addTaints(found, c)
-				}
-			}
-		}
-		slices.SortFunc(found, func(a, b taintedChips) int { return strings.Compare(a.taint.String(), b.taint.String()) })
-		return found
-	}
-	if onFree := collect(func(d *cluster.Device) bool { return d.Node.Left.Fits(d) }); len(onFree) > 0 {
-		return onFree
-	}
-	return collect(func(*cluster.Device) bool { return true })
-}
-
-func addTaints(found []taintedChips, c candidate) []taintedChips {
-	for _, taint := range c.untolerated {
-		i := slices.IndexFunc(found, func(t taintedChips) bool { return t.taint == taint })
-		if i < 0 {
-			i, found = len(found), append(found, taintedChips{taint: taint})
-		}
-		for _, chip := range c.ChipsWith(taint) {
-			if !slices.Contains(found[i].chips, chip) {
-				found[i].chips = append(found[i].chips, chip)
+// blockingTaints returns the taints that keep the requests off their candidates, sorted.
+// If any candidate that is free has such a taint, only the taints of the free candidates count.
+func blockingTaints(matches []requestMatch) []blockingTaint {
+	var all, free []candidate
+	for _, match := range matches {
+		for _, c := range match.candidates {
+			all = append(all, c)
+			if c.Fits() {
+				free = append(free, c)
 			}
 		}
 	}
-	return found
+	if taints := taintsOf(free); len(taints) > 0 {
+		return taints
+	}
+	return taintsOf(all)
 }
 
-func taintDetail(found []taintedChips) string {
-	names := make([]string, len(found))
-	for i, t := range found {
-		names[i] = t.taint.String()
+func taintsOf(candidates []candidate) (taints []blockingTaint) {
+	chips := map[cluster.Taint]sets.Set[string]{}
+	for _, c := range candidates {
+		for _, taint := range c.untolerated {
+			if chips[taint] == nil {
+				chips[taint] = sets.New[string]()
+				taints = append(taints, blockingTaint{taint, chips[taint]})
+			}
+			for _, chip := range c.ChipsCausing(taint) {
+				chips[taint].Insert(chip.DisplayName())
+			}
+		}
+	}
+	slices.SortFunc(taints, func(a, b blockingTaint) int { return strings.Compare(a.String(), b.String()) })
+	return taints
+}
+
+func taintDetail(taints []blockingTaint) string {
+	var names []string
+	for _, taint := range taints {
+		names = append(names, taint.String())
 	}
 	return "tainted " + strings.Join(names, ", ")
 }
 
-func tainted(demands []demand, node string) Answer {
-	var facts, remedies []string
-	taints := barringTaints(demands)
-	sound := func(chip string) bool {
-		return !slices.ContainsFunc(taints, func(t taintedChips) bool { return isFault(t.taint) && slices.Contains(t.chips, chip) })
-	}
-	for _, t := range taints {
-		unhealthy := len(t.chips) > 0 && !slices.ContainsFunc(t.chips, sound)
-		slices.Sort(t.chips)
-		fact := t.taint.String()
-		if len(t.chips) > 0 {
-			fact += " on " + few(t.chips)
+func (q query) answerTainted(ctx context.Context, n *cluster.Node) Answer {
+	matches, _ := q.matchRequests(ctx, n)
+	taints := blockingTaints(matches)
+	faultyChips := sets.New[string]()
+	for _, taint := range taints {
+		if taint.IsFault() {
+			faultyChips = faultyChips.Union(taint.chips)
 		}
-		facts, remedies = append(facts, fact), append(remedies, taintRemedy(t.taint, node, t.chips, unhealthy))
 	}
-	message := fmt.Sprintf("The devices on %s are tainted: %s.", node, strings.Join(facts, "; "))
+	var facts, remedies []string
+	for _, taint := range taints {
+		chips, fact := sets.List(taint.chips), taint.String()
+		if len(chips) > 0 {
+			fact += " on " + firstFew(chips)
+		}
+		facts = append(facts, fact)
+		allHaveFault := len(chips) > 0 && faultyChips.HasAll(chips...)
+		remedies = append(remedies, taintRemedy(taint.Taint, n.Name, chips, allHaveFault))
+	}
+	message := fmt.Sprintf("The devices on %s are tainted: %s.", n.Name, strings.Join(facts, "; "))
 	return Answer{Cause: Tainted, Message: message, Remedy: strings.Join(remedies, " ")}
 }

@@ -16,30 +16,29 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
-// Finding is the answer for pods that are alike. It is worded for the first of them.
+// Finding is one answer for several pods that wait for the same reason. The answer is worded for the first pod.
 type Finding struct {
 	Pods []*cluster.Pod
 	Answer
 }
 
-// Waiting explains the pods that have not started, and those that have started
+// ExplainWaiting explains the pods that have not started, and those that have started
 // without a device that works. The namespace may be metav1.NamespaceAll.
-func (e Explainer) Waiting(ctx context.Context, namespace string) []Finding {
-	return e.troubled(ctx, e.Pods(func(pod *cluster.Pod) bool {
-		if namespace != metav1.NamespaceAll && pod.Namespace != namespace || !live(pod) {
+func (e Explainer) ExplainWaiting(ctx context.Context, namespace string) []Finding {
+	return e.explainPods(ctx, e.Pods(func(pod *cluster.Pod) bool {
+		inScope := namespace == metav1.NamespaceAll || pod.Namespace == namespace
+		if !inScope || !pod.Active() {
 			return false
 		}
-		answer, withoutDevice := e.withoutDevice(pod)
-		return pod.Status.Phase == corev1.PodPending || failedClaim(pod) != nil || withoutDevice && answer.Cause == NoDevice
+		bypassed, _ := e.explainBypassedScheduler(pod)
+		return pod.Status.Phase == corev1.PodPending || failedClaim(pod) != nil || bypassed.Cause == NoDevice
 	}))
 }
 
-func live(pod *cluster.Pod) bool { return !pod.Ended() && pod.DeletionTimestamp == nil }
-
-// troubled explains each of the pods that something holds up, all within e.Total.
-// The replicas of a controller that wait alike cost one search.
-func (e Explainer) troubled(ctx context.Context, pods []*cluster.Pod) (findings []Finding) {
-	ctx, cancel := context.WithTimeout(ctx, e.Total)
+// explainPods explains each of the pods that something holds up, all within e.Timeout.
+// Replicas that wait for the same reason share one finding, and cost one search.
+func (e Explainer) explainPods(ctx context.Context, pods []*cluster.Pod) (findings []Finding) {
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
 	// latest has, by controller, the index of the last finding for a pod without a node.
 	latest := map[types.UID]int{}
@@ -47,12 +46,12 @@ func (e Explainer) troubled(ctx context.Context, pods []*cluster.Pod) (findings 
 		owner := metav1.GetControllerOf(pod)
 		isReplica := owner != nil && pod.Spec.NodeName == ""
 		if isReplica {
-			if i, known := latest[owner.UID]; known && e.alike(findings[i].Pods[0], pod) {
+			if i, known := latest[owner.UID]; known && e.waitAlike(findings[i].Pods[0], pod) {
 				findings[i].Pods = append(findings[i].Pods, pod)
 				continue
 			}
 		}
-		answer := e.Pod(ctx, pod)
+		answer := e.ExplainPod(ctx, pod)
 		if answer.Cause == None {
 			continue
 		}
@@ -64,19 +63,21 @@ func (e Explainer) troubled(ctx context.Context, pods []*cluster.Pod) (findings 
 	return findings
 }
 
-func (e Explainer) alike(a, b *cluster.Pod) bool {
+// waitAlike reports whether two pods that have no node would get the same answer.
+func (e Explainer) waitAlike(a, b *cluster.Pod) bool {
 	sameClaim := func(x, y *cluster.Claim) bool {
 		return x.Status.Allocation == nil && y.Status.Allocation == nil && equality.Semantic.DeepEqual(x.Spec, y.Spec)
 	}
-	return isQuota(schedulerSays(a)) == isQuota(schedulerSays(b)) && e.Hindrance(a) == e.Hindrance(b) &&
+	return isQuotaRefusal(schedulerSays(a)) == isQuotaRefusal(schedulerSays(b)) &&
+		e.SchedulingBlocker(a) == e.SchedulingBlocker(b) &&
 		slices.EqualFunc(a.Claims, b.Claims, sameClaim) && equality.Semantic.DeepEqual(a.Spec, b.Spec)
 }
 
-// Deployment explains a Deployment as a whole, and each of its pods that is held up.
-func (e Explainer) Deployment(ctx context.Context, deployment *appsv1.Deployment) (Answer, []Finding) {
+// ExplainDeployment explains a Deployment as a whole, and each of its pods that is held up.
+func (e Explainer) ExplainDeployment(ctx context.Context, deployment *appsv1.Deployment) (Answer, []Finding) {
 	pods := e.Pods(func(pod *cluster.Pod) bool {
 		name, _ := pod.Deployment()
-		return pod.Namespace == deployment.Namespace && name == deployment.Name && live(pod)
+		return pod.Namespace == deployment.Namespace && name == deployment.Name && pod.Active()
 	})
 	w := workload{kind: "Deployment", object: deployment, pods: pods, wanted: int(ptr.Deref(deployment.Spec.Replicas, 1))}
 	for _, c := range deployment.Status.Conditions {
@@ -85,14 +86,14 @@ func (e Explainer) Deployment(ctx context.Context, deployment *appsv1.Deployment
 		}
 	}
 	if deployment.Spec.Paused {
-		w.pause = Answer{Cause: NotDevices, Message: fmt.Sprintf("Deployment %s is paused.", deployment.Name),
+		w.paused = &Answer{Cause: NotDevices, Message: fmt.Sprintf("Deployment %s is paused.", deployment.Name),
 			Remedy: fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", deployment.Namespace, deployment.Name)}
 	}
-	return e.workload(ctx, w)
+	return e.explainWorkload(ctx, w)
 }
 
-// Job explains a Job as a whole, and each of its pods that is held up.
-func (e Explainer) Job(ctx context.Context, job *batchv1.Job) (Answer, []Finding) {
+// ExplainJob explains a Job as a whole, and each of its pods that is held up.
+func (e Explainer) ExplainJob(ctx context.Context, job *batchv1.Job) (Answer, []Finding) {
 	switch outcome := cluster.JobOutcome(job); outcome.Type {
 	case batchv1.JobComplete:
 		return Answer{Cause: None, Message: fmt.Sprintf("Job %s is complete.", job.Name)}, nil
@@ -104,54 +105,56 @@ func (e Explainer) Job(ctx context.Context, job *batchv1.Job) (Answer, []Finding
 		return Answer{Cause: NotDevices, Message: fmt.Sprintf("Job %s is suspended.", job.Name),
 			Remedy: "Ask whatever suspended it, such as a queue, or set spec.suspend to false."}, nil
 	}
-	pods := e.Pods(func(pod *cluster.Pod) bool { return metav1.IsControlledBy(pod, job) && live(pod) })
+	pods := e.Pods(func(pod *cluster.Pod) bool { return metav1.IsControlledBy(pod, job) && pod.Active() })
 	w := workload{kind: "Job", object: job, pods: pods, wanted: int(ptr.Deref(job.Spec.Parallelism, 1))}
 	if completions := job.Spec.Completions; completions != nil {
 		w.wanted = min(w.wanted, int(*completions-job.Status.Succeeded))
 	} else if job.Status.Succeeded > 0 {
 		w.wanted = len(pods)
 	}
-	// A Job has only events to say so, and an event outlasts its cause.
+	// Only an event tells that a Job's pod was refused. An event outlasts its cause, so it counts only while pods are missing.
 	if len(pods) < w.wanted {
 		w.refusal = e.CreateFailure(job)
 	}
-	return e.workload(ctx, w)
+	return e.explainWorkload(ctx, w)
 }
 
 // workload is what a Deployment and a Job have in common.
 type workload struct {
 	kind   string
 	object metav1.Object
-	// pods are those that have not ended, of the number wanted.
-	pods   []*cluster.Pod
+	// pods are the workload's active pods.
+	pods []*cluster.Pod
+	// wanted is how many active pods the workload should have.
 	wanted int
 	// refusal is why the API server refuses further pods, if it does.
 	refusal string
-	// pause, if it has a cause, is why the controller may make no pods.
-	pause Answer
+	// paused, if set, is the answer for missing pods because the workload is paused.
+	paused *Answer
 }
 
-func (e Explainer) workload(ctx context.Context, w workload) (Answer, []Finding) {
+func (e Explainer) explainWorkload(ctx context.Context, w workload) (Answer, []Finding) {
 	name, namespace := w.kind+" "+w.object.GetName(), w.object.GetNamespace()
 	events := fmt.Sprintf("See `kubectl describe %s -n %s %s`.", w.kind, namespace, w.object.GetName())
-	findings := e.troubled(ctx, w.pods)
+	findings := e.explainPods(ctx, w.pods)
 	switch {
-	case isQuota(w.refusal):
+	case isQuotaRefusal(w.refusal):
 		answer := overQuota("A further pod of "+name, namespace, w.refusal)
 		if w.kind == "Deployment" && len(w.pods) >= w.wanted {
 			answer.Remedy += " A rollout needs quota for a surplus pod, unless its maxUnavailable is at least 1."
 		}
 		return answer, findings
 	case w.refusal != "":
-		return Answer{Cause: NotDevices, Message: fmt.Sprintf("%s cannot create a pod: %s", name, sentence(w.refusal)), Remedy: events}, findings
+		message := fmt.Sprintf("%s cannot create a pod: %s", name, asSentence(w.refusal))
+		return Answer{Cause: NotDevices, Message: message, Remedy: events}, findings
 	case len(findings) > 0:
 		count := 0
 		for _, finding := range findings {
 			count += len(finding.Pods)
 		}
 		return Answer{Cause: findings[0].Cause, Message: fmt.Sprintf("%s is held up in %d of its %d pods.", name, count, len(w.pods))}, findings
-	case len(w.pods) < w.wanted && w.pause.Cause != "":
-		return w.pause, nil
+	case len(w.pods) < w.wanted && w.paused != nil:
+		return *w.paused, nil
 	case len(w.pods) < w.wanted:
 		return Answer{Cause: Unknown, Remedy: events,
 			Message: fmt.Sprintf("%s has %d of the %d pods that it wants, and nothing that could be read says why.",

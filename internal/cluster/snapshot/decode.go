@@ -25,16 +25,16 @@ var limit = input.Limit{
 const (
 	// maxListDepth limits Lists within Lists, since each is parsed again for its items.
 	maxListDepth = 4
-	// maxGaps is far more than there are resources. The gaps are searched for each pod.
+	// maxGaps limits the gaps that a file may list, since the gaps are searched once for each pod.
 	maxGaps = 100
 )
 
 const howToSave = "give the output of `kubectl kerf snapshot`, " +
 	"or of `kubectl get resourceslices,resourceclaims,deviceclasses,devicetaintrules,pods,nodes,pdb,namespaces,deployments,jobs -A -o yaml`"
 
-// Decode reads a saved snapshot, or any JSON or YAML that `kubectl get` prints.
-// The latter does not say what was asked for, so a resource of which it has
-// nothing is a gap, unless a cluster commonly has none.
+// Decode reads a saved snapshot, or any JSON or YAML that `kubectl get` prints. A saved snapshot lists its own gaps.
+// The output of kubectl does not say which resources were asked for, so there a resource without objects counts as a gap,
+// unless clusters commonly have no such objects.
 func Decode(file io.Reader) (*Snapshot, error) {
 	text, err := input.Read(file, limit)
 	if err != nil {
@@ -45,21 +45,22 @@ func Decode(file io.Reader) (*Snapshot, error) {
 		return nil, fmt.Errorf("%w; %s", err, howToSave)
 	}
 	d := decoder{Snapshot: &Snapshot{}, seen: map[string]bool{}}
-	d.shelves = d.Snapshot.shelves()
+	d.codecs = d.Snapshot.codecs()
 	for _, document := range documents {
 		if err := d.add(document, metav1.TypeMeta{}, 0); err != nil {
 			return nil, fmt.Errorf("%w; %s", err, howToSave)
 		}
 	}
-	if d.complete {
+	if d.listsGaps {
 		return d.Snapshot, nil
 	}
 	if len(d.seen) == 0 {
 		return nil, errors.New("it has no object that the plugin reads; " + howToSave)
 	}
-	for _, shelf := range d.shelves {
-		if len(shelf.objects()) == 0 && !shelf.optional() && shelf.resource != TaintRules && shelf.resource != Budgets {
-			d.Gaps = append(d.Gaps, Gap{Resource: shelf.resource})
+	for _, codec := range d.codecs {
+		commonlyEmpty := codec.resource == TaintRules || codec.resource == Budgets
+		if len(codec.objects()) == 0 && !codec.optional() && !commonlyEmpty {
+			d.Gaps = append(d.Gaps, Gap{Resource: codec.resource})
 		}
 	}
 	return d.Snapshot, nil
@@ -106,10 +107,11 @@ func jsonDocuments(text []byte) (documents []json.RawMessage, err error) {
 
 type decoder struct {
 	*Snapshot
-	shelves []shelf
+	codecs []resourceCodec
 	// seen keeps an object that the file has twice from counting twice.
-	seen     map[string]bool
-	complete bool
+	seen map[string]bool
+	// listsGaps says that the file is a saved snapshot, which lists its own gaps.
+	listsGaps bool
 }
 
 // header is what objects and lists have in common.
@@ -121,7 +123,7 @@ type header struct {
 	Items           []json.RawMessage
 }
 
-// add takes an object or a list. The items of a typed list do not repeat their kind.
+// add decodes an object or a list. implied is the kind that the enclosing list gives to items without a kind.
 func (d *decoder) add(data json.RawMessage, implied metav1.TypeMeta, depth int) error {
 	var h header
 	if err := json.Unmarshal(data, &h); err != nil {
@@ -131,10 +133,10 @@ func (d *decoder) add(data json.RawMessage, implied metav1.TypeMeta, depth int) 
 	if strings.HasSuffix(h.Kind, "List") {
 		return d.addList(h, depth)
 	}
-	for _, shelf := range d.shelves {
+	for _, codec := range d.codecs {
 		// Other projects have kinds of the same names as the optional ones, such as Volcano's Job.
-		if shelf.kind == h.TypeMeta || shelf.kind.Kind == h.Kind && !shelf.optional() {
-			return d.addObject(shelf, h, data)
+		if codec.kind == h.TypeMeta || codec.kind.Kind == h.Kind && !codec.optional() {
+			return d.addObject(codec, h, data)
 		}
 	}
 	return nil
@@ -144,7 +146,7 @@ func (d *decoder) addList(list header, depth int) error {
 	if depth >= maxListDepth {
 		return fmt.Errorf("it has Lists nested over %d deep", maxListDepth)
 	}
-	d.complete = d.complete || list.TypeMeta == fileKind
+	d.listsGaps = d.listsGaps || list.TypeMeta == fileKind
 	d.Gaps = append(d.Gaps, list.Missing...)
 	d.OptionalGaps = append(d.OptionalGaps, list.MissingOptional...)
 	if len(d.Gaps)+len(d.OptionalGaps) > maxGaps {
@@ -159,19 +161,19 @@ func (d *decoder) addList(list header, depth int) error {
 	return nil
 }
 
-func (d *decoder) addObject(shelf shelf, h header, data json.RawMessage) error {
+func (d *decoder) addObject(codec resourceCodec, h header, data json.RawMessage) error {
 	name := h.Kind + " " + strings.TrimPrefix(h.Metadata.Namespace+"/"+h.Metadata.Name, "/")
 	if d.seen[name] {
 		return nil
 	}
 	d.seen[name] = true
-	if h.TypeMeta != shelf.kind {
-		return fmt.Errorf("%s is of %q, not %s", name, h.APIVersion, shelf.kind.APIVersion)
+	if h.TypeMeta != codec.kind {
+		return fmt.Errorf("%s is of %q, not %s", name, h.APIVersion, codec.kind.APIVersion)
 	}
-	if (shelf.resource == Claims || shelf.resource == Classes) && selectsByOversizedQuantity(data) {
+	if (codec.resource == Claims || codec.resource == Classes) && selectsByOversizedQuantity(data) {
 		return fmt.Errorf("%s: in a selector, %w", name, input.ErrQuantity)
 	}
-	if err := shelf.decode(data); err != nil {
+	if err := codec.decode(data); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

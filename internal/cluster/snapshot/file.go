@@ -12,19 +12,21 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/input"
 )
 
-// shelf is where a snapshot keeps one kind.
-type shelf struct {
+// resourceCodec moves the objects of one resource between a file and their field of a Snapshot.
+type resourceCodec struct {
 	resource Resource
 	kind     metav1.TypeMeta
-	decode   func(json.RawMessage) error
-	objects  func() []runtime.Object
+	// decode appends one object to the field.
+	decode func(json.RawMessage) error
+	// objects returns the field's objects with their kind set, which the items of a typed list lack.
+	objects func() []runtime.Object
 }
 
-func newShelf[T any, P interface {
+func newCodec[T any, P interface {
 	*T
 	runtime.Object
-}](resource Resource, apiVersion, kind string, items *[]P) shelf {
-	return shelf{
+}](resource Resource, apiVersion, kind string, items *[]P) resourceCodec {
+	return resourceCodec{
 		resource: resource,
 		kind:     metav1.TypeMeta{APIVersion: apiVersion, Kind: kind},
 		decode: func(data json.RawMessage) error {
@@ -46,22 +48,22 @@ func newShelf[T any, P interface {
 	}
 }
 
-func (s shelf) optional() bool { return slices.Contains(Optional, s.resource) }
+func (c resourceCodec) optional() bool { return slices.Contains(Optional, c.resource) }
 
-func (s *Snapshot) shelves() []shelf {
+func (s *Snapshot) codecs() []resourceCodec {
 	const resourceV1 = "resource.k8s.io/v1"
-	return []shelf{
-		newShelf(Slices, resourceV1, "ResourceSlice", &s.Slices),
-		newShelf(Claims, resourceV1, "ResourceClaim", &s.Claims),
-		newShelf(Classes, resourceV1, "DeviceClass", &s.Classes),
-		newShelf(TaintRules, resourceV1, "DeviceTaintRule", &s.TaintRules),
-		newShelf(Pods, "v1", "Pod", &s.Pods),
-		newShelf(Nodes, "v1", "Node", &s.Nodes),
-		newShelf(Budgets, "policy/v1", "PodDisruptionBudget", &s.Budgets),
-		newShelf(Namespaces, "v1", "Namespace", &s.Namespaces),
-		newShelf(Deployments, "apps/v1", "Deployment", &s.Deployments),
-		newShelf(Jobs, "batch/v1", "Job", &s.Jobs),
-		newShelf(Events, "v1", "Event", &s.Events),
+	return []resourceCodec{
+		newCodec(Slices, resourceV1, "ResourceSlice", &s.Slices),
+		newCodec(Claims, resourceV1, "ResourceClaim", &s.Claims),
+		newCodec(Classes, resourceV1, "DeviceClass", &s.Classes),
+		newCodec(TaintRules, resourceV1, "DeviceTaintRule", &s.TaintRules),
+		newCodec(Pods, "v1", "Pod", &s.Pods),
+		newCodec(Nodes, "v1", "Node", &s.Nodes),
+		newCodec(Budgets, "policy/v1", "PodDisruptionBudget", &s.Budgets),
+		newCodec(Namespaces, "v1", "Namespace", &s.Namespaces),
+		newCodec(Deployments, "apps/v1", "Deployment", &s.Deployments),
+		newCodec(Jobs, "batch/v1", "Job", &s.Jobs),
+		newCodec(Events, "v1", "Event", &s.Events),
 	}
 }
 
@@ -75,11 +77,11 @@ type List struct {
 
 var fileKind = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: "SnapshotList"}
 
-// List returns the snapshot for saving.
+// List returns the snapshot in the form in which it is saved.
 func (s *Snapshot) List() List {
 	list := List{TypeMeta: fileKind, Gaps: s.Gaps, OptionalGaps: s.OptionalGaps, Items: []runtime.Object{}}
-	for _, shelf := range s.shelves() {
-		list.Items = append(list.Items, shelf.objects()...)
+	for _, codec := range s.codecs() {
+		list.Items = append(list.Items, codec.objects()...)
 	}
 	return list
 }

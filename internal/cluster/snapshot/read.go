@@ -16,58 +16,64 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-// Read lists what the user may. Where all namespaces are forbidden it reads the
-// one given, and notes the gap. Of the optional resources it lists those named.
+// Read lists the required resources, and those optional resources that are named. A resource that the user may not list
+// becomes a gap. If the user may not list a resource in all namespaces, Read lists it in the given namespace only.
 func Read(ctx context.Context, client kubernetes.Interface, namespace string, optional ...Resource) (*Snapshot, error) {
 	r := &reader{Snapshot: &Snapshot{}, namespace: namespace}
 	r.group, r.ctx = errgroup.WithContext(ctx)
 	api := client.ResourceV1()
-	global(r, Slices, &r.Slices, api.ResourceSlices())
-	global(r, Classes, &r.Classes, api.DeviceClasses())
-	global(r, TaintRules, &r.TaintRules, api.DeviceTaintRules())
-	global(r, Nodes, &r.Nodes, client.CoreV1().Nodes())
-	namespaced(r, Claims, &r.Claims, api.ResourceClaims)
-	namespaced(r, Pods, &r.Pods, client.CoreV1().Pods)
-	namespaced(r, Budgets, &r.Budgets, client.PolicyV1().PodDisruptionBudgets)
+	readClusterScoped(r, Slices, &r.Slices, api.ResourceSlices())
+	readClusterScoped(r, Classes, &r.Classes, api.DeviceClasses())
+	readClusterScoped(r, TaintRules, &r.TaintRules, api.DeviceTaintRules())
+	readClusterScoped(r, Nodes, &r.Nodes, client.CoreV1().Nodes())
+	readNamespaced(r, Claims, &r.Claims, api.ResourceClaims)
+	readNamespaced(r, Pods, &r.Pods, client.CoreV1().Pods)
+	readNamespaced(r, Budgets, &r.Budgets, client.PolicyV1().PodDisruptionBudgets)
 	if slices.Contains(optional, Namespaces) {
-		global(r, Namespaces, &r.Namespaces, client.CoreV1().Namespaces())
+		readClusterScoped(r, Namespaces, &r.Namespaces, client.CoreV1().Namespaces())
 	}
 	if slices.Contains(optional, Deployments) {
-		namespaced(r, Deployments, &r.Deployments, client.AppsV1().Deployments)
+		readNamespaced(r, Deployments, &r.Deployments, client.AppsV1().Deployments)
 	}
 	if slices.Contains(optional, Jobs) {
-		namespaced(r, Jobs, &r.Jobs, client.BatchV1().Jobs)
+		readNamespaced(r, Jobs, &r.Jobs, client.BatchV1().Jobs)
 	}
-	var ofPods, ofClaims []*corev1.Event
+	var podEvents, claimEvents []*corev1.Event
 	if slices.Contains(optional, Events) {
-		namespaced(r, Events, &ofPods, eventsWithReason(client, ReasonPodNotCreated))
-		namespaced(r, Events, &ofClaims, eventsWithReason(client, ReasonClaimNotCreated))
+		readNamespaced(r, Events, &podEvents, eventsWithReason(client, ReasonPodNotCreated))
+		readNamespaced(r, Events, &claimEvents, eventsWithReason(client, ReasonClaimNotCreated))
 	}
 	err := r.group.Wait()
-	r.Events = slices.Concat(ofPods, ofClaims)
+	r.Events = slices.Concat(podEvents, claimEvents)
 	slices.SortFunc(r.Gaps, func(a, b Gap) int { return cmp.Compare(a.Resource, b.Resource) })
 	return r.Snapshot, err
 }
 
+// reader lists all resources at once, each into its own field of the snapshot.
 type reader struct {
 	*Snapshot
 	ctx       context.Context
 	group     *errgroup.Group
 	namespace string
-	mu        sync.Mutex
+	// mu guards the snapshot's gaps.
+	mu sync.Mutex
 }
 
-func (r *reader) finish(gap Gap, missed bool, err error) error {
-	// Before Kubernetes 1.37 there are no taint rules in v1.
-	if apierrors.IsNotFound(err) && gap.Resource == TaintRules {
+// handleListError records a forbidden resource as a gap, and returns any error that must end the reading.
+func (r *reader) handleListError(resource Resource, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsNotFound(err) && resource == TaintRules:
+		return nil // Before Kubernetes 1.37 there are no taint rules in v1.
+	case apierrors.IsForbidden(err):
+		r.addGap(Gap{Resource: resource})
 		return nil
 	}
-	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("list %s: %w; check the connection, and that the cluster is Kubernetes 1.36 or later", gap.Resource, err)
-	}
-	if !missed && err == nil {
-		return nil
-	}
+	return fmt.Errorf("list %s: %w; check the connection, and that the cluster is Kubernetes 1.36 or later", resource, err)
+}
+
+func (r *reader) addGap(gap Gap) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if slices.Contains(Optional, gap.Resource) {
@@ -75,7 +81,6 @@ func (r *reader) finish(gap Gap, missed bool, err error) error {
 	} else {
 		r.Gaps = append(r.Gaps, gap)
 	}
-	return nil
 }
 
 type lister[List runtime.Object] interface {
@@ -97,21 +102,20 @@ func (l eventLister) List(ctx context.Context, options metav1.ListOptions) (*cor
 	return l.events.List(ctx, options)
 }
 
-func global[T, List runtime.Object](r *reader, resource Resource, into *[]T, client lister[List]) {
-	r.group.Go(func() error { return r.finish(Gap{Resource: resource}, false, list(r.ctx, into, client)) })
+func readClusterScoped[T, List runtime.Object](r *reader, resource Resource, into *[]T, client lister[List]) {
+	r.group.Go(func() error { return r.handleListError(resource, list(r.ctx, into, client)) })
 }
 
-func namespaced[T, List runtime.Object, Client lister[List]](r *reader, resource Resource, into *[]T, in func(string) Client) {
+func readNamespaced[T, List runtime.Object, Client lister[List]](r *reader, resource Resource, into *[]T, clientFor func(string) Client) {
 	r.group.Go(func() error {
-		gap := Gap{Resource: resource}
-		err := list(r.ctx, into, in(metav1.NamespaceAll))
-		confined := apierrors.IsForbidden(err)
-		if confined {
-			if err = list(r.ctx, into, in(r.namespace)); err == nil {
-				gap.Except = r.namespace
+		err := list(r.ctx, into, clientFor(metav1.NamespaceAll))
+		if apierrors.IsForbidden(err) {
+			err = list(r.ctx, into, clientFor(r.namespace))
+			if err == nil {
+				r.addGap(Gap{Resource: resource, Except: r.namespace})
 			}
 		}
-		return r.finish(gap, confined, err)
+		return r.handleListError(resource, err)
 	})
 }
 

@@ -1,5 +1,4 @@
-// Package snapshot is the objects that the kubectl plugin reads, from a cluster
-// or from a file.
+// Package snapshot reads the API objects from which the model of a cluster is built, from an API server or from a file.
 package snapshot
 
 import (
@@ -94,7 +93,7 @@ func (gaps Gaps) Has(resources ...Resource) bool {
 	return slices.ContainsFunc(gaps, func(g Gap) bool { return slices.Contains(resources, g.Resource) })
 }
 
-// Hides reports whether a resource could not be read in a namespace.
+// Hides reports whether the objects of a resource in a namespace are missing.
 func (gaps Gaps) Hides(resource Resource, namespace string) bool {
 	return slices.ContainsFunc(gaps, func(g Gap) bool { return g.Resource == resource && (g.Except == "" || g.Except != namespace) })
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
-// trim keeps what bears on scheduling. It names what stays rather than what
-// goes, so that a snapshot holds no environment, command or annotation of a pod.
+// trim removes from an object, in place, what does not bear on scheduling. For a pod it lists the fields that stay,
+// so that no environment, command or annotation, which can hold secrets, gets into a snapshot.
 func trim(object runtime.Object) runtime.Object {
 	meta := object.(metav1.Object)
 	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != v1alpha1.AnnotationDoNotMove })
@@ -31,18 +31,33 @@ func trim(object runtime.Object) runtime.Object {
 			o.Message = ""
 		}
 	case *corev1.Pod:
-		s := o.Spec
-		o.Spec = corev1.PodSpec{
-			NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, SchedulerName: s.SchedulerName,
-			TopologySpreadConstraints: s.TopologySpreadConstraints, SchedulingGates: s.SchedulingGates, ResourceClaims: s.ResourceClaims,
-			Priority: s.Priority, RestartPolicy: s.RestartPolicy,
-			Resources: s.Resources, Overhead: s.Overhead, InitContainers: trimContainers(s.InitContainers), Containers: trimContainers(s.Containers),
-			Volumes: slices.DeleteFunc(s.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.EmptyDir == nil }),
-		}
-		o.Status.InitContainerStatuses, o.Status.EphemeralContainerStatuses = trimStatuses(o.Status.InitContainerStatuses), nil
+		o.Spec = trimPodSpec(o.Spec)
+		o.Status.InitContainerStatuses = trimStatuses(o.Status.InitContainerStatuses)
 		o.Status.ContainerStatuses = trimStatuses(o.Status.ContainerStatuses)
+		o.Status.EphemeralContainerStatuses = nil
 	}
 	return object
+}
+
+func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {
+	irrelevantVolume := func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.EmptyDir == nil }
+	return corev1.PodSpec{
+		NodeName:                  spec.NodeName,
+		NodeSelector:              spec.NodeSelector,
+		Affinity:                  spec.Affinity,
+		Tolerations:               spec.Tolerations,
+		SchedulerName:             spec.SchedulerName,
+		TopologySpreadConstraints: spec.TopologySpreadConstraints,
+		SchedulingGates:           spec.SchedulingGates,
+		ResourceClaims:            spec.ResourceClaims,
+		Priority:                  spec.Priority,
+		RestartPolicy:             spec.RestartPolicy,
+		Resources:                 spec.Resources,
+		Overhead:                  spec.Overhead,
+		InitContainers:            trimContainers(spec.InitContainers),
+		Containers:                trimContainers(spec.Containers),
+		Volumes:                   slices.DeleteFunc(spec.Volumes, irrelevantVolume),
+	}
 }
 
 func trimContainers(containers []corev1.Container) []corev1.Container {

@@ -2,59 +2,73 @@ package defrag
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
-// obstacle says why the pod on a held device may not be evicted, or returns "".
-func (s *search) obstacle(held *cluster.Device) string {
+// evictionPolicy decides which pods may be evicted.
+type evictionPolicy struct {
+	cluster *cluster.Cluster
+	budgets []*policyv1.PodDisruptionBudget
+	// maxPriority is the highest priority that an evicted pod may have.
+	maxPriority int32
+}
+
+// obstacle says why the pod on a held device may not be evicted together with the pods in evicted, or returns "".
+func (p evictionPolicy) obstacle(held *cluster.Device, evicted []*cluster.Pod) string {
 	claim := held.Holders[0]
 	if len(held.Holders) > 1 {
-		return fmt.Sprintf("several claims share %s", held.Name)
+		return fmt.Sprintf("several claims share %s", held.DisplayName())
 	}
 	if len(claim.Pods) != 1 {
 		return fmt.Sprintf("claim %s has %d pods", claim, len(claim.Pods))
 	}
 	pod := claim.Pods[0]
-	if obstacle := s.pinned(pod); obstacle != "" {
+	if obstacle := p.podObstacle(pod); obstacle != "" {
 		return obstacle
 	}
-	return s.overBudget(pod)
+	if obstacle := claimObstacle(pod); obstacle != "" {
+		return obstacle
+	}
+	return p.budgetObstacle(pod, evicted)
 }
 
-// pinned says why a pod must stay, or why evicting it would not move its claims.
-// It returns "" for a pod that can move.
-func (s *search) pinned(pod *cluster.Pod) string {
-	namespace := s.cluster.Namespace(pod.Namespace)
+// podObstacle says why a pod must stay where it is, or returns "".
+func (p evictionPolicy) podObstacle(pod *cluster.Pod) string {
+	namespace := p.cluster.Namespace(pod.Namespace)
 	switch owner := metav1.GetControllerOf(pod); {
-	case doNotMove(pod) != "":
-		return fmt.Sprintf("pod %s has the %s", pod, doNotMove(pod))
-	case namespace != nil && doNotMove(namespace) != "":
-		return fmt.Sprintf("the namespace of pod %s has the %s", pod, doNotMove(namespace))
+	case doNotMoveMark(pod) != "":
+		return fmt.Sprintf("pod %s has the %s", pod, doNotMoveMark(pod))
+	case namespace != nil && doNotMoveMark(namespace) != "":
+		return fmt.Sprintf("the namespace of pod %s has the %s", pod, doNotMoveMark(namespace))
 	case owner == nil:
 		return fmt.Sprintf("pod %s has no controller to replace it", pod)
 	case owner.Kind == "DaemonSet" || owner.Kind == "Node":
 		return fmt.Sprintf("pod %s belongs to its node", pod)
-	case pod.DeletionTimestamp != nil || pod.Ended():
+	case !pod.Active():
 		return fmt.Sprintf("pod %s is ending already", pod)
-	case pod.Priority() > s.priority:
-		return fmt.Sprintf("pod %s has priority %d, and the room is for priority %d", pod, pod.Priority(), s.priority)
-	case runsToCompletion(pod) && !movable(pod, namespace):
+	case pod.Priority() > p.maxPriority:
+		return fmt.Sprintf("pod %s has priority %d, and the room is for priority %d", pod, pod.Priority(), p.maxPriority)
+	case runsToCompletion(pod) && !labelledMovable(pod, namespace):
 		obstacle := fmt.Sprintf("pod %s belongs to a %s, and is not labelled %s=true", pod, owner.Kind, v1alpha1.LabelMovable)
 		if namespace == nil {
 			obstacle += " (the labels of its namespace cannot be read)"
 		}
 		return obstacle
 	}
+	return ""
+}
+
+// claimObstacle says why evicting a pod might not move the pod's claims to other devices, or returns "".
+func claimObstacle(pod *cluster.Pod) string {
 	for _, c := range pod.Claims {
 		if !metav1.IsControlledBy(c, pod) {
 			return fmt.Sprintf("pod %s has the named claim %s, which could keep its device", pod, c.Name)
@@ -66,8 +80,8 @@ func (s *search) pinned(pod *cluster.Pod) string {
 	return ""
 }
 
-// doNotMove names the object's annotation or label that forbids a move, or returns "".
-func doNotMove(object metav1.Object) string {
+// doNotMoveMark names the object's annotation or label that forbids a move, or returns "".
+func doNotMoveMark(object metav1.Object) string {
 	forbids := func(marks map[string]string) bool {
 		value, marked := marks[v1alpha1.AnnotationDoNotMove]
 		return marked && !strings.EqualFold(value, "false")
@@ -89,8 +103,8 @@ func runsToCompletion(pod *cluster.Pod) bool {
 	return ofJob || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure
 }
 
-// movable reads the pod's label, and only in its absence that of the namespace.
-func movable(pod *cluster.Pod, namespace *corev1.Namespace) bool {
+// labelledMovable reads the pod's label or, if the pod has none, the namespace's label.
+func labelledMovable(pod *cluster.Pod, namespace *corev1.Namespace) bool {
 	value, labelled := pod.Labels[v1alpha1.LabelMovable]
 	if !labelled && namespace != nil {
 		value = namespace.Labels[v1alpha1.LabelMovable]
@@ -101,8 +115,8 @@ func movable(pod *cluster.Pod, namespace *corev1.Namespace) bool {
 func toleratesDefrag(claim *cluster.Claim) bool {
 	taint := resourceapi.DeviceTaint{Key: v1alpha1.TaintDefrag, Effect: resourceapi.DeviceTaintEffectNoSchedule}
 	for _, request := range claim.Spec.Devices.Requests {
-		for _, option := range cluster.Options(request) {
-			if slices.ContainsFunc(option.Tolerations, func(t resourceapi.DeviceToleration) bool { return resourceclaim.ToleratesTaint(t, taint) }) {
+		for _, alternative := range cluster.Alternatives(request) {
+			if cluster.Tolerates(alternative.Tolerations, taint) {
 				return true
 			}
 		}
@@ -110,23 +124,20 @@ func toleratesDefrag(claim *cluster.Claim) bool {
 	return false
 }
 
-// overBudget names a disruption budget that does not allow one more eviction.
-func (s *search) overBudget(pod *cluster.Pod) string {
-	covering := 0
-	for _, budget := range s.budgets {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		covers := func(p *cluster.Pod) bool {
-			return err == nil && p.Namespace == budget.Namespace && selector.Matches(labels.Set(p.Labels))
-		}
-		if !covers(pod) {
+// budgetObstacle says why the pod's disruption budget does not allow its eviction after those in evicted, or returns "".
+func (p evictionPolicy) budgetObstacle(pod *cluster.Pod, evicted []*cluster.Pod) string {
+	covered := false
+	for _, budget := range p.budgets {
+		if !covers(budget, pod) {
 			continue
 		}
-		if covering++; covering > 1 {
+		if covered {
 			return fmt.Sprintf("pod %s has several disruption budgets, so the API refuses to evict it", pod)
 		}
+		covered = true
 		allowed := budget.Status.DisruptionsAllowed
-		for _, other := range s.evicted {
-			if covers(other) {
+		for _, other := range evicted {
+			if covers(budget, other) {
 				allowed--
 			}
 		}
@@ -135,4 +146,12 @@ func (s *search) overBudget(pod *cluster.Pod) string {
 		}
 	}
 	return ""
+}
+
+func covers(budget *policyv1.PodDisruptionBudget, pod *cluster.Pod) bool {
+	if budget.Namespace != pod.Namespace {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	return err == nil && selector.Matches(labels.Set(pod.Labels))
 }

@@ -16,7 +16,7 @@ import (
 const (
 	createTimeout      = 10 * time.Second
 	acknowledgeTimeout = 15 * time.Second
-	poll               = 100 * time.Millisecond
+	pollInterval       = 100 * time.Millisecond
 )
 
 // Create stores those of the rules that do not exist.
@@ -25,13 +25,14 @@ func Create(ctx context.Context, client kubernetes.Interface, rules []*resourcea
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		// A request that is cancelled midway could store its rule after the caller has cleaned up.
+		// The request ignores cancellation, since a cancelled request could still store its rule after the caller has cleaned up.
 		request, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
 		_, err := client.ResourceV1().DeviceTaintRules().Create(request, rule, metav1.CreateOptions{})
 		cancel()
 		if apierrors.IsNotFound(err) {
 			return errors.New("the cluster has no DeviceTaintRules in resource.k8s.io/v1; they come with Kubernetes 1.37")
-		} else if err != nil && !apierrors.IsAlreadyExists(err) {
+		}
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("taint %s: %w", *rule.Spec.DeviceSelector.Device, err)
 		}
 	}
@@ -47,10 +48,10 @@ var ErrIgnored = errors.New("kube-controller-manager has not acknowledged the De
 // cannot be read. But kube-controller-manager gives each rule a status only if
 // the gates are on, and a control plane usually has the same gates throughout.
 func AwaitAcknowledgement(ctx context.Context, client kubernetes.Interface, rule *resourceapi.DeviceTaintRule) error {
-	// The plugin needs the right to list rules anyway, but not the right to get one.
+	// List, and not Get: the user needs the right to list rules anyway, and so needs no further right.
 	byName := metav1.ListOptions{FieldSelector: metav1.ObjectNameField + "=" + rule.Name}
 	deadline := time.Now().Add(acknowledgeTimeout)
-	return wait.PollUntilContextCancel(ctx, poll, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		stored, err := client.ResourceV1().DeviceTaintRules().List(ctx, byName)
 		switch {
 		case err != nil:
@@ -66,7 +67,7 @@ func AwaitAcknowledgement(ctx context.Context, client kubernetes.Interface, rule
 	})
 }
 
-// Delete removes as many of the rules as it can.
+// Delete removes as many of the rules as it can, and returns the first error.
 func Delete(ctx context.Context, client kubernetes.Interface, rules []*resourceapi.DeviceTaintRule) (first error) {
 	for _, rule := range rules {
 		err := client.ResourceV1().DeviceTaintRules().Delete(ctx, rule.Name, metav1.DeleteOptions{})

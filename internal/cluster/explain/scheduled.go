@@ -15,36 +15,39 @@ import (
 
 const useNodeSelector = "Choose the node with a nodeSelector on kubernetes.io/hostname instead."
 
-// failed explains a claim whose phase is Failed.
-func failed(claim *cluster.Claim) Answer {
-	failure, events := claim.Failure(), "`kubectl describe node` has the driver's event"
-	if len(claim.Granted) > 0 {
-		events = fmt.Sprintf("`kubectl describe node %s` has the driver's event", claim.Granted[0].Node.Name)
+// explainFailure explains a claim whose phase is Failed.
+func explainFailure(claim *cluster.Claim) Answer {
+	failure := claim.Failure()
+	events := "`kubectl describe node` has the driver's event"
+	if len(claim.AllocatedDevices) > 0 {
+		events = fmt.Sprintf("`kubectl describe node %s` has the driver's event", claim.AllocatedDevices[0].Node.Name)
 	}
 	switch failure.Reason {
 	case v1alpha1.ReasonUnhealthy:
-		return Answer{Cause: Unhealthy, Message: fmt.Sprintf("The device of claim %s has a fault: %s", claim.Name, sentence(failure.Message)),
-			Remedy: leaveDevice(claim, "Delete the pod, so that its successor gets a sound device.") + " For the chip, " + events + "."}
+		return Answer{Cause: Unhealthy,
+			Message: fmt.Sprintf("The device of claim %s has a fault: %s", claim.Name, asSentence(failure.Message)),
+			Remedy:  leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets a sound device.") + " For the chip, " + events + "."}
 	case v1alpha1.ReasonMisallocated:
 		return Answer{Cause: Misallocated,
-			Message: fmt.Sprintf("The pod was given a device of an earlier allocation of claim %s: %s", claim.Name, sentence(failure.Message)),
+			Message: fmt.Sprintf("The pod was given a device of an earlier allocation of claim %s: %s", claim.Name, asSentence(failure.Message)),
 			Remedy:  "Delete every pod of the claim, without --force, and create them again once they have gone."}
 	case v1alpha1.ReasonLost:
 		return Answer{Cause: PrepareFailed,
-			Message: fmt.Sprintf("The device of claim %s has gone, and the node cannot make it again: %s", claim.Name, sentence(failure.Message)),
-			Remedy:  leaveDevice(claim, "Delete the pod, so that its successor gets another device.")}
+			Message: fmt.Sprintf("The device of claim %s has gone, and the node cannot make it again: %s", claim.Name, asSentence(failure.Message)),
+			Remedy:  leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets another device.")}
 	}
 	remedy := "Correct that. The kubelet tries again every 60 to 90 seconds, on the same device."
 	if slices.ContainsFunc(ClaimTaints(claim), func(t cluster.Taint) bool { return t.Key == v1alpha1.TaintWithheld }) {
-		remedy = leaveDevice(claim, "Delete the pod: its device is withheld, so its successor will not be given that one.") + taintNotes(claim)
+		remedy = leaveDeviceRemedy(claim, "Delete the pod: its device is withheld, so its successor will not be given that one.")
+		remedy += taintNotes(claim)
 	}
 	return Answer{Cause: PrepareFailed, Remedy: remedy,
 		Message: fmt.Sprintf("The node could not prepare claim %s. %s: %s", claim.Name, failure.Reason, failure.Message)}
 }
 
-// leaveDevice says how to get off a claim's device. The remedy forOwnClaim holds
-// only for a claim that goes with its pod; a named one hands the device to the next.
-func leaveDevice(claim *cluster.Claim, forOwnClaim string) string {
+// leaveDeviceRemedy says how a workload can get another device. It returns forOwnClaim for a claim that is deleted with its pod.
+// Any other claim would give the same device to the pod's successor.
+func leaveDeviceRemedy(claim *cluster.Claim, forOwnClaim string) string {
 	if owner := metav1.GetControllerOf(claim); owner != nil && owner.Kind == "Pod" {
 		return forOwnClaim
 	}
@@ -56,45 +59,46 @@ func leaveDevice(claim *cluster.Claim, forOwnClaim string) string {
 func taintNotes(claim *cluster.Claim) (notes string) {
 	taints := ClaimTaints(claim)
 	for _, taint := range taints {
-		if meaning := TaintMeaning(taint, slices.ContainsFunc(taints, isFault)); meaning != "" {
+		if meaning := TaintMeaning(taint, taints); meaning != "" {
 			notes += fmt.Sprintf(" A device of claim %s has the taint %s: %s.", claim.Name, taint, meaning)
 		}
 	}
 	return notes
 }
 
-// bound explains a pod that has a node, and whose claims have not failed.
-func (e Explainer) bound(pod *cluster.Pod) Answer {
-	if n := e.Node(pod.Spec.NodeName); (n == nil || n.Object == nil) && !e.Gaps.Has(snapshot.Nodes) {
+// explainScheduled explains a pod that has a node, and whose claims have not failed.
+func (e Explainer) explainScheduled(pod *cluster.Pod) Answer {
+	n := e.Node(pod.Spec.NodeName)
+	if (n == nil || n.Object == nil) && !e.Gaps.Has(snapshot.Nodes) {
 		return Answer{Cause: NotDevices, Message: fmt.Sprintf("The pod's nodeName is %s, but there is no such node.", pod.Spec.NodeName),
 			Remedy: "Delete the pod, and create it again without a nodeName; `kubectl get nodes` has the names for a nodeSelector."}
 	}
-	if answer, found := e.withoutDevice(pod); found {
+	if answer, found := e.explainBypassedScheduler(pod); found {
 		return answer
 	}
-	if n := e.Node(pod.Spec.NodeName); n != nil && n.Down() || pod.Status.Phase == corev1.PodUnknown {
+	if n != nil && n.NotReady() || pod.Status.Phase == corev1.PodUnknown {
 		return Answer{Cause: NotDevices, Remedy: fmt.Sprintf("See `kubectl describe node %s`.", pod.Spec.NodeName),
 			Message: fmt.Sprintf("The pod is on %s, which is not ready, so whether the pod runs cannot be told.", pod.Spec.NodeName)}
 	}
 	if pod.Status.Phase == corev1.PodRunning {
-		return running(pod)
+		return explainRunning(pod)
 	}
 	if e.Gaps.Hides(snapshot.Claims, pod.Namespace) {
-		return unknown("The pod's claims cannot be read.")
+		return cannotRead("The pod's claims cannot be read.")
 	}
 	if answer, found := e.missingClaim(pod); found {
 		return answer
 	}
-	answer := starting(pod)
-	if e.Node(pod.Spec.NodeName) == nil && len(pod.Status.ContainerStatuses) == 0 {
+	answer := explainStarting(pod)
+	if n == nil && len(pod.Status.ContainerStatuses) == 0 {
 		answer.Message += " Whether that node exists cannot be told, since the nodes cannot be read."
 	}
 	return answer
 }
 
-// withoutDevice finds an extended resource for which the pod has no claim. Only
-// the scheduler makes that claim, and the kubelet starts the pod without it.
-func (e Explainer) withoutDevice(pod *cluster.Pod) (Answer, bool) {
+// explainBypassedScheduler finds an extended resource for which a pod on a node has no claim. Only the scheduler
+// makes that claim, so a pod that is created with a nodeName has none, and the kubelet starts the pod without a device.
+func (e Explainer) explainBypassedScheduler(pod *cluster.Pod) (Answer, bool) {
 	n := e.Node(pod.Spec.NodeName)
 	if pod.Status.ExtendedResourceClaimStatus != nil || n == nil || n.Object == nil {
 		return Answer{}, false
@@ -103,9 +107,11 @@ func (e Explainer) withoutDevice(pod *cluster.Pod) (Answer, bool) {
 		amount, listed := n.Object.Status.Allocatable[resource]
 		switch {
 		case e.ClassFor(resource) == "" || !amount.IsZero():
+			// No DRA driver serves the resource, or a device plugin on the node does.
 		case listed:
 			// The kubelet keeps a resource at zero after its device plugin has gone.
-			return Answer{Cause: Unknown, Remedy: "Look for the device in the container. If the pod was created with a nodeName: " + useNodeSelector,
+			return Answer{Cause: Unknown,
+				Remedy: "Look for the device in the container. If the pod was created with a nodeName: " + useNodeSelector,
 				Message: fmt.Sprintf("The pod is on %s with no claim for %s. Whether a device plugin that has since gone gave it a device "+
 					"cannot be told.", n.Name, resource)}, true
 		default:
@@ -117,14 +123,14 @@ func (e Explainer) withoutDevice(pod *cluster.Pod) (Answer, bool) {
 	return Answer{}, false
 }
 
-// running explains a pod in the phase Running, which a pod keeps while its containers are down.
-func running(pod *cluster.Pod) Answer {
+// explainRunning explains a pod in the phase Running, which a pod keeps while its containers are down.
+func explainRunning(pod *cluster.Pod) Answer {
 	if down := containersDown(pod); down != "" {
-		return Answer{Cause: NotDevices, Remedy: describe(pod),
+		return Answer{Cause: NotDevices, Remedy: seePodEvents(pod),
 			Message: fmt.Sprintf("The pod is on %s, but not all of it runs. No device is known to be at fault.%s", pod.Spec.NodeName, down)}
 	}
 	message := fmt.Sprintf("The pod runs on %s.", pod.Spec.NodeName)
-	if ready := condition(pod, corev1.PodReady); ready.Status == corev1.ConditionFalse {
+	if ready := pod.Condition(corev1.PodReady); ready.Status == corev1.ConditionFalse {
 		message += " It is not ready."
 	}
 	for _, claim := range pod.Claims {
@@ -146,18 +152,19 @@ func containersDown(pod *cluster.Pod) (text string) {
 	return text
 }
 
-func starting(pod *cluster.Pod) Answer {
+// explainStarting explains a pod that has a node and does not run yet.
+func explainStarting(pod *cluster.Pod) Answer {
 	for _, claim := range pod.Claims {
-		switch phase, _ := claim.Phase(); phase {
+		switch claim.Phase() {
 		case cluster.Pending:
 			return Answer{Cause: NotDevices, Remedy: useNodeSelector,
 				Message: fmt.Sprintf("The pod's nodeName bypasses the scheduler, so nothing allocates claim %s.", claim.Name)}
 		case cluster.Allocated:
-			return Answer{Cause: Unknown, Remedy: "If that lasts, check that the driver runs there. " + describe(pod),
+			return Answer{Cause: Unknown, Remedy: "If that lasts, check that the driver runs there. " + seePodEvents(pod),
 				Message: fmt.Sprintf("The pod is on %s, whose driver has not reported on claim %s.%s",
 					pod.Spec.NodeName, claim.Name, taintNotes(claim))}
 		}
 	}
 	message := fmt.Sprintf("The pod is on %s, and no device holds it up.%s", pod.Spec.NodeName, containersDown(pod))
-	return Answer{Cause: NotDevices, Message: message, Remedy: describe(pod)}
+	return Answer{Cause: NotDevices, Message: message, Remedy: seePodEvents(pod)}
 }

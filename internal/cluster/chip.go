@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Chip is a GPU or an NPU. Its name is unique only among the chips of its driver on its node.
+type Chip struct {
+	Node                *Node
+	Driver, Name, Model string
+	Devices             []*Device
+	// Cordoned says that `kubectl kerf cordon` has taken the chip out of service.
+	Cordoned bool
+
+	// counters has the index of each counter of the chip's counter set, by name. It is nil if the chip has no counter set.
+	counters map[string]int
+}
+
+// DisplayName returns the chip's name, or DRIVER/NAME if another driver on the node has a chip of that name.
+// With the node's name and a slash before it, it is a reference that ParseChipRef reads.
+func (c *Chip) DisplayName() string {
+	if c.ambiguous() {
+		return c.Driver + "/" + c.Name
+	}
+	return c.Name
+}
+
+func (c *Chip) ambiguous() bool {
+	return slices.ContainsFunc(c.Node.Chips, func(other *Chip) bool { return other != c && other.Name == c.Name })
+}
+
+// Partitionable reports whether the chip's devices share counters.
+func (c *Chip) Partitionable() bool { return c.counters != nil }
+
+// FreeMemory returns how much of the chip's memory no claim holds.
+func (c *Chip) FreeMemory() (free int64) {
+	if counter, found := c.counters[memoryName]; found {
+		return max(c.Node.FreeCounters[counter], 0)
+	}
+	for _, d := range c.Devices {
+		if !d.Held() {
+			free += d.Memory
+		}
+	}
+	return free
+}
+
+// compareChips keeps each driver's chips together, and puts gpu-2 before gpu-10.
+func compareChips(a, b *Chip) int {
+	prefixA, _, _ := strings.Cut(a.Name, "-")
+	prefixB, _, _ := strings.Cut(b.Name, "-")
+	return cmp.Or(
+		cmp.Compare(prefixA, prefixB), cmp.Compare(a.Driver, b.Driver), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+}
+
+// ChipRef is how a user names a chip: NODE/CHIP, or NODE/DRIVER/CHIP.
+type ChipRef struct {
+	Node string
+	// Driver is empty if the user has left it out.
+	Driver string
+	Name   string
+}
+
+// ParseChipRef reads NODE/CHIP or NODE/DRIVER/CHIP.
+func ParseChipRef(text string) (ChipRef, error) {
+	parts := strings.Split(text, "/")
+	switch {
+	case slices.Contains(parts, ""):
+	case len(parts) == 2:
+		return ChipRef{Node: parts[0], Name: parts[1]}, nil
+	case len(parts) == 3:
+		return ChipRef{Node: parts[0], Driver: parts[1], Name: parts[2]}, nil
+	}
+	return ChipRef{}, noSuchChip(text)
+}
+
+func (r ChipRef) String() string {
+	if r.Driver == "" {
+		return r.Node + "/" + r.Name
+	}
+	return r.Node + "/" + r.Driver + "/" + r.Name
+}
+
+func noSuchChip(ref string) error {
+	return fmt.Errorf("there is no chip %q; write it like my-node/gpu-0, as `kubectl kerf map` shows them", ref)
+}
+
+// Qualify returns the reference with its driver set. It fails unless the reference means exactly one chip.
+// formerDrivers are drivers that count as having the chip even if they no longer publish it.
+func (c *Cluster) Qualify(ref ChipRef, formerDrivers ...string) (ChipRef, error) {
+	drivers := slices.Clone(formerDrivers)
+	if n := c.Node(ref.Node); n != nil {
+		for _, chip := range n.Chips {
+			if chip.Name == ref.Name {
+				drivers = append(drivers, chip.Driver)
+			}
+		}
+	}
+	slices.Sort(drivers)
+	var matches []ChipRef
+	for _, driver := range slices.Compact(drivers) {
+		if ref.Driver == "" || ref.Driver == driver {
+			matches = append(matches, ChipRef{Node: ref.Node, Driver: driver, Name: ref.Name})
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return ChipRef{}, noSuchChip(ref.String())
+	case 1:
+		return matches[0], nil
+	}
+	var choices []string
+	for _, match := range matches {
+		choices = append(choices, match.String())
+	}
+	return ChipRef{}, fmt.Errorf("several drivers on %s have a chip %s; write %s", ref.Node, ref.Name, strings.Join(choices, " or "))
+}
+
+// FindChip returns the one published chip that a reference means.
+func (c *Cluster) FindChip(ref ChipRef) (*Chip, error) {
+	ref, err := c.Qualify(ref)
+	if err != nil {
+		return nil, err
+	}
+	return c.Node(ref.Node).Chip(ref.Driver, ref.Name), nil
+}

@@ -1,0 +1,99 @@
+// Package recommend writes the ResourceClaimTemplate that asks for a size or a profile, from the devices and classes
+// that a cluster has. Its errors name the flags of `kubectl kerf claim`.
+package recommend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
+)
+
+// Options is what a user wants of a claim. Either Memory or Profile is set.
+type Options struct {
+	// Memory is the least memory of each device, as a quantity.
+	Memory  string
+	Profile string
+	// Model, if set, allows only chips whose model contains this text.
+	Model string
+	// Vendor, if set, allows only one vendor's chips. See vendors.Vendor.IsNamed.
+	Vendor string
+	Count  int64
+	// SameChip asks for all of the devices on one chip.
+	SameChip bool
+}
+
+// Recommendation is a template, and what a claim from it will get.
+type Recommendation struct {
+	// Template has a default name, and no namespace.
+	Template *resourceapi.ResourceClaimTemplate
+	// Devices has a sample of the device that the claim will get on each model, the smallest first.
+	Devices []*cluster.Device
+	// Interconnect is set if the template keeps its chips in one group of that interconnect.
+	Interconnect *vendors.Interconnect
+	// Warnings name other choices that the user may have meant.
+	Warnings []string
+
+	// shortName is the name after the profile and the count alone.
+	shortName string
+}
+
+// Claim recommends a template. It fails if no claim with these options could ever be allocated and used.
+func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommendation, error) {
+	choice, err := chooseDevices(c, options)
+	if err != nil {
+		return nil, err
+	}
+	first := choice.devices[0]
+	class, err := widestClass(ctx, c, first)
+	if err := errors.Join(err, choice.checkCount(c)); err != nil {
+		return nil, err
+	}
+
+	r := &Recommendation{
+		Template: claimtemplate.New(class, options.Count, choice.selectors()),
+		Devices:  choice.devices,
+		Warnings: choice.warnings(),
+	}
+	r.shortName, r.Template.Name = choice.names(c)
+	switch {
+	case options.SameChip && options.Count > 1:
+		r.requireSame("parentUUID")
+	case choice.needsOneGroup(c):
+		r.Interconnect = first.Vendor().Interconnect
+		r.requireSame(r.Interconnect.GroupAttribute)
+	}
+	return r, nil
+}
+
+// requireSame constrains the template's devices to have the same value of one of their driver's attributes.
+func (r *Recommendation) requireSame(attribute string) {
+	qualified := resourceapi.FullyQualifiedName(r.Devices[0].Driver() + "/" + attribute)
+	r.Template.Spec.Spec.Devices.Constraints = []resourceapi.DeviceConstraint{{MatchAttribute: &qualified}}
+}
+
+// widestClass returns the widest class that selects the device, and no device of another driver or type.
+// Every device of such a class has the attributes that the template's selectors read.
+func widestClass(ctx context.Context, c *cluster.Cluster, d *cluster.Device) (best string, err error) {
+	ofOtherType := func(other *cluster.Device) bool { return !sameType(d, other) }
+	most := 0
+	for _, class := range c.Classes {
+		selected, err := c.Select(ctx, d.Node.Devices, cluster.Alternative{DeviceClassName: class.Name})
+		if err != nil || !slices.Contains(selected, d) || slices.ContainsFunc(selected, ofOtherType) {
+			continue
+		}
+		if len(selected) > most || len(selected) == most && len(class.Name) < len(best) {
+			best, most = class.Name, len(selected)
+		}
+	}
+	if best == "" {
+		return "", fmt.Errorf("no DeviceClass selects %s; install the chart's classes", Describe(d))
+	}
+	return best, nil
+}

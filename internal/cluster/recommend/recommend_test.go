@@ -1,0 +1,128 @@
+package recommend
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+)
+
+func mixedCluster() *cluster.Cluster {
+	return clustertest.New().AddA30("gpu-0").AddL4("gpu-1").Add910As().Cluster()
+}
+
+func recommend(t *testing.T, c *cluster.Cluster, options Options) *Recommendation {
+	options.Count = max(options.Count, 1)
+	r, err := Claim(t.Context(), c, options)
+	require.NoError(t, err)
+	return r
+}
+
+func TestNames(t *testing.T) {
+	c := mixedCluster()
+	for want, options := range map[string]Options{
+		"1g-6gb-x2":        {Profile: "1g.6gb", Count: 2},
+		"2g-12gb":          {Memory: "10Gi"},
+		"whole":            {Profile: "whole"},
+		"whole-a30":        {Profile: "whole", Model: "A30"},
+		"whole-l4":         {Memory: "20Gi", Model: "L4"},
+		"whole-20gi":       {Memory: "20Gi"},
+		"whole-ascend910a": {Memory: "10Gi", Vendor: "ascend"},
+		"whole-nvidia":     {Profile: "whole", Vendor: "nvidia"},
+	} {
+		require.Equal(t, want, recommend(t, c, options).Template.Name)
+	}
+	oneModel := clustertest.New().AddA30("gpu-0").Cluster()
+	require.Equal(t, "whole", recommend(t, oneModel, Options{Profile: "whole", Model: "A30"}).Template.Name)
+}
+
+func TestTemplateSelectsWhatWasRecommended(t *testing.T) {
+	c := clustertest.New().AddA30("gpu-0").AddL4("gpu-1").AddOther("gpu-0").Cluster()
+	for options, want := range map[Options][]string{
+		{Memory: "10Gi"}:                   {"gpu.nvidia.com/gpu-0-2g-0", "gpu.nvidia.com/gpu-0-2g-2"},
+		{Memory: "20Gi"}:                   {"gpu.nvidia.com/gpu-0", "gpu-1"},
+		{Profile: "whole", Model: "l4"}:    {"gpu-1"},
+		{Memory: "1Gi", Vendor: "example"}: {"gpu.example.com/gpu-0-half-0", "gpu.example.com/gpu-0-half-1"},
+	} {
+		request := recommend(t, c, options).Template.Spec.Spec.Devices.Requests[0]
+		selected, err := c.Select(t.Context(), c.Nodes[0].Devices, cluster.Alternatives(request)[0])
+		require.NoError(t, err)
+		var names []string
+		for _, d := range selected {
+			names = append(names, d.DisplayName())
+		}
+		require.Equal(t, want, names)
+	}
+}
+
+func TestConstraints(t *testing.T) {
+	c := mixedCluster()
+	for options, want := range map[Options]resourceapi.FullyQualifiedName{
+		{Profile: "whole", Model: "910A", Count: 1}:   "",
+		{Profile: "whole", Model: "910A", Count: 2}:   "npu.huawei.com/hccsGroup",
+		{Profile: "whole", Model: "910A", Count: 4}:   "npu.huawei.com/hccsGroup",
+		{Profile: "whole", Model: "910A", Count: 8}:   "",
+		{Profile: "1g.6gb", Count: 2}:                 "",
+		{Profile: "1g.6gb", Count: 2, SameChip: true}: "gpu.nvidia.com/parentUUID",
+	} {
+		var got resourceapi.FullyQualifiedName
+		for _, constraint := range recommend(t, c, options).Template.Spec.Spec.Devices.Constraints {
+			got += *constraint.MatchAttribute
+		}
+		require.Equal(t, want, got, options)
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	c := mixedCluster()
+	require.Regexp(t, "several vendors.*--vendor", recommend(t, c, Options{Profile: "whole"}).Warnings)
+	require.Regexp(t, "2g.12gb .* just misses 13Gi", recommend(t, c, Options{Memory: "13Gi", Vendor: "nvidia"}).Warnings)
+	require.Empty(t, recommend(t, c, Options{Profile: "1g.6gb"}).Warnings)
+}
+
+func TestWhatCouldNeverStartIsRefused(t *testing.T) {
+	c := clustertest.New().AddA30("gpu-0").AddA30("gpu-1").Add310P("npu-0").Cluster()
+	for want, options := range map[string]Options{
+		"the largest is whole":               {Memory: "1Ti"},
+		"give a size with its unit":          {Memory: "20"},
+		"none has that --model and --vendor": {Memory: "1Gi", Model: "H100"},
+		`no chip has the profile "1g.5gb"`:   {Profile: "1g.5gb"},
+		"--vendor has the profile":           {Profile: "1g.6gb", Vendor: "ascend"},
+		"a node holds at most 4":             {Profile: "2g.12gb", Count: 5},
+		"a chip holds at most 2 of 2g.12gb":  {Profile: "2g.12gb", Count: 3, SameChip: true},
+		"only one vNPU":                      {Profile: "vir02", Count: 2},
+	} {
+		_, err := Claim(t.Context(), c, options)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAvoidNameConflict(t *testing.T) {
+	c := mixedCluster()
+	options := Options{Profile: "whole", Model: "A30"}
+	for _, test := range []struct {
+		stored   string
+		sameSpec bool
+		want     string
+	}{
+		{"whole", true, "^whole$"},
+		{"whole", false, "^whole-a30$"},
+		{"whole-a30", true, "^whole-a30$"},
+		{"whole-a30", false, "^whole-a30-[0-9a-f]{6}$"},
+	} {
+		stored := recommend(t, c, options).Template
+		stored.Namespace, stored.Name = "team", test.stored
+		request := stored.Spec.Spec.Devices.Requests[0].Exactly
+		request.AllocationMode = resourceapi.DeviceAllocationModeExactCount
+		if !test.sameSpec {
+			request.Count++
+		}
+		r := recommend(t, c, options)
+		require.NoError(t, r.AvoidNameConflict(t.Context(), fake.NewSimpleClientset(stored).ResourceV1().ResourceClaimTemplates("team")))
+		require.Regexp(t, test.want, r.Template.Name)
+	}
+}

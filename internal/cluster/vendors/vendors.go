@@ -1,0 +1,94 @@
+// Package vendors is the table of what the cluster side knows about each DRA driver, beyond what the driver publishes.
+// A new vendor is one entry in the table. A driver that has no entry still works: its chips are drawn by memory, and
+// the advice about it is more general.
+package vendors
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Vendor is what is known about one driver. Every field but Driver is optional.
+type Vendor struct {
+	// Driver is the name of the DRA driver.
+	Driver string
+	// Name is the vendor's key in the values of Kerf's chart.
+	Name string
+	// SliceCounterPrefix, followed by 0, 1 and so on, names the counters of a chip's memory slices.
+	// Only chips whose partitions have fixed positions have such counters.
+	SliceCounterPrefix string
+	// CoreCounter names the counter of a chip's cores, by which partitions without a position are drawn.
+	CoreCounter string
+	// Interconnect is set if a job on several chips works only within one group of chips.
+	Interconnect *Interconnect
+	// DeviceTypes are by the value of the attribute "type".
+	DeviceTypes map[string]DeviceType
+	// HAMiResources matches the extended resources by which a pod asks HAMi for a share of the vendor's chips.
+	HAMiResources *regexp.Regexp
+}
+
+// Interconnect is a link that joins some of a node's chips.
+type Interconnect struct {
+	// Name is what the vendor calls the link.
+	Name string
+	// GroupAttribute is the device attribute whose value is equal for chips that are joined.
+	GroupAttribute string
+}
+
+// DeviceType is what is known about one type of a driver's devices.
+type DeviceType struct {
+	// Name is what the vendor calls such a device.
+	Name string
+	// OnePerContainer says that a container cannot use two such devices.
+	OnePerContainer bool
+	// ChartEntry, if set, returns the entry that gives the devices of a model and a profile a DeviceClass of their own.
+	ChartEntry func(model, profile string) ChartEntry
+}
+
+// ChartEntry is an item of a list in the values of Kerf's chart, with the names that the chart makes from the item.
+type ChartEntry struct {
+	List, Item string
+	// Class is the DeviceClass.
+	Class string
+	// Resource is the extended resource, or "" if its name does not follow from the item.
+	Resource string
+}
+
+// ForDriver returns a driver's entry. For an unknown driver it returns an entry that has only the driver's name.
+func ForDriver(driver string) Vendor {
+	for _, vendor := range table {
+		if vendor.Driver == driver {
+			return vendor
+		}
+	}
+	return Vendor{Driver: driver}
+}
+
+// Names returns the names of the vendors in the table.
+func Names() (names []string) {
+	for _, vendor := range table {
+		names = append(names, vendor.Name)
+	}
+	return names
+}
+
+// IsNamed reports whether a user's word means this vendor, in any case. The word may be the vendor's name,
+// the driver's name, or one label of the driver's name.
+func (v Vendor) IsNamed(word string) bool {
+	word = strings.ToLower(word)
+	return word != "" && (word == v.Name || word == v.Driver || slices.Contains(strings.Split(v.Driver, "."), word))
+}
+
+// IsHAMiResource reports whether an extended resource is one that only HAMi serves.
+func IsHAMiResource(resource string) bool {
+	return slices.ContainsFunc(table, func(v Vendor) bool { return v.HAMiResources != nil && v.HAMiResources.MatchString(resource) })
+}
+
+// Domain returns the domain that a vendor's drivers, classes and extended resources have in common.
+// It is example.com both for gpu.example.com and for example.com/gpu.
+func Domain(name string) string {
+	host, _, _ := strings.Cut(name, "/")
+	labels := strings.Split(host, ".")
+	return strings.Join(labels[max(len(labels)-2, 0):], ".")
+}

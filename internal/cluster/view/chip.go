@@ -1,0 +1,64 @@
+package view
+
+import (
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+)
+
+// Chip is a chip divided into held and unheld segments.
+type Chip struct {
+	Node string `json:"node"`
+	// Name is DRIVER/CHIP if several drivers on the node have a chip of that name.
+	Name  string `json:"name"`
+	Model string `json:"model"`
+	// Units is the size of the chip, in memory slices, cores or bytes.
+	Units    int64           `json:"units"`
+	Segments []Segment       `json:"segments"`
+	Taints   []cluster.Taint `json:"taints,omitempty"`
+}
+
+// Segment is a part of a chip. The fields after State are set only for a held segment.
+type Segment struct {
+	Start     int64         `json:"start"`
+	Size      int64         `json:"size"`
+	State     cluster.State `json:"state"`
+	Device    string        `json:"device,omitempty"`
+	Profile   string        `json:"profile,omitempty"`
+	Namespace string        `json:"namespace,omitempty"`
+	Claim     string        `json:"claim,omitempty"`
+	Pods      []string      `json:"pods,omitempty"`
+}
+
+// ChipGaps returns the gaps because of which a segment that looks unheld may not be free.
+func ChipGaps(c *cluster.Cluster) snapshot.Gaps {
+	return c.Gaps.In(snapshot.Claims, snapshot.TaintRules)
+}
+
+// Chips returns the chips of a node.
+func Chips(c *cluster.Cluster, n *cluster.Node) (chips []Chip) {
+	incomplete := len(ChipGaps(c)) > 0
+	for _, chip := range n.Chips {
+		layout := chip.Layout()
+		view := Chip{Node: n.Name, Name: chip.DisplayName(), Model: chip.Model, Units: layout.Units, Taints: chip.Taints()}
+		for _, segment := range layout.Segments {
+			view.Segments = append(view.Segments, newSegment(segment, incomplete))
+		}
+		chips = append(chips, view)
+	}
+	return chips
+}
+
+func newSegment(segment cluster.Segment, incomplete bool) Segment {
+	view := Segment{Start: segment.Start, Size: segment.Size, State: segment.State}
+	if d := segment.Device; d != nil {
+		holder := d.Holders[0]
+		view.Device = d.Name
+		view.Profile = d.Profile()
+		view.Namespace = holder.Namespace
+		view.Claim = holder.Name
+		view.Pods = podNames(holder)
+	} else if incomplete && segment.State != cluster.Unhealthy {
+		view.State = cluster.Unknown
+	}
+	return view
+}

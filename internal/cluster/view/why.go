@@ -1,0 +1,49 @@
+package view
+
+import (
+	"slices"
+
+	"github.com/kerf-dra/kerf/internal/cluster/explain"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+)
+
+// Why is the answer for one pod, claim, Deployment or Job.
+type Why struct {
+	explain.Answer
+	// Pods are the pods of a Deployment or a Job that are held up.
+	Pods []PodAnswer `json:"pods,omitempty"`
+	// Missing are the resources that could not be read, and that may hide another cause.
+	Missing snapshot.Gaps `json:"missing,omitempty"`
+}
+
+// PodAnswer is the answer for one of several pods.
+type PodAnswer struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	explain.Answer
+}
+
+// NewWhy returns the view of an answer and its findings, for a cluster with these gaps.
+func NewWhy(gaps snapshot.Gaps, answer explain.Answer, findings []explain.Finding) Why {
+	view := Why{Answer: answer}
+	for _, finding := range findings {
+		for _, pod := range finding.Pods {
+			view.Pods = append(view.Pods, PodAnswer{Namespace: pod.Namespace, Name: pod.Name, Answer: finding.Answer})
+		}
+	}
+	if dependsOnGaps(answer) || slices.ContainsFunc(findings, func(f explain.Finding) bool { return dependsOnGaps(f.Answer) }) {
+		view.Missing = gaps.In(snapshot.Slices, snapshot.Claims, snapshot.Classes, snapshot.TaintRules, snapshot.Pods, snapshot.Nodes)
+	}
+	return view
+}
+
+// NewPodAnswers returns one answer for each pod of the findings, for a cluster with these gaps.
+func NewPodAnswers(gaps snapshot.Gaps, findings []explain.Finding) List[PodAnswer] {
+	view := NewWhy(gaps, explain.Answer{}, findings)
+	return NewList(view.Missing, view.Pods)
+}
+
+// dependsOnGaps reports whether more objects could change an answer: the cause is unknown, or comes from examining nodes.
+func dependsOnGaps(answer explain.Answer) bool {
+	return answer.Cause == explain.Unknown || len(answer.Groups) > 0
+}
