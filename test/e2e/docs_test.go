@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,21 +40,23 @@ func TestExamplesInTheDocs(t *testing.T) {
 
 	c := startCluster(t, briskLab("h100-80:2,910a:8,910c:4,910b3"))
 	c.installPrometheusOperatorTypes()
-	for _, e := range examples {
-		c.run(fmt.Sprintf("%s:%d", e.page, e.line), func(t *testing.T, c *cluster) {
-			switch e.kind {
-			case manifestsExample:
-				c.tryManifests(e)
-			case chartValuesExample:
-				c.tryChartValues(e)
-			case configExample:
-				_, err := config.Read(t.Context(), e.file)
-				require.NoError(t, err)
-			case modelExample:
-				run(t, command(t, bin("kerf-lab"), "exec", "--hardware", e.file, "--", bin("kerf"), "inspect")).requireSuccess(t)
+
+	// Manifests take turns on the node. The other examples change nothing, so they are checked meanwhile.
+	var checks sync.WaitGroup
+	defer checks.Wait()
+	checks.Go(func() {
+		for _, e := range examples {
+			if e.kind != manifestsExample {
+				t.Run(e.String(), func(t *testing.T) { checkWithoutApplying(&cluster{c.Lab, t}, e) })
 			}
-		})
+		}
+	})
+	for _, e := range examples {
+		if e.kind == manifestsExample {
+			c.run(e.String(), func(_ *testing.T, c *cluster) { c.tryManifests(e) })
+		}
 	}
+	checks.Wait()
 	c.requireNothingLeft()
 
 	// This comes last, because it changes what the node offers.
@@ -98,6 +101,8 @@ type example struct {
 	file string
 }
 
+func (e example) String() string { return fmt.Sprintf("%s:%d", e.page, e.line) }
+
 func readExamples(t *testing.T) []example {
 	t.Helper()
 	repository := os.DirFS(checkout)
@@ -117,7 +122,7 @@ func readExamples(t *testing.T) []example {
 			before, block := content[:match[0]], content[match[2]:match[3]]
 			e := example{page: page, line: strings.Count(string(before), "\n") + 1, text: string(block)}
 			e.kind, err = kindOfExample(block)
-			require.NoError(t, err, "%s:%d", e.page, e.line)
+			require.NoError(t, err, e.String())
 			e.file = filepath.Join(t.TempDir(), "example.yaml")
 			require.NoError(t, os.WriteFile(e.file, block, 0o600))
 			examples = append(examples, e)
@@ -171,7 +176,7 @@ func (c *cluster) tryManifests(e example) {
 			c.requirePodGets(pod, promise[1])
 		}
 	}
-	c.kubectl("delete", "--cascade=foreground", "--filename", e.file)
+	c.kubectl("delete", "--filename", e.file)
 }
 
 // requirePodGets checks a promise such as "2 × 2g.20gb with the same parentUUID".
@@ -240,6 +245,19 @@ func expandCounts(t *testing.T, list string) []string {
 		names = append(names, slices.Repeat([]string{name}, count)...)
 	}
 	return names
+}
+
+func checkWithoutApplying(c *cluster, e example) {
+	c.t.Helper()
+	switch e.kind {
+	case chartValuesExample:
+		c.tryChartValues(e)
+	case configExample:
+		_, err := config.Read(c.t.Context(), e.file)
+		require.NoError(c.t, err)
+	case modelExample:
+		run(c.t, command(c.t, bin("kerf-lab"), "exec", "--hardware", e.file, "--", bin("kerf"), "inspect")).requireSuccess(c.t)
+	}
 }
 
 // tryChartValues has the API server check the chart's objects for these values, and has Kerf's parser check their rules.
