@@ -2,14 +2,10 @@
 package v1alpha1
 
 import (
-	"encoding/json"
-	"path"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	k8slabels "k8s.io/apimachinery/pkg/labels"
 )
 
 const (
@@ -46,29 +42,18 @@ const (
 	Fixed Order = "fixed"
 )
 
-// Match selects the chips that meet all of its conditions. Patterns are those
-// of path.Match.
-type Match struct {
-	// Models are patterns for the productName attribute.
-	Models []string `json:"models,omitempty"`
-	// Chips are patterns for names such as gpu-0 and npu-3.
-	Chips []string `json:"chips,omitempty"`
-	// NodeLabels must all be on the node, with these values.
-	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
-}
-
 // Settings say how a chip is served.
 type Settings struct {
 	// Ignore leaves a chip alone: it is not published, watched or switched.
 	Ignore *bool `json:"ignore,omitempty"`
-	// Mode says whether Kerf carves.
+	// Mode says whether Kerf creates partitions.
 	Mode Mode `json:"mode,omitempty"`
-	// Profiles are patterns for the partitions that are offered. Unset
-	// allows all, and empty none. The whole chip is offered either way.
+	// Profiles are patterns for the partitions that are published. Unset
+	// allows all, and empty none. The whole chip is published either way.
 	Profiles []string `json:"profiles,omitzero"`
-	// MIGMode pins a GPU's mode.
+	// MIGMode pins an NVIDIA GPU's MIG mode.
 	MIGMode MIGMode `json:"migMode,omitempty"`
-	// IgnoredXIDs do not taint a GPU, as those of applications never do.
+	// IgnoredXIDs do not taint an NVIDIA GPU. The XIDs of application errors never do.
 	IgnoredXIDs []uint64 `json:"ignoredXIDs,omitzero"`
 	// UnhealthyEffect is the effect of TaintUnhealthy. The default is NoSchedule.
 	UnhealthyEffect resourceapi.DeviceTaintEffect `json:"unhealthyEffect,omitempty"`
@@ -78,62 +63,16 @@ type Settings struct {
 	MixTemplates *bool `json:"mixTemplates,omitempty"`
 }
 
-// Mode says whether Kerf carves a chip.
+// Mode says whether Kerf creates the partitions of a chip.
 type Mode string
 
 const (
-	// Dynamic offers every partition and carves on demand. It is the default.
+	// Dynamic publishes every possible partition, and creates one when it is claimed.
+	// It is the default.
 	Dynamic Mode = "dynamic"
-	// Static offers what exists, without counters, and changes nothing.
+	// Static publishes what exists, without counters, and changes nothing.
 	Static Mode = "static"
 )
-
-// MIGMode says whether Kerf may switch a GPU's MIG mode.
-type MIGMode string
-
-const (
-	// MIGAuto switches as claims need. It is the default.
-	MIGAuto MIGMode = "auto"
-	// MIGOn serves only partitions.
-	MIGOn MIGMode = "on"
-	// MIGOff serves only the whole GPU.
-	MIGOff MIGMode = "off"
-)
-
-// UnmarshalJSON also takes the booleans that YAML makes of an unquoted on or off.
-func (m *MIGMode) UnmarshalJSON(data []byte) error {
-	switch string(data) {
-	case "true":
-		*m = MIGOn
-	case "false":
-		*m = MIGOff
-	default:
-		return json.Unmarshal(data, (*string)(m))
-	}
-	return nil
-}
-
-// Template is a size of vNPU.
-type Template struct {
-	// Name is what the Ascend driver calls it, such as vir05_1c_16g.
-	Name string `json:"name"`
-	// Aliases are tried in turn where the driver does not know the name.
-	Aliases []string `json:"aliases,omitempty"`
-	AICores int64    `json:"aiCores"`
-	// Memory is what a workload can use.
-	Memory  resource.Quantity `json:"memory"`
-	Engines `json:",inline"`
-}
-
-// Engines are the other parts of an Ascend chip that vNPUs share out.
-type Engines struct {
-	AICPUs int64 `json:"aiCPUs,omitempty"`
-	VPC    int64 `json:"vpc,omitempty"`
-	VENC   int64 `json:"venc,omitempty"`
-	VDEC   int64 `json:"vdec,omitempty"`
-	JPEGD  int64 `json:"jpegd,omitempty"`
-	JPEGE  int64 `json:"jpege,omitempty"`
-}
 
 // UsesLabels reports whether any rule depends on the node's labels.
 func (c Config) UsesLabels() bool {
@@ -153,7 +92,20 @@ func (c Config) OnNode(labels map[string]string) Config {
 	return onNode
 }
 
-// For returns the settings of one chip. Call it on the result of OnNode.
+// ForVendor returns the configuration of one vendor's chips, in which no rule
+// names a vendor any more.
+func (c Config) ForVendor(vendor string) Config {
+	forVendor := Config{TypeMeta: c.TypeMeta}
+	for _, rule := range c.Rules {
+		if match, concernsVendor := rule.Match.ForVendor(vendor); concernsVendor {
+			rule.Match = match
+			forVendor.Rules = append(forVendor.Rules, rule)
+		}
+	}
+	return forVendor
+}
+
+// For returns the settings of one chip. Call it on the result of OnNode and ForVendor.
 func (c Config) For(model, chip string) Settings {
 	var s Settings
 	for _, rule := range c.Rules {
@@ -192,26 +144,4 @@ func overrideList[T any](setting *[]T, value []T) {
 	if value != nil {
 		*setting = value
 	}
-}
-
-// SelectsNode reports whether a node with these labels meets the condition on labels.
-func (m Match) SelectsNode(labels map[string]string) bool {
-	return k8slabels.SelectorFromValidatedSet(m.NodeLabels).Matches(k8slabels.Set(labels))
-}
-
-// Selects reports whether a chip meets the conditions on models and chips.
-func (m Match) Selects(model, chip string) bool {
-	return matches(m.Models, model) && matches(m.Chips, chip)
-}
-
-func matches(patterns []string, name string) bool {
-	return len(patterns) == 0 || MatchesAny(patterns, name)
-}
-
-// MatchesAny reports whether a name matches one of the patterns.
-func MatchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, err := path.Match(pattern, name)
-		return matched && err == nil
-	})
 }

@@ -1,4 +1,4 @@
-// Command kerf is a DRA kubelet driver that carves accelerator partitions on
+// Command kerf is a DRA kubelet driver that creates accelerator partitions on
 // demand.
 package main
 
@@ -7,14 +7,13 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/kerf-dra/kerf/internal/backend/ascend"
-	"github.com/kerf-dra/kerf/internal/backend/nvidia"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/node/cli"
 	"github.com/kerf-dra/kerf/internal/util/interrupt"
 )
 
 func main() {
-	root := cli.New(nvidia.Vendor, ascend.Vendor)
+	root := cli.New(backend.Vendors()...)
 	ctx := interrupt.Context("kerf", cli.CleansUp(root, os.Args[1:]), os.Interrupt, syscall.SIGTERM)
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "kerf:", err)

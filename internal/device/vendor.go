@@ -24,6 +24,9 @@ type Vendor struct {
 	// Open loads the library into the calling process, where it stays.
 	Open func(Host) (Backend, error)
 
+	// ConfigSchema is the vendor's part in the checks of the configuration file.
+	ConfigSchema ConfigSchema
+
 	// How the library is run:
 
 	// Env returns the variables that a worker needs in its environment.
@@ -51,6 +54,8 @@ type Vendor struct {
 	ParseClaimConfig func(configs []resourceapi.DeviceAllocationConfiguration, request string, spec PartitionSpec) (ClaimConfig, error)
 	// ApplyEvent adds what an event means to a card's health.
 	ApplyEvent func(health *Health, card Address, event Event, config v1alpha1.Config)
+	// AlarmName is what messages call one of Health.Alarms, such as XID.
+	AlarmName string
 
 	// Other software on the node:
 

@@ -15,6 +15,7 @@ import (
 	k8syaml "sigs.k8s.io/yaml"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/node/config"
 	"github.com/kerf-dra/kerf/internal/util/input"
 )
@@ -64,7 +65,7 @@ func (c *configConverter) convert(root *yaml.Node) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if _, err := config.Parse(output); err != nil {
+	if _, err := config.Parse(output, backend.Vendors()); err != nil {
 		return Result{}, fmt.Errorf("the device config gives a configuration that Kerf refuses: %w", err)
 	}
 	return c.result(output), nil

@@ -11,6 +11,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/node/config"
 )
 
@@ -213,7 +214,7 @@ func TestProfilesThatExistAreKept(t *testing.T) {
 		"{models: [H100 NVL], profiles: [1g.12gb]}, {models: [H100], profiles: [1g.10gb]}":           {"1g.12gb"},
 	} {
 		documents, _, _ := importText(t, "nvidia: {migProfileAllowlist: ["+entries+"]}")
-		parsed, err := config.Parse([]byte(documents[0]))
+		parsed, err := config.Parse([]byte(documents[0]), backend.Vendors())
 		require.NoError(t, err)
 		require.Equal(t, want, parsed.For("NVIDIA H100 NVL", "gpu-0").Profiles, entries)
 	}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/cluster/explain"
 	"github.com/kerf-dra/kerf/internal/node/config"
 	"github.com/kerf-dra/kerf/test/lab"
@@ -253,7 +254,7 @@ func checkWithoutApplying(c *cluster, e example) {
 	case chartValuesExample:
 		c.tryChartValues(e)
 	case configExample:
-		_, err := config.Read(c.t.Context(), e.file)
+		_, err := config.Read(c.t.Context(), e.file, backend.Vendors())
 		require.NoError(c.t, err)
 	case modelExample:
 		run(c.t, command(c.t, bin("kerf-lab"), "exec", "--hardware", e.file, "--", bin("kerf"), "inspect")).requireSuccess(c.t)
@@ -277,7 +278,7 @@ func (c *cluster) tryChartValues(e example) {
 	var values struct{ Rules json.RawMessage }
 	require.NoError(c.t, yaml.Unmarshal([]byte(e.text), &values))
 	if values.Rules != nil {
-		_, err := config.Read(c.t.Context(), configWithRules(c.t, "  "+string(values.Rules)))
+		_, err := config.Read(c.t.Context(), configWithRules(c.t, "  "+string(values.Rules)), backend.Vendors())
 		require.NoError(c.t, err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/hami"
 	"github.com/kerf-dra/kerf/internal/node/config"
@@ -32,7 +33,7 @@ func readFixture(t *testing.T, name string) string {
 
 // offered returns the partitions of a model's first chip under an imported config.
 func offered(t *testing.T, model string, imported hami.Result) (devices []device.AllocatableDevice) {
-	parsed, err := config.Parse(imported.Output)
+	parsed, err := config.Parse(imported.Output, backend.Vendors())
 	require.NoError(t, err)
 	r := rig.New(t, model)
 	found, err := inventory.Discover(r.Ctx, r.Backend, parsed)

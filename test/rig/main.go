@@ -7,15 +7,13 @@ import (
 	"os"
 	"testing"
 
-	"github.com/kerf-dra/kerf/internal/backend/ascend"
-	"github.com/kerf-dra/kerf/internal/backend/nvidia"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/backend/worker"
-	"github.com/kerf-dra/kerf/internal/device"
 )
 
 const workerArgument = "worker"
 
-var vendors = []device.Vendor{nvidia.Vendor, ascend.Vendor}
+var vendors = backend.Vendors()
 
 // Main is the TestMain of a package that uses rigs. It lets the test binary serve
 // as the driver's worker process.

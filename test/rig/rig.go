@@ -69,7 +69,7 @@ func New(t testing.TB, hardware string, rules ...string) *Rig {
 		hardwareTimeout: time.Minute,
 		prepareTimeout:  30 * time.Second,
 	}
-	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + strings.Join(rules, ",") + "]}"))
+	r.Config, err = config.Parse([]byte("{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: ["+strings.Join(rules, ",")+"]}"), vendors)
 	require.NoError(t, err)
 	// As in a pod, the host's paths are not the driver's.
 	r.Host = device.Host{

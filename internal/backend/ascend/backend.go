@@ -23,6 +23,7 @@ var Vendor = device.Vendor{
 	Library:                  library,
 	Env:                      loaderPath,
 	Open:                     open,
+	ConfigSchema:             configSchema,
 
 	PluginResources: pluginResources,
 	PluginChip:      pluginChip,
@@ -93,7 +94,7 @@ func (b *backend) List(context.Context) (device.Listing, error) {
 	return listing, nil
 }
 
-func chipName(c dcmi.Chip) string { return fmt.Sprintf("npu-%d", c.Physical) }
+func chipName(c dcmi.Chip) string { return fmt.Sprint(chipPrefix, c.Physical) }
 
 // chipsOf returns the chips that a partition is on.
 func (b *backend) chipsOf(p device.Partition) ([]dcmi.Chip, error) {

@@ -25,6 +25,8 @@ var Vendor = device.Vendor{
 	ThreadSafe:      true,
 	Library:         library,
 	Open:            open,
+	ConfigSchema:    configSchema,
+	AlarmName:       "XID",
 	ApplyEvent:      applyEvent,
 	SlowStartRemedy: "run nvidia-persistenced on the node, without which each start initialises every GPU",
 
@@ -125,5 +127,5 @@ func (b *backend) identify(index int) (device.Address, error) {
 	if ret != nvml.SUCCESS {
 		return device.Address{}, failure("read the minor number", ret)
 	}
-	return device.Address{ID: uuid, Name: fmt.Sprintf("gpu-%d", minor)}, nil
+	return device.Address{ID: uuid, Name: fmt.Sprint(chipPrefix, minor)}, nil
 }

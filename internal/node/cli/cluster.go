@@ -79,7 +79,7 @@ func (c *clusterFlags) client() (kubernetes.Interface, error) {
 
 // config returns the file, with only the rules that apply to this node now.
 func (c *clusterFlags) config(ctx context.Context) (config.File, error) {
-	file, err := config.Read(ctx, c.configPath)
+	file, err := config.Read(ctx, c.configPath, c.known)
 	if err != nil || !file.UsesLabels() {
 		return file, err
 	}

@@ -25,7 +25,7 @@ const labelPoll = 50 * time.Millisecond
 // followConfig keeps the configuration up to date until ctx ends. It returns
 // once there is one, or nil with the reason why there will be none.
 func (r *runFlags) followConfig(ctx context.Context, labels func() (map[string]string, bool), events record.EventRecorder) (*config.Source, error) {
-	source := &config.Source{Path: r.configPath, LastGood: filepath.Join(r.stateDir(), "config.json"), Labels: labels}
+	source := &config.Source{Path: r.configPath, LastGood: filepath.Join(r.stateDir(), "config.json"), Labels: labels, Vendors: r.known}
 	var reported string
 	reload := func(ctx context.Context) error {
 		err := source.Reload(ctx)

@@ -21,8 +21,9 @@ import (
 
 // inspection is what the node has.
 type inspection struct {
-	cards  []device.Card
-	slices []*resourceapi.ResourceSlice
+	cards    []device.Card
+	byVendor map[string][]device.Card
+	slices   []*resourceapi.ResourceSlice
 	// problems do not keep the rest from being printed.
 	problems error
 }
@@ -45,7 +46,7 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 		if err := node.complete(); err != nil {
 			return err
 		}
-		loaded, err := config.Read(cmd.Context(), node.configPath)
+		loaded, err := config.Read(cmd.Context(), node.configPath, node.known)
 		if err != nil {
 			return err
 		}
@@ -57,7 +58,7 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 		warnings := loaded.Warnings
 		// A rule may be meant for a card that could not be read.
 		if len(found.cards) > 0 && found.problems == nil {
-			warnings = append(warnings, config.IdleOnNode(loaded.Config, *labels, found.cards)...)
+			warnings = append(warnings, config.WarningsOnNode(loaded.Config, node.known, config.Node{Labels: *labels, Cards: found.byVendor})...)
 		}
 		for _, warning := range warnings {
 			cmd.PrintErrln("Warning:", oneLine(warning))
@@ -68,18 +69,19 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 }
 
 func inspect(ctx context.Context, node *nodeFlags, config v1alpha1.Config) inspection {
-	result := inspection{slices: []*resourceapi.ResourceSlice{}}
+	result := inspection{byVendor: map[string][]device.Card{}, slices: []*resourceapi.ResourceSlice{}}
 	for _, vendor := range node.vendors {
 		if vendor.Library(node.host(vendor)) == "" {
 			continue
 		}
 		backend := node.backend(vendor)
-		found, err := inventory.Discover(ctx, backend, config)
+		found, err := inventory.Discover(ctx, backend, config.ForVendor(vendor.Name))
 		backend.Close()
 		result.problems = errors.Join(result.problems, err)
 		for _, problem := range found.Problems {
 			result.problems = errors.Join(result.problems, errors.New(problem))
 		}
+		result.byVendor[vendor.Name] = found.Cards
 		result.cards = append(result.cards, found.Cards...)
 		result.slices = append(result.slices, publish.Objects(vendor.Driver, node.name, publish.Idle(found.Cards, config.Order()))...)
 	}

@@ -18,9 +18,10 @@ import (
 
 // nodeFlags say how to reach the node and its hardware.
 type nodeFlags struct {
-	name            string
-	configPath      string
-	vendors         []device.Vendor
+	name       string
+	configPath string
+	// known are all vendors, and vendors are those that --vendors names.
+	known, vendors  []device.Vendor
 	vendorNames     []string
 	kubeletDir      string
 	roots           device.Host
@@ -29,7 +30,7 @@ type nodeFlags struct {
 }
 
 func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
-	n := &nodeFlags{vendors: slices.Clone(vendors), driverRoots: map[string]*string{}}
+	n := &nodeFlags{known: vendors, vendors: slices.Clone(vendors), driverRoots: map[string]*string{}}
 	flags.StringVar(&n.configPath, "config", "", "configuration file")
 	flags.StringVar(&n.name, "node-name", "", "name of this node in the cluster (default: the host name)")
 	flags.StringVar(&n.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's directory, at the same path here and on the host")

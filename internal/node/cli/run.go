@@ -12,6 +12,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/driver"
 	"github.com/kerf-dra/kerf/internal/node/event"
@@ -91,7 +92,7 @@ func (r *runFlags) serve(ctx context.Context, client kubernetes.Interface, run f
 			Vendor:         vendor,
 			Host:           r.host(vendor),
 			Backend:        backend,
-			Config:         source.Current,
+			Config:         func() *v1alpha1.Config { return source.CurrentFor(vendor.Name) },
 			Client:         client,
 			Events:         events,
 			NodeName:       r.name,

@@ -91,8 +91,8 @@ func (b *blanks) refuse(at *field.Path, remedy string) {
 	b.errs = append(b.errs, field.Required(at, remedy))
 }
 
-func forEachKey(mapping *yaml.Node, visit func(key string, value *yaml.Node)) {
+func forEachKey(mapping *yaml.Node, do func(key string, value *yaml.Node)) {
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		visit(mapping.Content[i].Value, mapping.Content[i+1])
+		do(mapping.Content[i].Value, mapping.Content[i+1])
 	}
 }

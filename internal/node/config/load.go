@@ -15,11 +15,12 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/util/input"
 )
 
-// limit is also the most that a ConfigMap holds.
-var limit = input.Limit{Bytes: input.MiB, Remedy: "check that it is Kerf's configuration"}
+// sizeLimit is also the most that a ConfigMap holds.
+var sizeLimit = input.Limit{Bytes: input.MiB, Remedy: "check that it is Kerf's configuration"}
 
 // maxErrors is how many mistakes one message names.
 const maxErrors = 10
@@ -33,7 +34,10 @@ type File struct {
 
 // Read reads and checks the file at path. Without a path it returns the
 // default. It returns when ctx ends, even if the path is a pipe that stays open.
-func Read(ctx context.Context, path string) (File, error) {
+//
+// One file serves a whole cluster, so vendors must be all that Kerf knows, and not
+// only those of this node.
+func Read(ctx context.Context, path string, vendors []device.Vendor) (File, error) {
 	if path == "" {
 		return File{}, nil
 	}
@@ -43,7 +47,7 @@ func Read(ctx context.Context, path string) (File, error) {
 	}
 	done := make(chan result, 1)
 	go func() {
-		file, err := readFile(path)
+		file, err := readFile(path, vendors)
 		done <- result{file, err}
 	}()
 	select {
@@ -55,26 +59,26 @@ func Read(ctx context.Context, path string) (File, error) {
 }
 
 // Parse decodes and checks a configuration.
-func Parse(data []byte) (v1alpha1.Config, error) {
-	file, err := decode(bytes.NewReader(data))
+func Parse(data []byte, vendors []device.Vendor) (v1alpha1.Config, error) {
+	file, err := decode(bytes.NewReader(data), vendors)
 	return file.Config, err
 }
 
-func readFile(path string) (File, error) {
+func readFile(path string, vendors []device.Vendor) (File, error) {
 	opened, err := os.Open(path)
 	if err != nil {
 		return File{}, fmt.Errorf("read the configuration: %w; check --config", err)
 	}
 	defer opened.Close()
-	file, err := decode(opened)
+	file, err := decode(opened, vendors)
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return file, nil
 }
 
-func decode(reader io.Reader) (File, error) {
-	text, err := input.Read(reader, limit)
+func decode(reader io.Reader, vendors []device.Vendor) (File, error) {
+	text, err := input.Read(reader, sizeLimit)
 	if err != nil {
 		return File{}, err
 	}
@@ -82,16 +86,17 @@ func decode(reader io.Reader) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	config, err := unmarshal(input.JSON(root))
+	config, err := unmarshal(input.JSON(root), vendors)
 	if err != nil {
 		return File{}, err
 	}
 	errs, warnings := findBlanks(root)
-	errs = append(errs, validate(config)...)
+	checker := newChecker(vendors)
+	errs = append(errs, checker.validate(config)...)
 	if len(errs) > 0 {
 		return File{}, summarize(errs)
 	}
-	return File{Config: config, Warnings: slices.Concat(warnings, idleRules(config))}, nil
+	return File{Config: config, Warnings: slices.Concat(warnings, checker.warnings(config))}, nil
 }
 
 // onlyDocument returns the file's one YAML document. Reading the first of
@@ -115,12 +120,12 @@ func onlyDocument(text []byte) (*yaml.Node, error) {
 	return root, nil
 }
 
-func unmarshal(document []byte) (config v1alpha1.Config, err error) {
+func unmarshal(document []byte, vendors []device.Vendor) (config v1alpha1.Config, err error) {
 	if err := input.CheckQuantities[v1alpha1.Config](document); err != nil {
 		return config, fmt.Errorf("%w; write sizes like 7680Mi, and counts in plain digits", err)
 	}
 	unknown, err := strictjson.UnmarshalStrict(document, &config)
-	if reworded := rewordMistyped(err); reworded != nil {
+	if reworded := rewordMistyped(err, vendors); reworded != nil {
 		return config, reworded
 	}
 	if config.APIVersion != v1alpha1.APIVersion || config.Kind != v1alpha1.ConfigKind {

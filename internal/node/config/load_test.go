@@ -5,7 +5,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/internal/backend"
 )
+
+// vendors are the real ones, whose keys and messages users depend on.
+var vendors = backend.Vendors()
 
 const (
 	header = "apiVersion: kerf.dev/v1alpha1\nkind: Config\n"
@@ -19,7 +24,7 @@ const (
 )
 
 func TestLaterRulesWin(t *testing.T) {
-	config, err := Parse([]byte(sample))
+	config, err := Parse([]byte(sample), vendors)
 	require.NoError(t, err)
 	matched := config.For("Ascend910B2", "npu-1")
 	require.True(t, *matched.MixTemplates)
@@ -33,20 +38,20 @@ func TestLaterRulesWin(t *testing.T) {
 
 func TestMIGModeNeedsNoQuotes(t *testing.T) {
 	for written, want := range map[string]string{"on": "on", "off": "off", `"on"`: "on", "auto": "auto"} {
-		config, err := Parse([]byte(header + "rules: [{migMode: " + written + "}]"))
+		config, err := Parse([]byte(header+"rules: [{migMode: "+written+"}]"), vendors)
 		require.NoError(t, err)
 		require.EqualValues(t, want, config.For("", "").MIGMode)
 	}
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	want, err := Parse([]byte(sample))
+	want, err := Parse([]byte(sample), vendors)
 	require.NoError(t, err)
 	for _, saved := range []string{
 		"\ufeff" + sample, strings.ReplaceAll(sample, "\n", "\r\n"), "---\n" + sample, sample + "---\n",
 		"\ufeff# site\r\n---\r\n" + sample, "---\n# empty\n---\n" + sample, strings.TrimSpace(sample),
 	} {
-		got, err := Parse([]byte(saved))
+		got, err := Parse([]byte(saved), vendors)
 		require.NoError(t, err, saved)
 		require.Equal(t, want, got, saved)
 	}
@@ -66,7 +71,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		header + "---\n" + header:                                               "several YAML documents",
 		header + strings.Repeat("#", 1<<20):                                     "over 1 MiB",
 	} {
-		_, err := Parse([]byte(file))
+		_, err := Parse([]byte(file), vendors)
 		require.ErrorContains(t, err, want)
 	}
 }

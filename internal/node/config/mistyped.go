@@ -8,8 +8,11 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kerf-dra/kerf/internal/device"
 )
 
 // yamlKinds has the words of a YAML file for the decoder's kinds of value.
@@ -19,20 +22,32 @@ var yamlKinds = map[string]string{
 }
 
 // rewordMistyped puts an error about a value's type in the file's terms, with a remedy. It returns nil for any other error.
-func rewordMistyped(err error) error {
+func rewordMistyped(err error, vendors []device.Vendor) error {
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) || errors.Is(err, resource.ErrNumeric) {
-		return errors.New("rules.templates.memory is not a size; write one like 7680Mi")
+		return fmt.Errorf("%s is not a size; write one like 7680Mi", sizeKeys(vendors))
 	}
 	var mistyped *json.UnmarshalTypeError
 	if !errors.As(err, &mistyped) {
 		return nil
 	}
 	// The decoder's path has the Go names of embedded structs, which are not in the file.
+	// Only those start with a capital.
 	keys := slices.DeleteFunc(strings.Split(mistyped.Field, "."), func(key string) bool {
-		return key == "TypeMeta" || key == "Settings" || key == "Engines"
+		return key != "" && unicode.IsUpper(rune(key[0]))
 	})
 	found := cmp.Or(yamlKinds[mistyped.Value], "the "+mistyped.Value)
 	return fmt.Errorf("%s has %.100s; %s", cmp.Or(strings.Join(keys, "."), "the file"), found, howToWrite(mistyped))
+}
+
+// sizeKeys names the keys that hold a size, since the decoder does not say which was wrong.
+func sizeKeys(vendors []device.Vendor) string {
+	var keys []string
+	for _, vendor := range vendors {
+		for _, key := range vendor.ConfigSchema.SizeKeys {
+			keys = append(keys, "rules."+key)
+		}
+	}
+	return cmp.Or(strings.Join(keys, " or "), "a value")
 }
 
 func howToWrite(mistyped *json.UnmarshalTypeError) string {

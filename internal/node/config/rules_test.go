@@ -16,7 +16,7 @@ import (
 )
 
 func decodeRules(rules string) (File, error) {
-	return decode(strings.NewReader(header + "rules: [" + rules + "]"))
+	return decode(strings.NewReader(header+"rules: ["+rules+"]"), vendors)
 }
 
 func TestRulesThatWouldCoverTooMuchOrNothingAreRefused(t *testing.T) {
@@ -72,7 +72,7 @@ func TestSoundFilesLoadWithoutAWord(t *testing.T) {
 		header + `rules: [{match: {chips: ["*", "?pu-1?", "gpu-[0-3]", npu-4096], nodeLabels: {role: ""}}, migMode: off, mixTemplates: off}]`,
 		header + "rules: [&a {match: {chips: [gpu-0]}, ignore: true}, {<<: *a, mode: static}]",
 	} {
-		file, err := decode(strings.NewReader(text))
+		file, err := decode(strings.NewReader(text), vendors)
 		require.NoError(t, err, text)
 		require.Empty(t, file.Warnings, text)
 	}
@@ -94,7 +94,8 @@ func TestRulesWithoutEffectOnANodeAreReported(t *testing.T) {
 	} {
 		file, err := decodeRules(rules)
 		require.NoError(t, err)
-		warnings := IdleOnNode(file.Config, map[string]string{"pool": "a"}, cards)
+		node := Node{Labels: map[string]string{"pool": "a"}, Cards: map[string][]device.Card{"nvidia": cards}}
+		warnings := WarningsOnNode(file.Config, vendors, node)
 		if want == "" {
 			require.Empty(t, warnings, rules)
 			continue
@@ -106,7 +107,7 @@ func TestRulesWithoutEffectOnANodeAreReported(t *testing.T) {
 
 func TestStoredConfigurationOfAnEarlierVersionOpens(t *testing.T) {
 	dir := t.TempDir()
-	s := &Source{Path: filepath.Join(dir, "config.yaml"), LastGood: filepath.Join(dir, "config.json")}
+	s := &Source{Vendors: vendors, Path: filepath.Join(dir, "config.yaml"), LastGood: filepath.Join(dir, "config.json")}
 	require.NoError(t, os.WriteFile(s.Path, []byte(header+"rules: [null, {match: {chips: [gpu0, gpu-1]}, mode: static}]"), 0o644))
 	stored := `{"kind":"Config","apiVersion":"kerf.dev/v1alpha1","rules":[{},{"match":{"chips":["gpu0","gpu-1"]},"mode":"static"}]}`
 	require.NoError(t, os.WriteFile(s.LastGood, []byte(stored), 0o644))
@@ -122,21 +123,27 @@ func TestReadEndsWithItsContext(t *testing.T) {
 	defer writer.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = Read(ctx, pipe)
+	_, err = Read(ctx, pipe, vendors)
 	require.ErrorIs(t, err, context.Canceled)
 }
 
 func TestProfilesAtOddsWithMIGMode(t *testing.T) {
+	const (
+		noDevices = `.profiles is [] and migMode is "on", which leaves a GPU with MIG no devices; ` +
+			`name some profiles, or write migMode: "off" for the whole GPU`
+		profilesUnused = `.profiles has no effect on GPUs while migMode is "off"; leave one of the two out`
+	)
 	cards := []device.Card{{Chips: []device.Chip{{Name: "gpu-0", Model: "NVIDIA H100"}}}}
 	for rules, want := range map[string]string{
-		"{migMode: on, profiles: []}":          "rules[0]" + nothingOffered,
-		"{migMode: on}, {profiles: []}":        "rules[1]" + nothingOffered,
+		"{migMode: on, profiles: []}":          "rules[0]" + noDevices,
+		"{migMode: on}, {profiles: []}":        "rules[1]" + noDevices,
 		"{migMode: off, profiles: [1g.*]}":     "rules[0]" + profilesUnused,
 		"{profiles: [1g.*]}, {migMode: 'off'}": "rules[0]" + profilesUnused,
 	} {
 		file, err := decodeRules(rules)
 		require.NoError(t, err)
-		require.Equal(t, []string{want}, append(file.Warnings, IdleOnNode(file.Config, nil, cards)...), rules)
+		onNode := WarningsOnNode(file.Config, vendors, Node{Cards: map[string][]device.Card{"nvidia": cards}})
+		require.Equal(t, []string{want}, append(file.Warnings, onNode...), rules)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
@@ -19,19 +20,24 @@ import (
 var ErrNoLabels = errors.New("the node's labels are not known yet")
 
 // Source is the configuration of a running node: the rules of the file that
-// match the node's labels. While those cannot be had it is the last good one,
-// which it stores so that a restart does not change that.
+// match the node's labels. While the file or the labels cannot be read, the last
+// good configuration stays in force. It is stored, so that it outlasts a restart.
 type Source struct {
 	// Path is the file, or "" for the default configuration.
 	Path string
 	// LastGood is where to store the configuration in force.
 	LastGood string
+	// Vendors are all that Kerf knows, as for Read.
+	Vendors []device.Vendor
 	// Labels returns the node's labels once they are known.
 	Labels func() (map[string]string, bool)
 
 	mu      sync.Mutex
 	current *v1alpha1.Config
-	err     error
+	// byVendor caches what CurrentFor has derived from current.
+	byVendor map[string]*v1alpha1.Config
+	// err is that of the last Reload.
+	err error
 	// warnings are those that were last logged.
 	warnings []string
 }
@@ -42,6 +48,22 @@ func (s *Source) Current() *v1alpha1.Config {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.current
+}
+
+// CurrentFor is Current for the chips of one vendor.
+func (s *Source) CurrentFor(vendor string) *v1alpha1.Config {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil {
+		return nil
+	}
+	if s.byVendor == nil {
+		s.byVendor = map[string]*v1alpha1.Config{}
+	}
+	if s.byVendor[vendor] == nil {
+		s.byVendor[vendor] = new(s.current.ForVendor(vendor))
+	}
+	return s.byVendor[vendor]
 }
 
 // Valid reports whether the file could be used when it was last read.
@@ -77,6 +99,7 @@ func (s *Source) Reload(ctx context.Context) error {
 		return nil
 	}
 	s.current = &next
+	clear(s.byVendor)
 	if s.Path == "" {
 		return nil
 	}
@@ -92,7 +115,7 @@ func (s *Source) Reload(ctx context.Context) error {
 }
 
 func (s *Source) resolve(ctx context.Context) (File, error) {
-	file, err := Read(ctx, s.Path)
+	file, err := Read(ctx, s.Path, s.Vendors)
 	if err != nil || !file.UsesLabels() {
 		return file, err
 	}
@@ -104,15 +127,15 @@ func (s *Source) resolve(ctx context.Context) (File, error) {
 	return file, nil
 }
 
-// readLastGood returns the stored configuration, or nil if there is none to be
-// had. Its rules are not checked again: they were in force when they were
+// readLastGood returns the stored configuration, or nil if it cannot be
+// read. Its rules are not checked again: they were in force when they were
 // stored, perhaps under a version of Kerf that refused less.
 func readLastGood(path string) *v1alpha1.Config {
 	data, err := os.ReadFile(path)
 	if err != nil || !json.Valid(data) {
 		return nil
 	}
-	stored, err := unmarshal(data)
+	stored, err := unmarshal(data, nil)
 	if err != nil {
 		return nil
 	}

@@ -15,6 +15,7 @@ func TestSourceKeepsTheLastGoodConfiguration(t *testing.T) {
 	var labels map[string]string
 	start := func() *Source {
 		return &Source{
+			Vendors:  vendors,
 			Path:     filepath.Join(dir, "config.yaml"),
 			LastGood: filepath.Join(dir, "state", "good.json"),
 			Labels:   func() (map[string]string, bool) { return labels, labels != nil },

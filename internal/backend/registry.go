@@ -1,0 +1,17 @@
+// Package backend lists the vendors that Kerf serves. Each has a package below this one.
+package backend
+
+import (
+	"github.com/kerf-dra/kerf/internal/backend/ascend"
+	"github.com/kerf-dra/kerf/internal/backend/nvidia"
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// Vendors returns every vendor. A new vendor adds one line here, and gets its
+// flags, its workers and the checks of its settings from that.
+func Vendors() []device.Vendor {
+	return []device.Vendor{
+		nvidia.Vendor,
+		ascend.Vendor,
+	}
+}
