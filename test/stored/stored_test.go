@@ -141,7 +141,7 @@ func TestPauseMarks(t *testing.T) {
 	defer pool.Close()
 	_, err := pool.Observe(t.Context(), gpu)
 	require.ErrorContains(t, err, "the node's labels ask")
-	require.NoError(t, worker.SetLabelled(host, false))
+	require.NoError(t, worker.SetPausedByLabel(host, false))
 	_, err = pool.Observe(t.Context(), gpu)
 	require.ErrorContains(t, err, "kerf resume")
 }

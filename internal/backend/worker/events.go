@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"context"
 	"reflect"
 	"slices"
 	"sync"
@@ -11,39 +10,24 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// A card's events reach only the processes that listen at that moment, and
-// workers are replaced. So a worker passes each event to the pool at once, and
-// the pool keeps the event for the next Check. A worker that is given up stays
-// until its successor listens, and a worker that dies gets a successor at once.
+// A card's events reach only the processes that watch it at that moment, and
+// workers get replaced. Three rules keep events from being lost:
+//
+//   - A worker passes each event to the pool at once, which keeps it for the next Check.
+//   - A worker that is given up stays until its successor watches the cards.
+//   - A worker that dies gets a successor at once.
 
 const (
-	// overlap is the time that a worker has to pass on the events from just
-	// before its successor began to listen.
-	overlap = 100 * time.Millisecond
-	// steadyAge is the age from which a worker's death counts as chance.
-	steadyAge = time.Minute
+	// watchOverlap is the time that a worker has to pass on the events from just
+	// before its successor began to watch.
+	watchOverlap = 100 * time.Millisecond
+	// stableAge is the age from which a worker's death no longer counts as part of a crash loop.
+	stableAge = time.Minute
 )
 
-// Check implements device.Backend. The health has the card's events even when
-// it comes with an error.
-func (p *Pool) Check(ctx context.Context, card device.Address, config v1alpha1.Config) (device.Health, error) {
-	reply, err := p.call(ctx, Request{Method: "Check", Card: card, Config: config})
-	if p.options.Vendor.ApplyEvent == nil {
-		return reply.Health, err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.watched[card.ID] = card
-	for _, event := range p.events[card.ID] {
-		p.options.Vendor.ApplyEvent(&reply.Health, card, event, config)
-	}
-	delete(p.events, card.ID)
-	return reply.Health, err
-}
-
-// record keeps one of each event: errors come in storms, and two workers can
-// report the same one.
-func (p *Pool) record(event device.Event) {
+// storeEvent keeps an event for the next Check. It drops duplicates, since errors
+// come in storms, and two workers can report the same one.
+func (p *Pool) storeEvent(event device.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	known := slices.ContainsFunc(p.events[event.Card], func(other device.Event) bool { return reflect.DeepEqual(event, other) })
@@ -52,46 +36,60 @@ func (p *Pool) record(event device.Event) {
 	}
 }
 
-// handOver ends a process that has left the serving list, once a successor
-// listens in its place. The caller holds the mutex.
-func (p *Pool) handOver(old *process) {
-	listening := p.listen()
-	if listening == nil {
-		p.retire(old)
+// applyEvents moves a card's stored events into its health. From now on, the pool
+// keeps the card watched.
+func (p *Pool) applyEvents(health *device.Health, card device.Address, config v1alpha1.Config) {
+	if p.options.Vendor.ApplyEvent == nil {
 		return
 	}
-	old.calls++
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watched[card.ID] = card
+	for _, event := range p.events[card.ID] {
+		p.options.Vendor.ApplyEvent(health, card, event, config)
+	}
+	delete(p.events, card.ID)
+}
+
+// retireAfterSuccessorLocked retires a process that has left the serving list, once
+// another process watches the cards.
+func (p *Pool) retireAfterSuccessorLocked(old *process) {
+	watching := p.watchCardsLocked()
+	if watching == nil {
+		p.retireLocked(old)
+		return
+	}
+	old.users++
 	go func() {
-		<-listening
-		time.Sleep(overlap)
+		<-watching
+		time.Sleep(watchOverlap)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		old.calls--
-		p.retire(old)
+		old.users--
+		p.retireLocked(old)
 	}()
 }
 
-// revive replaces a serving process that has died, without waiting for the next
-// call. The caller holds the mutex.
-func (p *Pool) revive(dead *process) {
-	if time.Since(dead.born) > steadyAge {
-		p.revivals = backoff{}
+// replaceDeadLocked replaces a serving process that has died, without waiting for the next call.
+func (p *Pool) replaceDeadLocked(dead *process) {
+	if time.Since(dead.startTime) > stableAge {
+		p.replacements = backoff{}
 	}
-	p.revivals.extend()
-	time.AfterFunc(p.revivals.remaining(), func() {
+	p.replacements.extend()
+	time.AfterFunc(p.replacements.remaining(), func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.listen()
+		p.watchCardsLocked()
 	})
 }
 
-// listen has a serving process watch every card that has been checked, but for
-// the suspects. The channel closes when that is done or has failed, and is nil
-// if there is nothing to wait for. The caller holds the mutex.
-func (p *Pool) listen() <-chan struct{} {
+// watchCardsLocked has the first serving process watch every card that has been
+// checked and is not isolated. It starts that process if there is none. The channel
+// closes when the watches have begun or failed, and is nil if there is nothing to wait for.
+func (p *Pool) watchCardsLocked() <-chan struct{} {
 	var cards []device.Address
 	for _, card := range p.watched {
-		if !p.suspects[card.ID] {
+		if !p.isolatedCards[card.ID] {
 			cards = append(cards, card)
 		}
 	}
@@ -99,15 +97,16 @@ func (p *Pool) listen() <-chan struct{} {
 		return nil
 	}
 	if len(p.serving) == 0 {
-		child, err := p.spawn()
+		child, err := p.spawnLocked()
 		if err != nil {
 			return nil // the next call reports the error
 		}
 		p.serving = append(p.serving, child)
 	}
-	child, listening := p.serving[0], make(chan struct{})
+	child := p.serving[0]
+	watching := make(chan struct{})
 	go func() {
-		defer close(listening)
+		defer close(watching)
 		<-child.started
 		if child.startErr != nil {
 			return
@@ -118,14 +117,14 @@ func (p *Pool) listen() <-chan struct{} {
 		}
 		watches.Wait()
 	}()
-	return listening
+	return watching
 }
 
-// watch does not wait long for a card that hangs, and reports no error. The
-// card's next Check does both.
+// watch has a process watch one card. It gives up early on a card that hangs, and
+// ignores errors, because the card's next Check reports both.
 func (p *Pool) watch(child *process, card device.Address) {
 	select {
-	case <-child.client.call(Request{Method: "Watch", Card: card}):
+	case <-child.client.send(request{Method: watchMethod.name, Card: card}):
 	case <-time.After(p.options.Timeout / 4):
 	}
 }

@@ -2,154 +2,236 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
+	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
+// The tests of the pool run on the fake clock of testing/synctest. Goroutines stand in for
+// processes, and speak the real protocol over a pipe. process_test.go has real processes.
+
+const callTimeout = 20 * time.Second
+
+// fault is what goes wrong with a call.
+type fault int
+
 const (
-	patience = 20 * time.Second
-	tick     = 5 * time.Millisecond
+	hangs fault = iota + 1
+	crashes
+	findsNoDriver
 )
 
-// TestMain makes the test binary double as a worker of the fake vendor.
-func TestMain(m *testing.M) {
-	if len(os.Args) == 3 && os.Args[1] == "worker" {
-		if err := Serve([]device.Vendor{fakeVendor}, os.Args[2]); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-		}
-		return
-	}
-	m.Run()
-}
-
-var fakeVendor = device.Vendor{
-	Name:            "fake",
-	ThreadSafe:      true,
-	SlowStartRemedy: "run the fake daemon",
-	Library:         func(host device.Host) string { return filepath.Join(host.Root, "library") },
-	Open: func(host device.Host) (device.Backend, error) {
-		f := fake{dir: host.Root}
-		return f, f.enter("Open")
-	},
-}
-
-// fake is a backend that files in a directory control. A call such as "Observe a"
-// hangs, crashes or fails while there is a file "hang Observe a", and so on. Each
-// call adds its process's id to the file "log Observe a".
-type fake struct {
-	device.Partitioner
-	dir string
-}
-
-func (f fake) has(name string) bool {
-	_, err := os.Stat(filepath.Join(f.dir, name))
-	return err == nil
-}
-
-func (f fake) enter(call string) error {
-	log, err := os.OpenFile(filepath.Join(f.dir, "log "+call), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(log, os.Getpid())
-	if err := errors.Join(err, log.Close()); err != nil {
-		return err
-	}
-	for f.has("hang " + call) {
-		time.Sleep(tick)
-	}
-	if f.has("crash " + call) {
-		os.Exit(1)
-	}
-	if f.has("fail " + call) {
-		return device.Unloaded.Errorf("the fake driver is not loaded")
-	}
-	return nil
-}
-
-func (f fake) List(context.Context) (device.Listing, error) {
-	listing := device.Listing{Cards: []device.Address{card("a")}}
-	if f.has("broken") {
-		listing.Broken = []string{"b does not answer"}
-	}
-	return listing, f.enter("List")
-}
-
-func (f fake) Observe(_ context.Context, card device.Address) (device.Observation, error) {
-	return device.Observation{}, f.enter("Observe " + card.ID)
-}
-
-func (f fake) Create(_ context.Context, p device.Partition) error {
-	return f.enter("Create " + p.Card.ID)
-}
-
-func card(id string) device.Address { return device.Address{ID: id, Name: "card-" + id} }
-
-// fixture is a pool of fake workers.
+// fixture is a pool whose workers are goroutines. It names a call by its method
+// and card, as in "Observe a".
 type fixture struct {
 	*Pool
 	t *testing.T
+
+	stateMu sync.Mutex
+	faults  map[string]fault
+	listing device.Listing
+	// unkillable makes the workers act as if stuck in the kernel.
+	unkillable bool
+	workers    []*fakeWorker
+	// calls has the number of the worker for each time that a call was made.
+	calls map[string][]int
 }
 
-func newFixture(t *testing.T, timeout time.Duration) fixture {
-	t.Parallel()
-	self, err := os.Executable()
-	require.NoError(t, err)
+// run runs a test on the fake clock.
+func run(t *testing.T, test func(*testing.T, *fixture)) {
+	host := newHost(t)
+	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t, host)) })
+}
+
+func newHost(t *testing.T) device.Host {
 	host := device.Host{Root: t.TempDir(), Proc: t.TempDir(), PluginDir: t.TempDir()}
 	require.NoError(t, os.MkdirAll(filepath.Join(host.Proc, "sys/kernel/random"), 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(host.Proc, "sys/kernel/random/boot_id"), []byte("first"), 0o644))
-	pool := NewPool(Options{Vendor: fakeVendor, Host: host, Command: []string{self, "worker"}, Timeout: timeout})
-	t.Cleanup(pool.Close)
-	return fixture{pool, t}
+	return host
 }
 
-// set makes a control file, and returns what removes it.
-func (f fixture) set(name string) (unset func()) {
-	path := filepath.Join(f.options.Host.Root, name)
-	require.NoError(f.t, os.WriteFile(path, nil, 0o600))
-	return func() { require.NoError(f.t, os.Remove(path)) }
-}
-
-// callers returns the process of each time that a call was made.
-func (f fixture) callers(call string) (pids []int) {
-	log, _ := os.ReadFile(filepath.Join(f.options.Host.Root, "log "+call)) // absent before the first call
-	for field := range strings.FieldsSeq(string(log)) {
-		pid, err := strconv.Atoi(field)
-		require.NoError(f.t, err)
-		pids = append(pids, pid)
+func newFixture(t *testing.T, host device.Host) *fixture {
+	vendor := device.Vendor{
+		Name:            "fake",
+		ThreadSafe:      true,
+		SlowStartRemedy: "run the fake daemon",
+		Library:         func(host device.Host) string { return filepath.Join(host.Root, "library") },
+		ApplyEvent: func(health *device.Health, _ device.Address, event device.Event, _ v1alpha1.Config) {
+			health.Alarms = append(health.Alarms, device.Fault{Code: fmt.Sprint(event.Code)})
+		},
 	}
-	return pids
+	f := &fixture{
+		Pool: NewPool(Options{Vendor: vendor, Host: host, Timeout: callTimeout}), t: t,
+		faults: map[string]fault{}, calls: map[string][]int{}, listing: device.Listing{Cards: []device.Address{card("a")}},
+	}
+	f.startProcess = f.startWorker
+	t.Cleanup(func() {
+		f.Close()
+		f.exitAll()
+		time.Sleep(time.Hour) // lets every timer run out
+	})
+	return f
 }
 
-func (f fixture) awaitCall(call string) {
-	require.Eventually(f.t, func() bool { return len(f.callers(call)) > 0 }, patience, tick)
+func (f *fixture) startWorker(options Options, report func(device.Event)) (*process, error) {
+	ours, theirs := net.Pipe()
+	p := &process{
+		client: newClient(ours, report), changeLocks: openChangeLocks(options.Host), startTime: time.Now(),
+		started: make(chan struct{}), exited: make(chan struct{}),
+	}
+	w := &fakeWorker{fixture: f, exited: p.exited, watches: map[string]func(device.Event){}}
+	w.exit = sync.OnceFunc(func() {
+		_ = theirs.Close()
+		go func() {
+			<-p.client.drained
+			p.changeLocks.close()
+			close(p.exited)
+		}()
+	})
+	p.kill = func() error {
+		f.stateMu.Lock()
+		defer f.stateMu.Unlock()
+		if !f.unkillable {
+			w.exit()
+		}
+		return nil
+	}
+	f.update(func() {
+		w.number = len(f.workers)
+		f.workers = append(f.workers, w)
+	})
+	options.Vendor.Open = func(device.Host) (device.Backend, error) { return w, w.enter("Open") }
+	serveConn(theirs, newHandler(options.Vendor, options.Host))
+	return p, nil
 }
 
-func (f fixture) observe(ctx context.Context, id string) error {
+func (f *fixture) update(change func()) {
+	f.stateMu.Lock()
+	defer f.stateMu.Unlock()
+	change()
+}
+
+// inject makes a call go wrong until repair is called.
+func (f *fixture) inject(call string, what fault) (repair func()) {
+	f.update(func() { f.faults[call] = what })
+	return func() { f.update(func() { delete(f.faults, call) }) }
+}
+
+// callers returns the worker of each time that a call was made, once all is quiet.
+func (f *fixture) callers(call string) (numbers []int) {
+	synctest.Wait()
+	f.update(func() { numbers = slices.Clone(f.calls[call]) })
+	return numbers
+}
+
+// living returns the workers that have not exited, once all is quiet.
+func (f *fixture) living() (workers []*fakeWorker) {
+	synctest.Wait()
+	f.update(func() { workers = slices.Clone(f.workers) })
+	return slices.DeleteFunc(workers, func(w *fakeWorker) bool { return isClosed(w.exited) })
+}
+
+func (f *fixture) exitAll() {
+	for _, w := range f.living() {
+		w.exit()
+	}
+	synctest.Wait()
+}
+
+// raise sends an event to the workers that watch the card at this moment.
+func (f *fixture) raise(id string, code uint64) {
+	for _, w := range f.living() {
+		var report func(device.Event)
+		f.update(func() { report = w.watches[id] })
+		if report != nil {
+			report(device.Event{Card: id, Code: code})
+		}
+	}
+}
+
+func (f *fixture) alarms(id string) (codes []string) {
+	health, err := f.Check(f.t.Context(), card(id), v1alpha1.Config{})
+	require.NoError(f.t, err)
+	for _, alarm := range health.Alarms {
+		codes = append(codes, alarm.Code)
+	}
+	return codes
+}
+
+func (f *fixture) observe(ctx context.Context, id string) error {
 	_, err := f.Observe(ctx, card(id))
 	return err
 }
 
-// surviveKills makes the workers act as if stuck in the kernel, and returns
-// what lets them go.
-func (f fixture) surviveKills() (letGo func()) {
-	stuck, release := context.WithCancel(f.t.Context())
-	f.kill = func(process *os.Process) error {
-		context.AfterFunc(stuck, func() { _ = process.Kill() }) // the process may have exited
-		return nil
-	}
-	return release
+// fakeWorker is the backend in one worker. Only the methods that the tests call are there.
+type fakeWorker struct {
+	device.Partitioner
+	fixture *fixture
+	number  int
+	exit    func()
+	exited  <-chan struct{}
+	watches map[string]func(device.Event)
 }
+
+func (w *fakeWorker) enter(call string) error {
+	f := w.fixture
+	f.update(func() { f.calls[call] = append(f.calls[call], w.number) })
+	for !isClosed(w.exited) {
+		var what fault
+		f.update(func() { what = f.faults[call] })
+		switch what {
+		case hangs:
+			time.Sleep(time.Second)
+		case crashes:
+			w.exit()
+			<-w.exited
+		case findsNoDriver:
+			return device.Unloaded.Errorf("the fake driver is not loaded")
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+func (w *fakeWorker) List(context.Context) (listing device.Listing, err error) {
+	w.fixture.update(func() { listing = w.fixture.listing })
+	return listing, w.enter("List")
+}
+
+func (w *fakeWorker) Observe(_ context.Context, card device.Address) (device.Observation, error) {
+	return device.Observation{}, w.enter("Observe " + card.ID)
+}
+
+func (w *fakeWorker) Check(_ context.Context, card device.Address, _ v1alpha1.Config) (device.Health, error) {
+	return device.Health{}, w.enter("Check " + card.ID)
+}
+
+func (w *fakeWorker) Create(_ context.Context, p device.Partition) error {
+	return w.enter("Create " + p.Card.ID)
+}
+
+func (w *fakeWorker) Edits(context.Context, device.Partition) (device.Edits, error) {
+	return device.Edits{}, nil
+}
+
+func (w *fakeWorker) Watch(card device.Address, report func(device.Event)) error {
+	w.fixture.update(func() { w.watches[card.ID] = report })
+	return nil
+}
+
+func card(id string) device.Address { return device.Address{ID: id, Name: "card-" + id} }
 
 // gaveUp returns the context of a caller that waits for nothing.
 func gaveUp() context.Context {

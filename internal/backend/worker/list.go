@@ -8,85 +8,94 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// exitAllowance is how long a killed process may take to go before it counts
-// as stuck in the kernel.
-const exitAllowance = 2 * time.Second
+// exitTimeout is how long a killed process may take to exit before it counts as
+// stuck in the kernel.
+const exitTimeout = 2 * time.Second
 
-// search is one attempt to list the cards.
-type search struct {
+// listState is what a pool remembers of its calls to List.
+type listState struct {
+	// pending is the attempt whose result no caller has taken yet.
+	pending *listAttempt
+	// lastEnded and lastSucceeded are nil before there is such an attempt.
+	lastEnded, lastSucceeded *listAttempt
+}
+
+// listAttempt is one attempt to list the cards.
+type listAttempt struct {
 	done    chan struct{}
 	listing device.Listing
 	err     error
 }
 
 // List implements device.Backend. A library sees only the cards that were there
-// when it was loaded, so this takes a new process, and when the cards have
-// changed so do all later calls.
+// when it was loaded. So List runs in a new process and, if the cards have changed,
+// replaces the other processes too.
 //
-// A library can take longer to start than a caller waits. The search then goes
+// A library can take longer to start than a caller waits. The attempt then goes
 // on, and the next caller gets its result.
 func (p *Pool) List(ctx context.Context) (device.Listing, error) {
-	s := p.joinSearch()
+	attempt := p.joinListAttempt()
 	select {
-	case <-s.done:
+	case <-attempt.done:
 	case <-ctx.Done():
-		return device.Listing{}, p.overdue(nil)
+		return device.Listing{}, p.gaveUpError(nil)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.searching == s {
-		p.searching = nil
+	if p.list.pending == attempt {
+		p.list.pending = nil
 	}
-	return s.listing, s.err
+	return attempt.listing, attempt.err
 }
 
-func (p *Pool) joinSearch() *search {
+// joinListAttempt returns the pending attempt, and starts one if there is none.
+func (p *Pool) joinListAttempt() *listAttempt {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.searching == nil {
-		p.searching = &search{done: make(chan struct{})}
-		go p.search(p.searching, p.searched)
+	if p.list.pending == nil {
+		p.list.pending = &listAttempt{done: make(chan struct{})}
+		go p.runListAttempt(p.list.pending, p.list.lastEnded)
 	}
-	return p.searching
+	return p.list.pending
 }
 
-func (p *Pool) search(s, previous *search) {
-	defer close(s.done)
-	if previous != nil && p.listerStuck() {
+func (p *Pool) runListAttempt(attempt, previous *listAttempt) {
+	defer close(attempt.done)
+	if previous != nil && p.lastListIsStuck() {
 		// Another process would get stuck on the same card, and the cards that
 		// answered last time must still be served.
-		s.listing, s.err = previous.listing, previous.err
+		attempt.listing, attempt.err = previous.listing, previous.err
 	} else {
-		reply, err := p.call(context.Background(), Request{Method: "List"})
-		s.listing, s.err = reply.Listing, err
+		attempt.listing, attempt.err = listMethod.call(context.Background(), p, device.Address{}, none{})
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.searched = s
-	if s.err != nil {
-		p.searching = nil // an old failure is of no use to a later caller
+	p.list.lastEnded = attempt
+	if attempt.err != nil {
+		p.list.pending = nil // an old failure is of no use to a later caller
 		return
 	}
-	changed := p.listed != nil && !slices.Equal(*p.listed, s.listing.Cards)
-	p.listed = &s.listing.Cards
-	if changed {
+	before := p.list.lastSucceeded
+	p.list.lastSucceeded = attempt
+	if before != nil && !slices.Equal(before.listing.Cards, attempt.listing.Cards) {
 		outdated := p.serving
 		p.serving = nil
 		for _, child := range outdated {
-			p.handOver(child)
+			p.retireAfterSuccessorLocked(child)
 		}
 	}
 }
 
-// listerStuck reports whether the process of the last search was given up and
-// has not gone. That process keeps the lock of the empty address.
-func (p *Pool) listerStuck() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), exitAllowance)
+// lastListIsStuck reports whether the process of the last attempt was given up and
+// has not exited. Until it does, that attempt holds the card lock of the empty address.
+func (p *Pool) lastListIsStuck() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
 	defer cancel()
-	unlock, err := p.cards.Lock(ctx, "")
-	if err == nil {
-		unlock()
+	unlock, err := p.cardLocks.Lock(ctx, device.Address{}.ID)
+	if err != nil {
+		return true
 	}
-	return err != nil
+	unlock()
+	return false
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
-// A vendor's kernel driver cannot be unloaded, nor a GPU reset, while a worker
-// is attached. Workers hold a shared lock on the plugin directory and leave
-// when a marker appears in it. The marker holds the boot id, so a reboot ends
-// a pause that someone forgot.
+// A vendor's kernel driver cannot be unloaded, nor a chip reset, while a worker
+// is attached. Workers hold a shared lock on the plugin directory and exit
+// when a marker file appears in it. The marker holds the boot id, so a reboot
+// ends a pause that someone forgot.
 
 const pausePoll = 250 * time.Millisecond
 
@@ -24,7 +24,8 @@ func markerPath(host device.Host) string { return filepath.Join(host.PluginDir, 
 
 func labelMarkerPath(host device.Host) string { return markerPath(host) + "-by-label" }
 
-func attachment(host device.Host) *flock.Flock {
+// attachLock is held shared by every worker, so Pause can wait for all of them to exit.
+func attachLock(host device.Host) *flock.Flock {
 	return flock.New(host.PluginDir, flock.SetFlag(os.O_RDONLY))
 }
 
@@ -38,7 +39,7 @@ func Pause(ctx context.Context, host device.Host) error {
 	if err := durable.WriteFile(markerPath(host), []byte(boot), 0o644); err != nil {
 		return err
 	}
-	lock := attachment(host)
+	lock := attachLock(host)
 	if _, err := lock.TryLockContext(ctx, pausePoll/5); err != nil {
 		return fmt.Errorf("wait for Kerf's workers to end: %w; one may be stuck in the kernel, which only a reboot cures", err)
 	}
@@ -48,10 +49,10 @@ func Pause(ctx context.Context, host device.Host) error {
 // Resume undoes Pause.
 func Resume(host device.Host) error { return durable.Remove(markerPath(host)) }
 
-// SetLabelled begins or ends a pause that the node's labels ask for, and that
+// SetPausedByLabel begins or ends a pause that the node's labels ask for, and that
 // neither Resume nor a reboot ends.
-func SetLabelled(host device.Host, labelled bool) error {
-	if !labelled {
+func SetPausedByLabel(host device.Host, paused bool) error {
+	if !paused {
 		return durable.Remove(labelMarkerPath(host))
 	}
 	if _, err := os.Stat(labelMarkerPath(host)); err == nil {
@@ -60,6 +61,7 @@ func SetLabelled(host device.Host, labelled bool) error {
 	return durable.WriteFile(labelMarkerPath(host), nil, 0o644)
 }
 
+// checkPaused returns an Unloaded error while Kerf is paused.
 func checkPaused(host device.Host) error {
 	if _, err := os.Stat(labelMarkerPath(host)); err == nil {
 		return device.Unloaded.Errorf("the node's labels ask Kerf to let go of the driver; this passes when its upgrade ends")
@@ -68,8 +70,12 @@ func checkPaused(host device.Host) error {
 	if err != nil {
 		return nil
 	}
-	if boot, err := host.BootID(); err != nil || boot != string(marker) {
+	boot, err := host.BootID()
+	if err != nil {
 		return err
+	}
+	if boot != string(marker) {
+		return nil
 	}
 	return device.Unloaded.Errorf("Kerf was told to let go of the driver; run `kerf resume` on the node")
 }

@@ -12,25 +12,29 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// process is one child.
+// process is one worker, as its parent sees it.
 type process struct {
-	cmd     *exec.Cmd
-	client  *client
-	changes changeMarks
-	born    time.Time
+	client      *client
+	changeLocks changeLocks
+	kill        func() error
+	startTime   time.Time
 	// started closes when the library has started, or startErr says why not.
 	started  chan struct{}
 	startErr error
 	// exited closes when the process has gone and all that it sent has been read.
 	exited chan struct{}
 
-	// Guarded by the pool's mutex.
-	calls  int
-	idle   *time.Timer
-	killed bool
+	// The pool's mutex guards the fields below.
+
+	// users counts the calls under way, and a wait for a successor. The pool does not
+	// kill a retired process until there are none.
+	users     int
+	idleTimer *time.Timer
+	killed    bool
 }
 
-func start(options Options, report func(device.Event)) (*process, error) {
+// startProcess starts a worker, and passes the worker's events to report.
+func startProcess(options Options, report func(device.Event)) (*process, error) {
 	job, err := json.Marshal(assignment{Vendor: options.Vendor.Name, Host: options.Host})
 	if err != nil {
 		return nil, err
@@ -53,28 +57,28 @@ func start(options Options, report func(device.Event)) (*process, error) {
 		cmd.Env = append(os.Environ(), options.Vendor.Env(options.Host)...)
 	}
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-	changes := openChangeMarks(options.Host)
-	cmd.ExtraFiles = []*os.File{theirs, changes.dir}
+	locks := openChangeLocks(options.Host)
+	cmd.ExtraFiles = []*os.File{theirs, locks.dir}
 	// In a group of its own, a worker survives the terminal's interrupt
 	// long enough for its parent to finish the calls under way.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		_ = conn.Close()
-		changes.close()
+		locks.close()
 		return nil, fmt.Errorf("start a worker process: %w", err)
 	}
 	p := &process{
-		cmd: cmd, client: newClient(conn, report), changes: changes, born: time.Now(),
+		client: newClient(conn, report), changeLocks: locks, kill: cmd.Process.Kill, startTime: time.Now(),
 		started: make(chan struct{}), exited: make(chan struct{}),
 	}
 	go func() {
 		_ = cmd.Wait() // callers learn of a crash from the connection
-		// What has arrived stays readable. The end does not wait for a program
-		// that has inherited the worker's side.
+		// End the stream after what has already arrived. Otherwise it would stay open
+		// for as long as any program that has inherited the worker's end.
 		_ = conn.(*net.UnixConn).CloseRead()
 		<-p.client.drained
 		_ = conn.Close()
-		changes.close()
+		locks.close()
 		close(p.exited)
 	}()
 	return p, nil

@@ -1,82 +1,79 @@
 package worker
 
 import (
-	"cmp"
 	"encoding/json"
 	"io"
-	"reflect"
 	"sync"
-
-	cdispec "tags.cncf.io/container-device-interface/specs-go"
+	"time"
 
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// The parent and a worker exchange JSON values, and a reply has its request's
-// number. net/rpc is not used: its server waits for its calls when the parent
-// has gone, and its reflection makes the linker keep every unused method, which
-// adds half to the program's size.
+// The parent and a worker exchange JSON values. Both are the same binary, so the
+// format needs no versions. net/rpc is not used: its server waits for its calls when
+// the parent has gone, and its reflection makes the linker keep every unused method,
+// which adds half to the program's size.
 
-// commonEdits are the last that crossed a connection. They are most of a reply,
-// are asked for with each device in each sweep, and seldom change.
-type commonEdits struct{ last cdispec.ContainerEdits }
-
-// omit takes them out of a reply that would repeat them.
-func (c *commonEdits) omit(reply *Reply) {
-	if edits := cmp.Or(reply.Edits, reply.CreateResult.Edits); edits != nil {
-		reply.SameCommon, c.last = reflect.DeepEqual(edits.Common, c.last), edits.Common
-		if reply.SameCommon {
-			edits.Common = cdispec.ContainerEdits{}
-		}
-	}
+type request struct {
+	// Number pairs a request with its reply, since calls overtake each other.
+	Number uint64          `json:"number"`
+	Method string          `json:"method"`
+	Card   device.Address  `json:"card,omitzero"`
+	Arg    json.RawMessage `json:"arg,omitempty"`
+	// Timeout is when a method that can give a partial answer should give it.
+	Timeout time.Duration `json:"timeout"`
 }
 
-// restore undoes omit.
-func (c *commonEdits) restore(reply *Reply) {
-	if edits := cmp.Or(reply.Edits, reply.CreateResult.Edits); edits != nil {
-		if reply.SameCommon {
-			edits.Common = c.last
-		}
-		c.last = edits.Common
-	}
+type reply struct {
+	Number uint64          `json:"number"`
+	Result json.RawMessage `json:"result,omitempty"`
+	Err    *device.Error   `json:"err,omitempty"`
+	// MustRestart says that the process's library is of no further use.
+	MustRestart bool `json:"mustRestart,omitempty"`
+	// LeftHanging says that a thread of the process may still be stuck in the library.
+	LeftHanging bool `json:"leftHanging,omitempty"`
+	// Event is set in a message that answers no request, and has nothing else.
+	Event *device.Event `json:"event,omitempty"`
 }
 
-// client is the parent's end.
+// client is the parent's end of a connection.
 type client struct {
 	sending  sync.Mutex
 	requests *json.Encoder
 	// drained closes when the last reply has been read.
 	drained chan struct{}
 
-	mu      sync.Mutex
-	last    uint64
-	waiting map[uint64]chan<- outcome
-	broken  error
+	mu         sync.Mutex
+	lastNumber uint64
+	waiting    map[uint64]chan<- response
+	broken     error
 }
 
-// outcome has an error if there was no reply.
-type outcome struct {
-	reply Reply
+// response is a reply, or the error of the connection that kept it from arriving.
+type response struct {
+	reply reply
 	err   error
 }
 
 // newClient returns a client that passes the worker's events to report.
 func newClient(conn io.ReadWriter, report func(device.Event)) *client {
-	c := &client{requests: json.NewEncoder(conn), drained: make(chan struct{}), waiting: map[uint64]chan<- outcome{}}
+	c := &client{requests: json.NewEncoder(conn), drained: make(chan struct{}), waiting: map[uint64]chan<- response{}}
 	go c.receive(json.NewDecoder(conn), report)
 	return c
 }
 
-func (c *client) call(request Request) <-chan outcome {
-	done := make(chan outcome, 1)
+// send sends a request. The channel gets exactly one response.
+func (c *client) send(r request) <-chan response {
+	done := make(chan response, 1)
 	c.mu.Lock()
-	c.last++
-	request.Number, c.waiting[c.last] = c.last, done
+	c.lastNumber++
+	r.Number = c.lastNumber
+	c.waiting[r.Number] = done
 	err := c.broken
 	c.mu.Unlock()
 	if err == nil {
 		c.sending.Lock()
-		err = c.requests.Encode(request)
+		err = c.requests.Encode(r)
 		c.sending.Unlock()
 	}
 	if err != nil {
@@ -87,22 +84,20 @@ func (c *client) call(request Request) <-chan outcome {
 
 func (c *client) receive(replies *json.Decoder, report func(device.Event)) {
 	defer close(c.drained)
-	var common commonEdits
 	for {
-		var reply Reply
-		if err := replies.Decode(&reply); err != nil {
+		var r reply
+		if err := replies.Decode(&r); err != nil {
 			c.fail(err)
 			return
 		}
-		if reply.Event != nil {
-			report(*reply.Event)
+		if r.Event != nil {
+			report(*r.Event)
 			continue
 		}
-		common.restore(&reply)
 		c.mu.Lock()
-		if done, ok := c.waiting[reply.Number]; ok {
-			done <- outcome{reply: reply}
-			delete(c.waiting, reply.Number)
+		if done, ok := c.waiting[r.Number]; ok {
+			done <- response{reply: r}
+			delete(c.waiting, r.Number)
 		}
 		c.mu.Unlock()
 	}
@@ -114,58 +109,56 @@ func (c *client) fail(err error) {
 	defer c.mu.Unlock()
 	c.broken = err
 	for _, done := range c.waiting {
-		done <- outcome{err: err}
+		done <- response{err: err}
 	}
 	clear(c.waiting)
 }
 
 // handler serves a request. It may keep report, to send events at any time.
-type handler func(request Request, report func(device.Event)) Reply
+type handler func(r request, report func(device.Event)) reply
 
-// server is the worker's end.
+// server is the worker's end of a connection.
 type server struct {
-	requests *json.Decoder
-	handle   handler
-	// broken gets the error that makes the connection useless.
+	// broken gets the first error that makes the connection useless.
 	broken chan error
 
 	sending sync.Mutex
 	replies *json.Encoder
-	common  commonEdits
 }
 
-// answer serves requests until the channel says why it no longer can.
-func answer(conn io.ReadWriter, handle handler) <-chan error {
-	s := &server{requests: json.NewDecoder(conn), replies: json.NewEncoder(conn), handle: handle, broken: make(chan error, 1)}
-	go s.next()
+// serveConn serves each request in a goroutine of its own. The channel gets the
+// error that ends the connection.
+func serveConn(conn io.ReadWriter, handle handler) <-chan error {
+	s := &server{replies: json.NewEncoder(conn), broken: make(chan error, 1)}
+	go s.receive(json.NewDecoder(conn), handle)
 	return s.broken
 }
 
-// next hands on the reading and not the call, which so waits for no thread to wake.
-func (s *server) next() {
-	var request Request
-	if err := s.requests.Decode(&request); err != nil {
-		s.fail(err)
-		return
+func (s *server) receive(requests *json.Decoder, handle handler) {
+	for {
+		var r request
+		if err := requests.Decode(&r); err != nil {
+			s.fail(err)
+			return
+		}
+		go func() {
+			answer := handle(r, s.report)
+			answer.Number = r.Number
+			s.send(answer)
+		}()
 	}
-	go s.next()
-	reply := s.handle(request, s.report)
-	reply.Number = request.Number
-	s.send(reply)
 }
 
-func (s *server) report(event device.Event) { s.send(Reply{Event: &event}) }
+func (s *server) report(event device.Event) { s.send(reply{Event: &event}) }
 
-func (s *server) send(reply Reply) {
+func (s *server) send(r reply) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	s.common.omit(&reply)
-	if err := s.replies.Encode(reply); err != nil {
+	if err := s.replies.Encode(r); err != nil {
 		s.fail(err)
 	}
 }
 
-// fail reports the first error only.
 func (s *server) fail(err error) {
 	select {
 	case s.broken <- err:

@@ -76,7 +76,7 @@ func (c *clusterFlags) cleanup(ctx context.Context) error {
 		return refusals
 	}
 	for i, manager := range managers {
-		if err := errors.Join(worker.Resume(hosts[i]), worker.SetLabelled(hosts[i], false)); err != nil {
+		if err := errors.Join(worker.Resume(hosts[i]), worker.SetPausedByLabel(hosts[i], false)); err != nil {
 			return err
 		}
 		if err := manager.CleanUp(ctx); err != nil {

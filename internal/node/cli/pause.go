@@ -50,11 +50,11 @@ func (r *runFlags) followPause(ctx context.Context, vendor device.Vendor, nodeLa
 		return fmt.Errorf("--%s-pause-selector: %w; write it as for `kubectl get nodes -l`", vendor.Name, err)
 	}
 	if len(selectors) == 0 {
-		return worker.SetLabelled(host, false)
+		return worker.SetPausedByLabel(host, false)
 	}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if current, known := nodeLabels(); known {
-			if err := worker.SetLabelled(host, selectors.match(current)); err != nil {
+			if err := worker.SetPausedByLabel(host, selectors.match(current)); err != nil {
 				klog.FromContext(ctx).Error(err, "Cannot follow the pause selector", "vendor", vendor.Name)
 			}
 		}
