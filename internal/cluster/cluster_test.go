@@ -69,7 +69,8 @@ func TestFindChip(t *testing.T) {
 	}
 	_, err := findModel("node/gpu-0")
 	require.EqualError(t, err, "several drivers on node have a chip gpu-0; write node/gpu.example.com/gpu-0 or node/gpu.nvidia.com/gpu-0")
-	for _, text := range []string{"", "gpu-1", "node/", "node//gpu-1", "a/b/c/d", "ghost/gpu-1", "node/gpu-9", "node/gpu.example.com/gpu-1"} {
+	for _, text := range []string{"", "gpu-1", "node/", "node//gpu-1", "a/b/c/d",
+		"ghost/gpu-1", "node/gpu-9", "node/gpu.example.com/gpu-1"} {
 		_, err := findModel(text)
 		require.ErrorContains(t, err, fmt.Sprintf("there is no chip %q", text))
 	}
@@ -80,13 +81,16 @@ func TestLayout(t *testing.T) {
 		setUp func(scene)
 		want  []string
 	}{
-		"by memory slice": {func(s scene) { s.AddA30("gpu-0").Run("p", clustertest.Small, "gpu-0-1g-1") }, []string{"1 free", "1 held", "2 free"}},
-		"by core":         {func(s scene) { s.Add310P("npu-0").Run("p", clustertest.VNPU, "npu-0-vir02-3") }, []string{"2 held", "6 free"}},
+		"by memory slice": {func(s scene) { s.AddA30("gpu-0").Run("p", clustertest.Small, "gpu-0-1g-1") },
+			[]string{"1 free", "1 held", "2 free"}},
+		"by core": {func(s scene) { s.Add310P("npu-0").Run("p", clustertest.VNPU, "npu-0-vir02-3") }, []string{"2 held", "6 free"}},
 		"by memory, for an unknown driver": {func(s scene) { s.AddOther("gpu-0").Run("p", clustertest.Other, "gpu-0-half-1") },
 			[]string{"8589934592 held", "8589934592 free"}},
 		"without counters": {func(s scene) { s.AddL4("gpu-0") }, []string{"23622320128 free"}},
-		"withheld":         {func(s scene) { s.AddA30("gpu-0").Taint("gpu-0", v1alpha1.TaintWithheld, "occupied") }, []string{"4 withheld"}},
-		"unhealthy":        {func(s scene) { s.AddA30("gpu-0").Taint("gpu-0", v1alpha1.TaintUnhealthy, "xid-79") }, []string{"4 unhealthy"}},
+		"withheld": {func(s scene) { s.AddA30("gpu-0").Taint("gpu-0", v1alpha1.TaintWithheld, "occupied") },
+			[]string{"4 withheld"}},
+		"unhealthy": {func(s scene) { s.AddA30("gpu-0").Taint("gpu-0", v1alpha1.TaintUnhealthy, "xid-79") },
+			[]string{"4 unhealthy"}},
 	} {
 		s := clustertest.New()
 		test.setUp(s)
@@ -104,7 +108,8 @@ func TestFreeCapacity(t *testing.T) {
 	s.Run("b", clustertest.Small, "gpu-0-1g-2")
 	summary := func(capacities []cluster.FreeCapacity) (lines []string) {
 		for _, c := range capacities {
-			lines = append(lines, fmt.Sprintf("%s fit=%d perPod=%d held=%d stranded=%d", c.Profile, c.Fit, c.PerPod, c.Held, c.Stranded/gib))
+			lines = append(lines,
+				fmt.Sprintf("%s fit=%d perPod=%d held=%d stranded=%d", c.Profile, c.Fit, c.PerPod, c.Held, c.Stranded/gib))
 		}
 		return lines
 	}

@@ -53,7 +53,8 @@ func (c *Cluster) markCordonedChips(rules []*resourceapi.DeviceTaintRule) {
 		if rule.Spec.Taint.Key != v1alpha1.TaintCordoned || selector == nil {
 			continue
 		}
-		d := c.devices[structured.MakeDeviceID(ptr.Deref(selector.Driver, ""), ptr.Deref(selector.Pool, ""), ptr.Deref(selector.Device, ""))]
+		id := structured.MakeDeviceID(ptr.Deref(selector.Driver, ""), ptr.Deref(selector.Pool, ""), ptr.Deref(selector.Device, ""))
+		d := c.devices[id]
 		if d == nil {
 			continue
 		}

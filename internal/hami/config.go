@@ -110,7 +110,8 @@ func (c *configConverter) gpuRules(nvidia *yaml.Node) (rules []v1alpha1.Rule, er
 			}
 			word := patternEscaper.Replace(name)
 			rules = addRule(rules, []string{word, "* " + word, "* " + word + " *", "* " + word + "-*"}, labels)
-			c.note("unchecked: the model %q is unknown, so its name and profiles are kept as they are; compare them with `kerf inspect`", name)
+			c.note("unchecked: the model %q is unknown, so its name and profiles are kept as they are; "+
+				"compare them with `kerf inspect`", name)
 		}
 	}
 	// An unknown name may match the GPUs of another rule. In HAMi the first counts then, and in Kerf the last.
@@ -207,7 +208,8 @@ func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
 			model, known = c.models.npu("Ascend" + text(entry, "chipName"))
 		}
 		if !known {
-			c.note("left out: the chip %q is unknown; docs/reference/configuration.md says how to give it templates", cmp.Or(word, text(entry, "chipName")))
+			c.note("left out: the chip %q is unknown; docs/reference/configuration.md says how to give it templates",
+				cmp.Or(word, text(entry, "chipName")))
 			continue
 		}
 		c.expectSetting(entry, "resourceName", npuDomain+model.Word)

@@ -92,8 +92,9 @@ func TestPodsThatNeedNothingGetNoNote(t *testing.T) {
 
 func TestWholeChips(t *testing.T) {
 	for resources, want := range map[string]string{
-		"limits: , requests: {nvidia.com/gpumem-percentage: 100}":                   "limits: {nvidia.com/gpu: 1}",
-		"requests: {nvidia.com/gpu: 2, nvidia.com/gpucores: 100}":                   "requests: {nvidia.com/gpu: 2}, limits: {nvidia.com/gpu: 2}",
+		"limits: , requests: {nvidia.com/gpumem-percentage: 100}": "limits: {nvidia.com/gpu: 1}",
+		"requests: {nvidia.com/gpu: 2, nvidia.com/gpucores: 100}": "requests: {nvidia.com/gpu: 2}, " +
+			"limits: {nvidia.com/gpu: 2}",
 		"limits: {nvidia.com/gpu: 0, nvidia.com/gpumem: 100}":                       "limits: {nvidia.com/gpu: 0}",
 		"limits: {huawei.com/Ascend910C: 1, huawei.com/Ascend910C-memory: 32768}":   "limits: {huawei.com/Ascend910C: 2}",
 		"limits: {huawei.com/Ascend910B3: 4, huawei.com/Ascend910B3-memory: 65536}": "limits: {huawei.com/Ascend910B3: 4}",
@@ -146,7 +147,7 @@ func TestLongestSelectorsAreWithinTheAPIServersLimits(t *testing.T) {
 
 func TestResourcesOutsideContainersAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"{kind: ResourceQuota, spec: {hard: {limits.nvidia.com/gpumem: 1}}}":             "will limit nothing; Kubernetes counts devices by class",
+		"{kind: ResourceQuota, spec: {hard: {limits.nvidia.com/gpumem: 1}}}":             "will limit nothing; Kubernetes counts",
 		"{kind: LimitRange, spec: {limits: [{default: {nvidia.com/gpucores: 10}}]}}":     "still has nvidia.com/gpucores",
 		"{kind: ClusterQueue, spec: {coveredResources: [huawei.com/Ascend310P-memory]}}": "still has huawei.com/Ascend310P-memory",
 		"{kind: ConfigMap, data: {job.yaml: 'limits: {nvidia.com/gpumem: 1}'}}":          "still has nvidia.com/gpumem",

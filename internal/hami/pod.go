@@ -81,7 +81,8 @@ func (p *pod) refuse(format string, args ...any) {
 }
 
 func (p *pod) readContainer(node *yaml.Node, initOnly bool) {
-	c := container{name: fmt.Sprintf("%.63s", text(node, "name")), resources: get(node, "resources"), initOnly: initOnly, amounts: amounts{}}
+	c := container{name: fmt.Sprintf("%.63s", text(node, "name")), resources: get(node, "resources"), initOnly: initOnly,
+		amounts: amounts{}}
 	if accelerated := p.readResources(&c); !accelerated {
 		return
 	}
@@ -154,7 +155,8 @@ func selectedProducts(spec *yaml.Node) (products []string) {
 // checkSpec notes the fields of the pod, other than resources, that would keep the pod from getting its chips.
 func (p *pod) checkSpec() {
 	if node := text(p.spec, "nodeName"); node != "" {
-		p.refuse(" has nodeName %.253s, so it bypasses the scheduler and gets no device; use a nodeSelector on kubernetes.io/hostname", node)
+		p.refuse(" has nodeName %.253s, so it bypasses the scheduler and gets no device; "+
+			"use a nodeSelector on kubernetes.io/hostname", node)
 	}
 	if len(p.containers) > maxContainers {
 		p.refuse(" has over %d containers with devices; write its claims with `kubectl kerf claim`", maxContainers)

@@ -130,7 +130,8 @@ func (p *pod) checkGPUs(a amounts) error {
 	case p.annotations.badChoice != "":
 		return fmt.Errorf("has the annotation %s, which is not a list of up to %d names; correct it", p.annotations.badChoice, maxEntries)
 	case p.annotations.oneNUMANode && a.count(gpuCount) > 1:
-		return fmt.Errorf("has the annotation %s; write a claim with the constraint matchAttribute: resource.kubernetes.io/numaNode", numaBind)
+		return fmt.Errorf("has the annotation %s; write a claim with the constraint matchAttribute: resource.kubernetes.io/numaNode",
+			numaBind)
 	}
 	return nil
 }
@@ -181,7 +182,8 @@ func (p *pod) npuRequest(a amounts, model npuModel) (*chipRequest, error) {
 	case a[cores] > 0 && a[cores] < fullPercent:
 		return nil, needsSharing(cores)
 	case s.mib > model.Memory:
-		return nil, fmt.Errorf("asks for %d MiB, and HAMi's %s has %d; remove %s to get whole chips", s.mib, model.Word, model.Memory, memory)
+		return nil, fmt.Errorf("asks for %d MiB, and HAMi's %s has %d; remove %s to get whole chips",
+			s.mib, model.Word, model.Memory, memory)
 	case !s.whole && p.annotations.softNPU:
 		return nil, needsSharing("the annotation " + npuMode)
 	case !s.whole && s.count > 1:

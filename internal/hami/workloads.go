@@ -177,7 +177,8 @@ func isPodSpec(node *yaml.Node) bool {
 // describeObject reads an object's kind and name. An object without a namespace has the namespace of the object around it.
 func (r *rewriter) describeObject(node *yaml.Node, around object) object {
 	metadata := get(node, "metadata")
-	o := object{kind: text(node, "kind"), namespace: cmp.Or(text(metadata, "namespace"), around.namespace), unchangeable: around.unchangeable}
+	o := object{kind: text(node, "kind"), namespace: cmp.Or(text(metadata, "namespace"), around.namespace),
+		unchangeable: around.unchangeable}
 	name := cmp.Or(text(metadata, "name"), text(metadata, "generateName"))
 	if name == "" {
 		name = fmt.Sprint("at line ", node.Line)
@@ -207,7 +208,8 @@ func (r *rewriter) noteLeftover(owner object, text string) {
 }
 
 func (r *rewriter) noteQuota(quota object, hard *yaml.Node) {
-	const remedy = "Kubernetes counts devices by class, as in mig.nvidia.com.deviceclass.resource.k8s.io/devices, and Kueue can count memory"
+	const remedy = "Kubernetes counts devices by class, as in mig.nvidia.com.deviceclass.resource.k8s.io/devices, " +
+		"and Kueue can count memory"
 	for key := range entries(hard) {
 		scope, name, _ := strings.Cut(key, ".")
 		counted := name == gpuCount || r.models.countsNPUs(name)

@@ -15,8 +15,8 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
-// chipAction does something to a chip, and says what became of the chip.
-type chipAction func(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef) (outcome string, err error)
+// chipAction does something to a chip, and returns the words that say what became of the chip.
+type chipAction func(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef) (string, error)
 
 func (p *plugin) chipCommand(verb, short string, act chipAction) *cobra.Command {
 	cmd := &cobra.Command{
@@ -72,8 +72,8 @@ func cordonChip(ctx context.Context, client kubernetes.Interface, s *snapshot.Sn
 	err = cordon.AwaitAcknowledgement(ctx, client, rules[0])
 	if errors.Is(err, cordon.ErrIgnored) {
 		// The rules stay, because they do work if only kube-controller-manager is slow or down.
-		return "", fmt.Errorf("new pods may still land on %s: %w\n`kubectl cordon %s` closes the whole node, and `kubectl kerf uncordon %[1]s` "+
-			"removes the rules", ref, err, ref.Node)
+		return "", fmt.Errorf("new pods may still land on %s: %w\n`kubectl cordon %s` closes the whole node, "+
+			"and `kubectl kerf uncordon %[1]s` removes the rules", ref, err, ref.Node)
 	}
 	return "cordoned", err
 }

@@ -58,7 +58,8 @@ func TestWhyWithoutAnArgument(t *testing.T) {
 	var answers view.List[view.PodAnswer]
 	require.NoError(t, json.Unmarshal([]byte(run(t, s, "why", "-A", "-o", "json").stdout), &answers))
 	require.Len(t, answers.Items, 1)
-	require.EqualValues(t, "team waits Full", fmt.Sprint(answers.Items[0].Namespace, " ", answers.Items[0].Name, " ", answers.Items[0].Cause))
+	require.EqualValues(t, "team waits Full",
+		fmt.Sprint(answers.Items[0].Namespace, " ", answers.Items[0].Name, " ", answers.Items[0].Cause))
 	require.Equal(t, exitError, run(t, s, "why", "-A", "waits").code)
 }
 
@@ -231,8 +232,9 @@ func TestDefragEvictsNothingInVain(t *testing.T) {
 			s.Pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 		},
 		"claim default/b tolerates": func(s *clustertest.Scene) {
+			everything := []resourceapi.DeviceToleration{{Operator: resourceapi.DeviceTolerationOpExists}}
 			for _, claim := range s.Claims[:2] {
-				claim.Spec.Devices.Requests[0].Exactly.Tolerations = []resourceapi.DeviceToleration{{Operator: resourceapi.DeviceTolerationOpExists}}
+				claim.Spec.Devices.Requests[0].Exactly.Tolerations = everything
 			}
 		},
 	} {

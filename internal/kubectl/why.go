@@ -32,7 +32,8 @@ func (p *plugin) whyCommand() *cobra.Command {
 		ValidArgsFunction: p.complete(p.pendingPodNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.searchTimeout <= 0 || options.timeout <= 0 {
-				return fmt.Errorf("--search-timeout is %s and --timeout %s; give durations above zero", options.searchTimeout, options.timeout)
+				return fmt.Errorf("--search-timeout is %s and --timeout %s; give durations above zero",
+					options.searchTimeout, options.timeout)
 			}
 			if len(args) == 0 {
 				return p.explainWaiting(cmd.Context(), options)

@@ -65,7 +65,8 @@ func TestImportedConfigKeepsTheIntent(t *testing.T) {
 		require.ElementsMatch(t, want, profilesIn(offered(t, model, imported)), model)
 	}
 	notes := strings.Join(imported.Notes, "\n")
-	for _, note := range []string{"H100-SXM5-80GB", "7g.79gb", "vir02 has 2048 MiB, not 2184", "left out: vir03_1c_8g", "hygon", "deviceSplitCount"} {
+	for _, note := range []string{"H100-SXM5-80GB", "7g.79gb", "vir02 has 2048 MiB, not 2184",
+		"left out: vir03_1c_8g", "hygon", "deviceSplitCount"} {
 		require.Contains(t, notes, note)
 	}
 }
@@ -76,26 +77,30 @@ func TestImportersTableAgreesWithTheChips(t *testing.T) {
 	everything := importText(t, "vnpus: []")
 	for model, name := range map[string]string{
 		"a30": "A30", "a100-40": "A100-PCIE-40GB", "a100-80": "A100-PCIE-80GB", "h100-80": "H100-PCIE-80GB", "h100-94": "H100-PCIE-94GB",
-		"gh200": "H100 on GH200", "h200": "H200-SXM5", "b200": "B200", "gb200": "GB200", "rtx-pro-6000": "RTX PRO 6000 Blackwell Server Edition",
-		"h20": "H20", "b300": "B300",
+		"gh200": "H100 on GH200", "h200": "H200-SXM5", "b200": "B200", "gb200": "GB200",
+		"rtx-pro-6000": "RTX PRO 6000 Blackwell Server Edition",
+		"h20":          "H20", "b300": "B300",
 	} {
-		imported := importText(t, fmt.Sprintf("nvidia: {migProfileAllowlist: [{models: [%q], profiles: [1g.1gb, 2g.1gb, 3g.1gb, 4g.1gb, 7g.1gb]}]}", name))
+		const allowlist = "nvidia: {migProfileAllowlist: [{models: [%q], profiles: [%s]}]}"
+		imported := importText(t, fmt.Sprintf(allowlist, name, "1g.1gb, 2g.1gb, 3g.1gb, 4g.1gb, 7g.1gb"))
 		require.Contains(t, []int{3, 5}, len(offered(t, model, imported)), model)
 		require.NotContains(t, strings.Join(profilesIn(offered(t, model, imported)), " "), "+")
 
 		devices := offered(t, model, everything)
 		profiles := strings.Join(profilesIn(devices), ",")
-		imported = importText(t, fmt.Sprintf("nvidia: {migProfileAllowlist: [{models: [%q], profiles: [%s]}]}", name, profiles))
+		imported = importText(t, fmt.Sprintf(allowlist, name, profiles))
 		require.Equal(t, profilesIn(devices), profilesIn(offered(t, model, imported)), "every profile that exists is kept")
 
-		largest := slices.MaxFunc(devices, func(a, b device.AllocatableDevice) int { return a.Size.Compare(b.Size) }).Size.Memory / device.MiB
+		bySize := func(a, b device.AllocatableDevice) int { return a.Size.Compare(b.Size) }
+		largest := slices.MaxFunc(devices, bySize).Size.Memory / device.MiB
 		for mib, obstacles := range map[int64]int{largest: 0, largest + 1: 1} {
 			pod := hamiPod("nvidia.com/use-gputype: "+name, fmt.Sprint("nvidia.com/gpumem: ", mib))
 			require.Equal(t, obstacles, importText(t, pod).Obstacles, pod)
 		}
 	}
 	for model, word := range map[string]string{
-		"310p3": "310P", "910a": "910A", "910b2": "910B2", "910b3": "910B3", "910b4": "910B4", "910b4-1": "910B4-1", "910c:policy=independent": "910C",
+		"310p3": "310P", "910a": "910A", "910b2": "910B2", "910b3": "910B3", "910b4": "910B4",
+		"910b4-1": "910B4-1", "910c:policy=independent": "910C",
 	} {
 		var templates []string
 		for _, dev := range offered(t, model, everything) {

@@ -10,7 +10,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
-// Scene builds the objects of a cluster, for the kubectl plugin to read.
+// Scene builds the objects of a cluster around the slices of simulated hardware. Tests that need no real slices use clustertest.
 type Scene struct {
 	snapshot.Snapshot
 	driver string
@@ -25,7 +25,7 @@ func NewScene(driver string) *Scene {
 	return s
 }
 
-// AddNode adds a node that publishes the same as a pool, and shares its devices.
+// AddNode adds a node that publishes a copy of a pool. The copy shares the pool's lists of devices, to save memory.
 func (s *Scene) AddNode(name string, pool []*resourceapi.ResourceSlice) {
 	s.Nodes = append(s.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name},
 		Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}}})
@@ -47,8 +47,10 @@ func (s *Scene) Wait(name string, requests ...resourceapi.DeviceRequest) (*corev
 		Spec:       corev1.PodSpec{ResourceClaims: []corev1.PodResourceClaim{{Name: "claim", ResourceClaimName: &name}}},
 		Status:     corev1.PodStatus{Phase: corev1.PodPending},
 	}
-	claim := &resourceapi.ResourceClaim{ObjectMeta: meta("claim-", "Pod", "pod-"), Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}}}
-	s.Pods, s.Claims = append(s.Pods, pod), append(s.Claims, claim)
+	claim := &resourceapi.ResourceClaim{ObjectMeta: meta("claim-", "Pod", "pod-")}
+	claim.Spec.Devices.Requests = requests
+	s.Pods = append(s.Pods, pod)
+	s.Claims = append(s.Claims, claim)
 	return pod, claim
 }
 
@@ -64,8 +66,9 @@ func (s *Scene) Run(name, node, device string, request resourceapi.DeviceRequest
 
 // Taint adds a rule for a device.
 func (s *Scene) Taint(node, device, key, value string) {
-	s.TaintRules = append(s.TaintRules, &resourceapi.DeviceTaintRule{ObjectMeta: metav1.ObjectMeta{Name: node + device}, Spec: resourceapi.DeviceTaintRuleSpec{
+	spec := resourceapi.DeviceTaintRuleSpec{
 		DeviceSelector: &resourceapi.DeviceTaintSelector{Pool: &node, Device: &device},
 		Taint:          resourceapi.DeviceTaint{Key: key, Value: value, Effect: resourceapi.DeviceTaintEffectNoSchedule},
-	}})
+	}
+	s.TaintRules = append(s.TaintRules, &resourceapi.DeviceTaintRule{ObjectMeta: metav1.ObjectMeta{Name: node + device}, Spec: spec})
 }

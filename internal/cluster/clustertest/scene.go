@@ -209,7 +209,8 @@ func (s *Scene) Taint(prefix, key, value string) {
 	for _, slice := range s.Slices {
 		for i := range slice.Spec.Devices {
 			if d := &slice.Spec.Devices[i]; strings.HasPrefix(d.Name, prefix) {
-				d.Taints = append(d.Taints, resourceapi.DeviceTaint{Key: key, Value: value, Effect: resourceapi.DeviceTaintEffectNoSchedule})
+				d.Taints = append(d.Taints,
+					resourceapi.DeviceTaint{Key: key, Value: value, Effect: resourceapi.DeviceTaintEffectNoSchedule})
 			}
 		}
 	}

@@ -84,7 +84,8 @@ func TestApplyTaintsEvictsWaitsAndLifts(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, []int{13}, f.rulesAtEviction)
 		require.Equal(t, []string{
-			"Tainted 13 devices, to keep the room free.", "Evicted default/mover.", "successor replaces mover, on node.", "Lifted the taints.",
+			"Tainted 13 devices, to keep the room free.", "Evicted default/mover.",
+			"successor replaces mover, on node.", "Lifted the taints.",
 		}, progress)
 	})
 }

@@ -93,7 +93,8 @@ func (r *run) checkReplacementComes(ctx context.Context, w *replacementWait, sib
 		w.timerStart = time.Now()
 	case time.Since(w.timerStart) > replacementTimeout:
 		owner := metav1.GetControllerOf(w.pod)
-		return fmt.Errorf("no replacement has come for %s in %s; see the events of %s %s", w.pod, replacementTimeout, owner.Kind, owner.Name)
+		return fmt.Errorf("no replacement has come for %s in %s; see the events of %s %s",
+			w.pod, replacementTimeout, owner.Kind, owner.Name)
 	}
 	return nil
 }

@@ -114,7 +114,9 @@ func (s *search) variants(ctx context.Context, p *placement, n *cluster.Node) []
 // deviceVariants is variants for a node's devices alone, whether or not the node would take the pod.
 func (s *search) deviceVariants(ctx context.Context, p *placement, n *cluster.Node) []variant {
 	if p.Profile != "" {
-		ofProfile := cluster.FilterDevices(n.Devices, func(d *cluster.Device) bool { return d.Profile() == p.Profile && d.ModelContains(p.Model) })
+		ofProfile := cluster.FilterDevices(n.Devices, func(d *cluster.Device) bool {
+			return d.Profile() == p.Profile && d.ModelContains(p.Model)
+		})
 		if candidates := p.candidates(ofProfile, nil); len(candidates) > 0 {
 			return []variant{{{candidates: candidates}}}
 		}

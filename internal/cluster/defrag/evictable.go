@@ -142,7 +142,8 @@ func (p evictionPolicy) budgetObstacle(pod *cluster.Pod, evicted []*cluster.Pod)
 			}
 		}
 		if allowed <= 0 {
-			return fmt.Sprintf("disruption budget %s/%s allows %d evictions", budget.Namespace, budget.Name, budget.Status.DisruptionsAllowed)
+			return fmt.Sprintf("disruption budget %s/%s allows %d evictions", budget.Namespace, budget.Name,
+				budget.Status.DisruptionsAllowed)
 		}
 	}
 	return ""

@@ -156,7 +156,9 @@ func (s *search) removalCandidates(d *cluster.Device) (fewest []*cluster.Device)
 		s.heldDevices[n] = cluster.FilterDevices(n.Devices, (*cluster.Device).Held)
 	}
 	s.stepsLeft -= len(s.heldDevices[n])
-	nearby := cluster.FilterDevices(s.heldDevices[n], func(held *cluster.Device) bool { return held.SharesCounterSet(d) && !s.released[held] })
+	nearby := cluster.FilterDevices(s.heldDevices[n], func(held *cluster.Device) bool {
+		return held.SharesCounterSet(d) && !s.released[held]
+	})
 	for _, use := range d.Consumption {
 		if use.Amount <= n.FreeCounters[use.Counter] {
 			continue

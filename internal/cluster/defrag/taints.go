@@ -75,8 +75,8 @@ func OtherRuns(stored []*resourceapi.DeviceTaintRule) (notes []string) {
 		for _, rule := range rules {
 			pools.Insert(ptr.Deref(rule.Spec.DeviceSelector.Pool, "every node"))
 		}
-		notes = append(notes, fmt.Sprintf("%d DeviceTaintRules of another defrag withhold devices on %s, since %s. If that run was killed, "+
-			"remove them with `%s`.", len(rules), strings.Join(sets.List(pools), ", "),
+		notes = append(notes, fmt.Sprintf("%d DeviceTaintRules of another defrag withhold devices on %s, since %s. "+
+			"If that run was killed, remove them with `%s`.", len(rules), strings.Join(sets.List(pools), ", "),
 			rules[0].CreationTimestamp.UTC().Format(time.RFC3339), removalCommand(run)))
 	}
 	return notes

@@ -76,7 +76,8 @@ func TestWhatIsMissing(t *testing.T) {
 	runCases(t, map[string]podCase{
 		"HAMi's resources": {func(s scene) { s.WaitForResources("p", "nvidia.com/gpu", "nvidia.com/gpucores", "nvidia.com/gpumem") },
 			MissingClass, "nvidia.com/gpucores and nvidia.com/gpumem.*`kerf import hami", "class"},
-		"HAMi's resource for Ascend": {func(s scene) { s.WaitForResources("p", "huawei.com/Ascend910A-memory") }, MissingClass, "import hami", ""},
+		"HAMi's resource for Ascend": {func(s scene) { s.WaitForResources("p", "huawei.com/Ascend910A-memory") },
+			MissingClass, "import hami", ""},
 		"Huawei's own resource": {func(s scene) { s.WaitForResources("p", "huawei.com/npu-core") },
 			MissingClass, `one of huawei.com/Ascend910\.`, "hami|nvidia"},
 		"a profile without a class": {func(s scene) { s.WaitForResources("p", "nvidia.com/mig-2g.12gb") },
@@ -90,7 +91,8 @@ func TestWhatIsMissing(t *testing.T) {
 			MissingClass, `use one of gpu.example.com\.`, "chart"},
 		"a profile that no chip has": {func(s scene) { s.WaitForResources("p", "nvidia.com/mig-9g") },
 			MissingClass, `one of nvidia.com/gpu, nvidia.com/mig-1g.6gb\.`, "nvidia.profiles"},
-		"a vendor that is not there": {func(s scene) { s.WaitForResources("p", "amd.com/gpu") }, MissingClass, "No resource of amd.com", "nvidia|chart"},
+		"a vendor that is not there": {func(s scene) { s.WaitForResources("p", "amd.com/gpu") },
+			MissingClass, "No resource of amd.com", "nvidia|chart"},
 		"a resource without devices": {func(s scene) { s.WaitForResources("p", "nvidia.com/mig-1g.5gb") },
 			NoSuchDevice, `one of nvidia.com/gpu, nvidia.com/mig-1g.6gb\.`, "2g.12gb|huawei"},
 		"a selector without devices": {func(s scene) { s.Wait("p", mig, 1, clustertest.Selector("profile", "1g.5gb")) },
@@ -106,7 +108,7 @@ func TestWhatIsMissing(t *testing.T) {
 		"quota for a claim": {func(s scene) { addEvent(s, withoutClaim(s).UID, snapshot.ReasonClaimNotCreated, quotaRefusal) },
 			OverQuota, "exceeded quota: gpu.*describe resourcequota -n default", "Template"},
 		"quota for a resource": {func(s scene) {
-			s.WaitForResources("p", "nvidia.com/gpu").Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Message: quotaRefusal}}
+			s.WaitForResources("p", "nvidia.com/gpu").Refused(quotaRefusal)
 		}, OverQuota, "exceeded quota: gpu", "are free"},
 	})
 }
@@ -118,9 +120,10 @@ func TestErrorsOfTheAllocator(t *testing.T) {
 	runCases(t, map[string]podCase{
 		"an absent attribute": {func(s scene) { s.Wait("p", gpu, 1, expression("device.attributes[device.driver].profile == ''")) },
 			SelectorError, "orValue", ""},
-		"bad syntax":          {func(s scene) { s.Wait("p", gpu, 1, expression("(")) }, SelectorError, "compile error", "orValue"},
-		"a class without cel": {func(s scene) { s.Wait("p", gpu, 1); s.Classes[0].Spec.Selectors[0].CEL = nil }, SelectorError, "has no cel", ""},
-		"too many":            {func(s scene) { s.Wait("p", small, 33) }, TooLarge, "at most 32 devices", "idle"},
+		"bad syntax": {func(s scene) { s.Wait("p", gpu, 1, expression("(")) }, SelectorError, "compile error", "orValue"},
+		"a class without cel": {func(s scene) { s.Wait("p", gpu, 1); s.Classes[0].Spec.Selectors[0].CEL = nil },
+			SelectorError, "has no cel", ""},
+		"too many": {func(s scene) { s.Wait("p", small, 33) }, TooLarge, "at most 32 devices", "idle"},
 		"an unknown mode": {func(s scene) { s.Wait("p", gpu, 1).Request().AllocationMode = "Most" },
 			Unknown, "cannot be told.*unsupported count mode", "hold all|may list"},
 		"all of an incomplete pool": {func(s scene) {
@@ -190,7 +193,8 @@ func TestEachTaintHasItsRemedy(t *testing.T) {
 		{v1alpha1.TaintDefrag, ""}:               "kubectl delete devicetaintrules",
 		{"example.com/reserved", ""}:             "Kerf did not set",
 	} {
-		cases[fmt.Sprint(taint)] = podCase{func(s scene) { s.Wait("p", gpu, 1); s.Taint("gpu-0", taint[0], taint[1]) }, Tainted, says, "cordon"}
+		cases[fmt.Sprint(taint)] = podCase{func(s scene) { s.Wait("p", gpu, 1); s.Taint("gpu-0", taint[0], taint[1]) },
+			Tainted, says, "cordon"}
 	}
 	cases["a cordon on the second die of a pair"] = podCase{func(s scene) {
 		*s = *clustertest.New().Add910C(false)
@@ -235,7 +239,8 @@ func TestPodsThatHaveANode(t *testing.T) {
 		}, NotDevices, "cannot be told", "^The pod runs"},
 		"dead, by the taint": {func(s scene) { s.Run("p", small, "gpu-0-1g-0"); s.Taint("gpu-0", v1alpha1.TaintUnhealthy, "xid-79") },
 			Unhealthy, "gpu-0-1g-0 has the taint kerf.dev/unhealthy=xid-79", "kubelet"},
-		"dead, by the condition": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonUnhealthy, "XID 94") }, Unhealthy, "XID 94", ""},
+		"dead, by the condition": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonUnhealthy, "XID 94") },
+			Unhealthy, "XID 94", ""},
 		"dead, with an extended resource": {func(s scene) {
 			pod := s.Run("p", gpu, "gpu-0")
 			pod.Spec.ResourceClaims, pod.Status.ResourceClaimStatuses = nil, nil
@@ -256,16 +261,19 @@ func TestPodsThatHaveANode(t *testing.T) {
 			s.Taint("gpu-0", v1alpha1.TaintWithheld, "carve-failed")
 		},
 			None, "runs on", "taint"},
-		"with its link down": {func(s scene) { s.Run("p", npu, "npu-0"); s.Taint("npu-0", v1alpha1.TaintLinkDown, "roce") }, None, "RoCE link", ""},
+		"with its link down": {func(s scene) { s.Run("p", npu, "npu-0"); s.Taint("npu-0", v1alpha1.TaintLinkDown, "roce") },
+			None, "RoCE link", ""},
 		"on a failing carve": {func(s scene) {
 			s.Run("p", small, "gpu-0-1g-0").NotReady(v1alpha1.ReasonPrepareFailed, "create the GPU instance")
 			s.Taint("gpu-0", v1alpha1.TaintWithheld, "carve-failed")
 		}, PrepareFailed, "Delete the pod.*carve-failed", ""},
 		"with bad parameters": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonPrepareFailed, "opaque parameters") },
 			PrepareFailed, "opaque parameters", "elete the pod"},
-		"lost":         {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonLost, "no room") }, PrepareFailed, "has gone", "kubelet"},
-		"misallocated": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonMisallocated, "on gpu-1") }, Misallocated, "on gpu-1", ""},
-		"by nodeName":  {runWithNodeName, NoDevice, "no device for nvidia.com/gpu.*nodeSelector", "pod runs"},
+		"lost": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonLost, "no room") },
+			PrepareFailed, "has gone", "kubelet"},
+		"misallocated": {func(s scene) { s.Run("p", gpu, "gpu-0").NotReady(v1alpha1.ReasonMisallocated, "on gpu-1") },
+			Misallocated, "on gpu-1", ""},
+		"by nodeName": {runWithNodeName, NoDevice, "no device for nvidia.com/gpu.*nodeSelector", "pod runs"},
 		"by a device plugin": {func(s scene) {
 			runWithNodeName(s)
 			s.Nodes[0].Status.Allocatable["nvidia.com/gpu"] = resource.MustParse("8")

@@ -86,8 +86,9 @@ func (e Explainer) unservedResource(ctx context.Context, pod *cluster.Pod) (Answ
 	case e.Gaps.Has(snapshot.Classes, snapshot.Nodes):
 		return cannotRead(fmt.Sprintf("What serves %s cannot be read.", unserved[0])), true
 	case len(ofHAMi) > 0:
-		return Answer{Cause: MissingClass, Message: fmt.Sprintf("The pod asks for %s, which only HAMi serves.", strings.Join(ofHAMi, " and ")),
-			Remedy: "Convert the workload's manifest with `kerf import hami FILE`."}, true
+		return Answer{Cause: MissingClass,
+			Message: fmt.Sprintf("The pod asks for %s, which only HAMi serves.", strings.Join(ofHAMi, " and ")),
+			Remedy:  "Convert the workload's manifest with `kerf import hami FILE`."}, true
 	}
 	resource := unserved[0]
 	remedy := e.suggestChartEntry(func(entry vendors.ChartEntry) bool { return entry.Resource == resource })

@@ -24,17 +24,20 @@ func explainFailure(claim *cluster.Claim) Answer {
 	}
 	switch failure.Reason {
 	case v1alpha1.ReasonUnhealthy:
+		remedy := leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets a sound device.")
 		return Answer{Cause: Unhealthy,
 			Message: fmt.Sprintf("The device of claim %s has a fault: %s", claim.Name, asSentence(failure.Message)),
-			Remedy:  leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets a sound device.") + " For the chip, " + events + "."}
+			Remedy:  remedy + " For the chip, " + events + "."}
 	case v1alpha1.ReasonMisallocated:
 		return Answer{Cause: Misallocated,
-			Message: fmt.Sprintf("The pod was given a device of an earlier allocation of claim %s: %s", claim.Name, asSentence(failure.Message)),
-			Remedy:  "Delete every pod of the claim, without --force, and create them again once they have gone."}
+			Message: fmt.Sprintf("The pod was given a device of an earlier allocation of claim %s: %s",
+				claim.Name, asSentence(failure.Message)),
+			Remedy: "Delete every pod of the claim, without --force, and create them again once they have gone."}
 	case v1alpha1.ReasonLost:
 		return Answer{Cause: PrepareFailed,
-			Message: fmt.Sprintf("The device of claim %s has gone, and the node cannot make it again: %s", claim.Name, asSentence(failure.Message)),
-			Remedy:  leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets another device.")}
+			Message: fmt.Sprintf("The device of claim %s has gone, and the node cannot make it again: %s",
+				claim.Name, asSentence(failure.Message)),
+			Remedy: leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets another device.")}
 	}
 	remedy := "Correct that. The kubelet tries again every 60 to 90 seconds, on the same device."
 	if slices.ContainsFunc(ClaimTaints(claim), func(t cluster.Taint) bool { return t.Key == v1alpha1.TaintWithheld }) {

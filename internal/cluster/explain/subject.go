@@ -58,7 +58,8 @@ func (e Explainer) Demand(ctx context.Context, subject Subject) (*defrag.Demand,
 	}
 	if pod != nil && pod.WaitsForNode() {
 		if blocker := e.SchedulingBlocker(pod); blocker != "" {
-			return nil, fmt.Errorf("making room would not start pod %s, since %s. %s", pod, blocker, blockerRemedy(pod, e.SchedulerReport(pod)))
+			return nil, fmt.Errorf("making room would not start pod %s, since %s. %s",
+				pod, blocker, blockerRemedy(pod, e.SchedulerReport(pod)))
 		}
 		claims = e.UnallocatedClaims(pod)
 	}

@@ -92,8 +92,8 @@ func taintRemedy(taint cluster.Taint, node string, chips []string, chipsHaveFaul
 	case taint.Key == v1alpha1.TaintCordoned && len(chips) > 0:
 		return fmt.Sprintf("`kubectl kerf uncordon %s/%s` lifts a cordon.", node, chips[0])
 	case taint.Key == v1alpha1.TaintDefrag:
-		return fmt.Sprintf("A defrag keeps the room free until it ends. If it was killed, run `kubectl delete devicetaintrules -l %s=defrag`.",
-			v1alpha1.LabelPurpose)
+		return fmt.Sprintf("A defrag keeps the room free until it ends. "+
+			"If it was killed, run `kubectl delete devicetaintrules -l %s=defrag`.", v1alpha1.LabelPurpose)
 	case taint.Key == v1alpha1.TaintUnhealthy:
 		return fmt.Sprintf("%s is a fault of the hardware; %s, with the remedy.", taint, details)
 	case taint.Key == v1alpha1.TaintWithheld:

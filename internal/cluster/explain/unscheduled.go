@@ -144,7 +144,8 @@ func (q query) answer(ctx context.Context, v verdict, nodes []*cluster.Node) Ans
 		a.Message = fmt.Sprintf("On %s, %s.", n.Name, v.detail)
 		a.Remedy = "If that lasts, check the driver's log on the node."
 	case SearchTimeout:
-		a.Message = fmt.Sprintf("The allocator searches %s for more than %s, which stops the scheduler on every node.", n.Name, q.NodeTimeout)
+		a.Message = fmt.Sprintf("The allocator searches %s for more than %s, which stops the scheduler on every node.",
+			n.Name, q.NodeTimeout)
 		a.Remedy = q.searchTimeoutRemedy(ctx, n)
 	}
 	return a

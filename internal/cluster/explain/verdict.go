@@ -38,7 +38,9 @@ var (
 )
 
 // fits asks the allocator whether claims fit on a node. It returns context.DeadlineExceeded if the time runs out.
-func (q query) fits(ctx context.Context, n *cluster.Node, claims []*resourceapi.ResourceClaim, options cluster.SimulateOptions) (bool, error) {
+func (q query) fits(
+	ctx context.Context, n *cluster.Node, claims []*resourceapi.ResourceClaim, options cluster.SimulateOptions,
+) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, q.NodeTimeout)
 	defer cancel()
 	fits, err := q.CanAllocate(ctx, n, claims, options)

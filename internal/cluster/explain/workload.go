@@ -98,8 +98,9 @@ func (e Explainer) ExplainJob(ctx context.Context, job *batchv1.Job) (Answer, []
 	case batchv1.JobComplete:
 		return Answer{Cause: None, Message: fmt.Sprintf("Job %s is complete.", job.Name)}, nil
 	case batchv1.JobFailed:
-		return Answer{Cause: NotDevices, Message: fmt.Sprintf("Job %s has failed with %s, and starts no more pods.", job.Name, outcome.Reason),
-			Remedy: fmt.Sprintf("See `kubectl describe job -n %s %s`.", job.Namespace, job.Name)}, nil
+		return Answer{Cause: NotDevices,
+			Message: fmt.Sprintf("Job %s has failed with %s, and starts no more pods.", job.Name, outcome.Reason),
+			Remedy:  fmt.Sprintf("See `kubectl describe job -n %s %s`.", job.Namespace, job.Name)}, nil
 	}
 	if ptr.Deref(job.Spec.Suspend, false) {
 		return Answer{Cause: NotDevices, Message: fmt.Sprintf("Job %s is suspended.", job.Name),
@@ -152,7 +153,8 @@ func (e Explainer) explainWorkload(ctx context.Context, w workload) (Answer, []F
 		for _, finding := range findings {
 			count += len(finding.Pods)
 		}
-		return Answer{Cause: findings[0].Cause, Message: fmt.Sprintf("%s is held up in %d of its %d pods.", name, count, len(w.pods))}, findings
+		message := fmt.Sprintf("%s is held up in %d of its %d pods.", name, count, len(w.pods))
+		return Answer{Cause: findings[0].Cause, Message: message}, findings
 	case len(w.pods) < w.wanted && w.paused != nil:
 		return *w.paused, nil
 	case len(w.pods) < w.wanted:

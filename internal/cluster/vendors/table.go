@@ -14,7 +14,10 @@ var table = []Vendor{
 		DeviceTypes: map[string]DeviceType{
 			"mig": {Name: "MIG device", ChartEntry: func(_, profile string) ChartEntry {
 				name := strings.ReplaceAll(profile, "+", ".")
-				return ChartEntry{List: "nvidia.profiles", Item: profile, Class: name + ".mig.nvidia.com", Resource: "nvidia.com/mig-" + name}
+				return ChartEntry{
+					List: "nvidia.profiles", Item: profile,
+					Class: name + ".mig.nvidia.com", Resource: "nvidia.com/mig-" + name,
+				}
 			}},
 		},
 	},
@@ -26,7 +29,10 @@ var table = []Vendor{
 		HAMiResources: regexp.MustCompile(`^huawei\.com/Ascend.*-(memory|core)$`),
 		DeviceTypes: map[string]DeviceType{
 			"npu": {Name: "NPU", ChartEntry: func(model, _ string) ChartEntry {
-				return ChartEntry{List: "ascend.models", Item: model, Class: strings.ToLower(model) + ".npu.huawei.com", Resource: "huawei.com/" + model}
+				return ChartEntry{
+					List: "ascend.models", Item: model,
+					Class: strings.ToLower(model) + ".npu.huawei.com", Resource: "huawei.com/" + model,
+				}
 			}},
 			"vnpu": {Name: "vNPU", OnePerContainer: true, ChartEntry: func(_, profile string) ChartEntry {
 				return ChartEntry{List: "ascend.profiles", Item: profile, Class: strings.ReplaceAll(profile, "_", "-") + ".vnpu.huawei.com"}

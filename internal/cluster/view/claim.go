@@ -31,7 +31,8 @@ type Device struct {
 
 // NewClaim returns the view of a claim.
 func NewClaim(c *cluster.Cluster, claim *cluster.Claim) Claim {
-	view := Claim{Namespace: claim.Namespace, Name: claim.Name, Pods: podNames(claim), Phase: claim.Phase(), Taints: explain.ClaimTaints(claim)}
+	view := Claim{Namespace: claim.Namespace, Name: claim.Name, Pods: podNames(claim), Phase: claim.Phase(),
+		Taints: explain.ClaimTaints(claim)}
 	if view.Phase == cluster.Failed {
 		failure := claim.Failure()
 		view.Reason = failure.Reason + ": " + failure.Message

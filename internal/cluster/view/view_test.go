@@ -59,6 +59,7 @@ func TestWhyNamesGapsOnlyIfTheyMatter(t *testing.T) {
 	requireJSON(t, `{"items": []}`, NewPodAnswers(gaps, nil))
 
 	findings := []explain.Finding{{Pods: s.Cluster().PendingPods("default"), Answer: explain.Answer{Cause: explain.Unknown, Message: "?"}}}
-	requireJSON(t, `{"missing": [{"resource": "nodes"}], "items": [{"namespace": "default", "name": "p", "cause": "Unknown", "message": "?"}]}`,
+	requireJSON(t, `{"missing": [{"resource": "nodes"}],
+		"items": [{"namespace": "default", "name": "p", "cause": "Unknown", "message": "?"}]}`,
 		NewPodAnswers(gaps, findings))
 }
