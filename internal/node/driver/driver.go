@@ -1,5 +1,8 @@
-// Package driver connects one vendor's hardware to the kubelet and the API
-// server.
+// Package driver connects one vendor's hardware to the kubelet and the API server.
+//
+// A [Driver] wires the parts of internal/node together. Every process serves the
+// kubelet (plugin.go). One process per node also leads (leader.go): it runs the loops
+// that discover, check and repair the cards, and it publishes the ResourceSlices.
 //
 // Log levels: 0 is each change to the hardware and each problem, 2 each call
 // and failed attempt, 4 and up what the libraries have to say.
@@ -10,11 +13,10 @@ import (
 	"errors"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
@@ -24,8 +26,14 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
+	"github.com/kerf-dra/kerf/internal/node/event"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/loop"
+	"github.com/kerf-dra/kerf/internal/node/metrics"
+	"github.com/kerf-dra/kerf/internal/node/nodestate"
+	"github.com/kerf-dra/kerf/internal/node/status"
+	"github.com/kerf-dra/kerf/internal/node/taint"
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
@@ -40,7 +48,7 @@ type Options struct {
 	Vendor  device.Vendor
 	Host    device.Host
 	Backend Backend
-	// Config returns the configuration in force, as config.Source does.
+	// Config returns the configuration in force. The same pointer means the same configuration.
 	Config func() *v1alpha1.Config
 	Client kubernetes.Interface
 	Events record.EventRecorder
@@ -52,7 +60,7 @@ type Options struct {
 	HookDir string
 	// PrepareTimeout is how long Prepare and Unprepare keep trying.
 	PrepareTimeout time.Duration
-	// Interval is the time between two looks at the hardware and the kubelet.
+	// Interval is the time between two syncs with the hardware and the kubelet.
 	Interval time.Duration
 	// ReorderInterval is the least time between two changes of a slice's order.
 	ReorderInterval time.Duration
@@ -62,75 +70,91 @@ type Options struct {
 
 // Driver serves one vendor's hardware.
 type Driver struct {
-	Options
-	probes
-	leading atomic.Bool
-	// omitting is set if the slices depend on which devices claims have.
-	omitting atomic.Bool
-	cordons  cordonCache
-	calls    callMetrics
-	reporter *reporter
+	options  Options
 	catalog  *inventory.Catalog
 	claims   *claims.Manager
-	board    *board
+	state    *nodestate.Cache
+	cordons  *taint.Cordons
+	reporter *status.Reporter
+	calls    *metrics.Calls
+	probes   *metrics.Probes
 }
 
-// New returns a driver that has touched nothing yet.
+// New returns a driver that has changed nothing on the node yet.
 func New(options Options) *Driver {
-	d := &Driver{Options: options, catalog: inventory.OpenCatalog(options.Host.PluginDir), board: newBoard(), calls: newCallMetrics()}
+	d := &Driver{
+		options: options,
+		catalog: inventory.OpenCatalog(options.Host.PluginDir),
+		state:   nodestate.NewCache(),
+		cordons: &taint.Cordons{Client: options.Client, Driver: options.Vendor.Driver, NodeName: options.NodeName},
+		calls:   metrics.NewCalls(),
+		probes:  &metrics.Probes{Driver: options.Vendor.Driver},
+	}
 	d.claims = claims.New(claims.Options{
-		Vendor:         d.Vendor,
-		Host:           d.Host,
-		NodeName:       d.NodeName,
-		CDIDir:         d.CDIDir,
-		Backend:        d.Backend,
+		Vendor:         options.Vendor,
+		Host:           options.Host,
+		NodeName:       options.NodeName,
+		CDIDir:         options.CDIDir,
+		Backend:        options.Backend,
 		Catalog:        d.catalog,
-		PrepareTimeout: d.PrepareTimeout,
-		GracePeriod:    d.GracePeriod,
-		Warn:           d.warnClaim,
-
-		RetryInterval: d.Interval,
+		PrepareTimeout: options.PrepareTimeout,
+		GracePeriod:    options.GracePeriod,
+		RetryInterval:  options.Interval,
+		Warn: func(claim journal.Claim, reason, message string) {
+			options.Events.Event(event.ClaimReference(claim), corev1.EventTypeWarning, reason, message)
+		},
 	})
-	d.reporter = newReporter(d)
+	d.reporter = status.NewReporter(status.Options{
+		Client:   options.Client,
+		Events:   options.Events,
+		Driver:   options.Vendor.Driver,
+		NodeName: options.NodeName,
+		State:    d.state.Snapshot,
+		Prepared: d.claims.Prepared,
+		Identify: options.Backend.Identify,
+		Interval: options.Interval,
+	})
 	return d
 }
 
-// Run serves the vendor's hardware, from when the node has any, until ctx
+// Run waits until the node has the vendor's hardware, and then serves it until ctx
 // ends. The slices and the partitions stay, so a restart does not disturb pods.
 func (d *Driver) Run(ctx context.Context) error {
-	logger := klog.FromContext(ctx).WithValues("driver", d.Vendor.Driver)
+	logger := klog.FromContext(ctx).WithValues("driver", d.options.Vendor.Driver)
 	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, logger))
 	defer fail(nil)
 
-	if !d.awaitVendor(ctx) {
+	if present := d.awaitVendor(ctx); !present {
 		return nil
 	}
-	if err := kubelet.CheckNoRival(ctx, d.KubeletDir, d.Vendor.Driver); err != nil {
+	if err := kubelet.CheckNoRival(ctx, d.options.KubeletDir, d.options.Vendor.Driver); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(d.Host.PluginDir, 0o750); err != nil {
+	if err := os.MkdirAll(d.options.Host.PluginDir, 0o750); err != nil {
 		return err
 	}
-	withdraw, err := d.claims.LockJournalFormat()
+	unlockFormat, err := d.claims.LockJournalFormat()
 	if err != nil {
 		return err
 	}
-	defer withdraw()
+	defer unlockFormat()
+
 	var wg sync.WaitGroup
-	// On a full disk pods must still be able to end, so the hooks wait for room.
-	if err := installHooks(d.Options); durable.IsFull(err) {
+	if err := d.installHooks(); durable.IsFull(err) {
+		// Pods must be able to end on a full disk, so this is no reason to stop.
 		logger.Error(err, "Serving without the present CDI hooks until the disk has room")
-		wg.Go(func() { d.installHooksWhenAble(ctx) })
+		wg.Go(func() {
+			_ = loop.UntilSuccess(ctx, d.options.Interval, func(context.Context) bool { return d.installHooks() == nil }) // fails only with ctx
+		})
 	} else if err != nil {
 		return err
 	}
-	defer d.registered.Store(false)
 
-	ready := make(chan struct{})
-	wg.Go(func() { d.leadWhenAble(ctx, func() { close(ready) }) })
-	wg.Go(func() { d.reporter.run(ctx) })
-	<-ready
-	fail(d.serve(ctx, fail))
+	readyToServe := make(chan struct{})
+	wg.Go(func() { d.newLeader().runWhenElected(ctx, sync.OnceFunc(func() { close(readyToServe) })) })
+	wg.Go(func() { d.reporter.Run(ctx) })
+	<-readyToServe
+	fail(d.serve(ctx, d.newPlugin(fail)))
 	wg.Wait()
 	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
 		return cause
@@ -138,79 +162,54 @@ func (d *Driver) Run(ctx context.Context) error {
 	return nil
 }
 
-// backoff gives the waits between the tries of something that keeps failing.
-func (d *Driver) backoff() wait.DelayFunc {
-	return wait.Backoff{Duration: d.Interval, Factor: 2, Steps: 4}.DelayFunc()
+// vendorPresent reports whether the node has the vendor's library. A node that once
+// had cards counts too: its pods must be able to end during an upgrade of the library.
+func (d *Driver) vendorPresent() bool {
+	return d.options.Vendor.Library(d.options.Host) != "" || len(d.catalog.Snapshot().Cards) > 0
 }
 
-func (d *Driver) installHooksWhenAble(ctx context.Context) {
-	_ = d.backoff().Until(ctx, false, true, func(context.Context) (bool, error) { // ends only with ctx
-		return installHooks(d.Options) == nil, nil
-	})
-}
-
-// present reports whether the node has the vendor's library. A node that once
-// had cards counts too: its pods must be able to end during an upgrade.
-func (d *Driver) present() bool {
-	return d.Vendor.Library(d.Host) != "" || len(d.catalog.Snapshot().Cards) > 0
-}
-
-// awaitVendor waits until the vendor is present.
+// awaitVendor waits until the vendor is present. It reports false if ctx ends first.
 func (d *Driver) awaitVendor(ctx context.Context) bool {
-	present := func(context.Context) (bool, error) { return d.present(), nil }
-	if ok, _ := present(ctx); !ok {
-		d.idle.Store(true)
-		defer d.idle.Store(false)
-		klog.FromContext(ctx).Info("The vendor's library is not installed; it is served if it appears", "driverRoot", d.Host.DriverRoot)
+	if d.vendorPresent() {
+		return true
 	}
-	return wait.PollUntilContextCancel(ctx, d.Interval, true, present) == nil
+	d.probes.SetVendorAbsent(true)
+	defer d.probes.SetVendorAbsent(false)
+	klog.FromContext(ctx).Info("The vendor's library is not installed; it is served if it appears", "driverRoot", d.options.Host.DriverRoot)
+	present := func(context.Context) (bool, error) { return d.vendorPresent(), nil }
+	return wait.PollUntilContextCancel(ctx, d.options.Interval, false, present) == nil
 }
 
-// leadWhenAble publishes and recovers for as long as it holds the node's lock.
-// During a rolling update two processes serve the kubelet, but two slice
-// controllers would undo each other's writes. It calls ready once this process
-// knows enough to serve.
-func (d *Driver) leadWhenAble(ctx context.Context, ready func()) {
-	locks := leaderLocks(d.Host)
-	var log problemLog
-	unlock, ok, _ := locks.TryLock(leaderName) // the loop reports an error that lasts
-	if !ok {
-		klog.FromContext(ctx).Info("Serving the kubelet only, until this process can take over the node")
-		ready()
-		ready = func() {}
+// Ready is the driver's readiness probe.
+func (d *Driver) Ready() error { return d.probes.Ready() }
+
+// Alive is the driver's liveness probe.
+func (d *Driver) Alive() error { return d.probes.Alive() }
+
+// Misconfigured reports whether the configuration does not suit some card.
+func (d *Driver) Misconfigured() bool { return d.catalog.Snapshot().Misconfigured > 0 }
+
+// Register adds the driver's metrics to a registry.
+func (d *Driver) Register(registry prometheus.Registerer) {
+	node := metrics.Node{
+		Catalog:    d.catalog.Snapshot,
+		State:      d.state.Snapshot,
+		Taints:     d.taintsWithCordons,
+		Prepared:   d.claims.Prepared,
+		Identified: d.reporter.Devices,
 	}
-	for !ok && ctx.Err() == nil {
-		waiting, cancel := context.WithTimeout(ctx, d.Interval)
-		var err error
-		if unlock, err = locks.Lock(waiting, leaderName); err != nil && waiting.Err() == nil {
-			log.report(ctx, "Cannot take the node's lock", err)
-			<-waiting.Done()
-		}
-		cancel()
-		ok = err == nil
-		d.catalog.Reload()
-	}
-	if ok {
-		defer unlock()
-		newLeader(d).run(ctx, ready)
-	}
+	prometheus.WrapRegistererWith(prometheus.Labels{"driver": d.options.Vendor.Driver}, registry).MustRegister(d.calls, node)
+}
+
+func (d *Driver) taintsWithCordons(catalog *inventory.Snapshot, state nodestate.Snapshot) []taint.Taint {
+	own := taint.Compute(d.options.Vendor, d.options.Config(), catalog, state)
+	return append(own, d.cordons.Taint(context.Background(), catalog.Cards, state.CordonGaps, d.options.Interval))
 }
 
 // CheckReleased fails, saying why, while the driver has devices to look after.
 func (d *Driver) CheckReleased(ctx context.Context) error {
-	if used, err := HasState(d.Host); err != nil || !used {
+	if used, err := HasState(d.options.Host); err != nil || !used {
 		return err
 	}
 	return d.claims.CheckReleased(ctx)
-}
-
-func (d *Driver) warnClaim(claim journal.Claim, reason, message string) {
-	d.Events.Event(claimReference(claim), corev1.EventTypeWarning, reason, message)
-}
-
-func claimReference(claim journal.Claim) *corev1.ObjectReference {
-	return &corev1.ObjectReference{
-		APIVersion: resourceapi.SchemeGroupVersion.String(), Kind: "ResourceClaim",
-		Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
-	}
 }

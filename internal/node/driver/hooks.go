@@ -14,9 +14,9 @@ import (
 // installHooks puts the programs that CDI files name where the container
 // runtime finds them. They are replaced atomically and never deleted, since a
 // container may restart at any moment, with or without Kerf.
-func installHooks(options Options) error {
-	for _, name := range options.Vendor.Hooks {
-		source, target := filepath.Join(options.HookDir, name), filepath.Join(options.Host.PluginDir, name)
+func (d *Driver) installHooks() error {
+	for _, name := range d.options.Vendor.Hooks {
+		source, target := filepath.Join(d.options.HookDir, name), filepath.Join(d.options.Host.PluginDir, name)
 		wanted, err := digest(source)
 		if err != nil {
 			return fmt.Errorf("%w; put %s beside kerf, as `make build` does, or set --hook-dir", err, name)
@@ -31,7 +31,7 @@ func installHooks(options Options) error {
 	return nil
 }
 
-// A hook is larger than all the rest of Kerf's heap, so it is never read whole.
+// digest hashes a file without reading it whole: a hook is larger than the rest of Kerf's heap.
 func digest(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -1,28 +1,23 @@
-// Package kubelet asks the node's kubelet what it knows.
+// Package kubelet asks the node's kubelet what it knows, and looks after the sockets
+// in the kubelet's directory.
 package kubelet
 
 import (
 	"context"
 	"fmt"
-	"net"
 	"path/filepath"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"k8s.io/apimachinery/pkg/types"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 )
 
-const (
-	timeout = 5 * time.Second
-	// A node with many devices answers with more than gRPC's default allows.
-	maxAnswer = 64 << 20
-)
+const usageTimeout = 5 * time.Second
 
 // Usage is what the kubelet's PodResources API says.
 type Usage struct {
-	// Claims omits force-deleted pods and init containers.
+	// Claims are the devices that containers have. The kubelet omits force-deleted pods
+	// and init containers.
 	Claims []HeldDevice
 	// Plugins are the devices that a device plugin advertises or its pods hold.
 	Plugins []PluginDevice
@@ -38,25 +33,15 @@ type HeldDevice struct {
 // PluginDevice is a device of a device plugin.
 type PluginDevice struct{ Resource, ID string }
 
-// Dial returns a client for a local socket, which connects at its first call.
-func Dial(socket string) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///localhost",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", socket)
-		}))
-}
-
 func usageSocket(dir string) string { return filepath.Join(dir, "pod-resources", "kubelet.sock") }
 
 // Running reports false only if the node surely has no kubelet at work in dir.
 func Running(dir string) bool { return listening(usageSocket(dir)) }
 
-// AskUsage asks the kubelet whose directory is dir.
+// AskUsage asks the kubelet whose directory is dir which devices are in use.
 func AskUsage(ctx context.Context, dir string) (Usage, error) {
 	var usage Usage
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
 	conn, err := Dial(usageSocket(dir))
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package loop has what the node driver's background loops share: their timing,
-// and how they log a problem that lasts.
+// how they watch objects, and how they log a problem that lasts.
 package loop
 
 import (

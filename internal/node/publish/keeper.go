@@ -11,14 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 	"k8s.io/klog/v2"
+
+	"github.com/kerf-dra/kerf/internal/node/loop"
 )
 
 // KeeperOptions configure a Keeper.
@@ -41,9 +40,13 @@ type KeeperOptions struct {
 // Keeper reads the Node, and replaces the controller if the UID has changed.
 type Keeper struct {
 	KeeperOptions
-	stored  cache.Store
+	// stored has a storedSlice for each of the node's slices in the API server.
+	stored cache.Store
+	// deleted signals that a slice was deleted.
 	deleted chan struct{}
+	// updates has the latest pool that Run has not taken yet, and desired the last that it has.
 	updates chan []resourceslice.Slice
+	desired []resourceslice.Slice
 }
 
 // storedSlice is what a Keeper remembers of a slice in the API server.
@@ -55,38 +58,35 @@ type storedSlice struct {
 
 // Selector selects the slices of one driver on one node.
 func Selector(driver, node string) string {
-	return fields.Set{resourceapi.ResourceSliceSelectorNodeName: node, resourceapi.ResourceSliceSelectorDriver: driver}.AsSelector().String()
+	return fields.Set{resourceapi.ResourceSliceSelectorNodeName: node, resourceapi.ResourceSliceSelectorDriver: driver}.String()
 }
 
-// NewKeeper follows the node's own slices until ctx ends. It returns once it
+// NewKeeper watches the node's own slices until ctx ends. It returns once it
 // knows them, and fails only if ctx ends first.
 func NewKeeper(ctx context.Context, options KeeperOptions) (*Keeper, error) {
 	k := &Keeper{KeeperOptions: options, deleted: make(chan struct{}, 1), updates: make(chan []resourceslice.Slice, 1)}
-	api, selector := k.Client.ResourceV1().ResourceSlices(), Selector(k.Driver, k.Node)
 	var informer cache.Controller
 	k.stored, informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				options.FieldSelector = selector
-				return api.List(ctx, options)
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				options.FieldSelector = selector
-				return api.Watch(ctx, options)
-			},
-		}, k.Client),
-		ObjectType: &resourceapi.ResourceSlice{},
-		Handler:    cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { k.noteDeletion() }},
-		Transform: func(object any) (any, error) {
-			if slice, ok := object.(*resourceapi.ResourceSlice); ok {
-				meta := metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}
-				return &storedSlice{ObjectMeta: meta, pool: slice.Spec.Pool, devices: Names(slice.Spec.Devices)}, nil
-			}
-			return object, nil
-		},
+		ListerWatcher: loop.ListWatch(k.Client, k.Client.ResourceV1().ResourceSlices(), Selector(k.Driver, k.Node)),
+		ObjectType:    &resourceapi.ResourceSlice{},
+		Handler:       cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { k.noteDeletion() }},
+		Transform:     trimSlice,
 	})
 	go informer.RunWithContext(ctx)
-	return k, wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
+	if !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
+		return nil, context.Cause(ctx)
+	}
+	return k, nil
+}
+
+// trimSlice keeps the informer from holding a second copy of every device.
+func trimSlice(object any) (any, error) {
+	slice, ok := object.(*resourceapi.ResourceSlice)
+	if !ok {
+		return object, nil
+	}
+	meta := metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}
+	return &storedSlice{ObjectMeta: meta, pool: slice.Spec.Pool, devices: Names(slice.Spec.Devices)}, nil
 }
 
 func (k *Keeper) noteDeletion() {
@@ -124,64 +124,67 @@ func (k *Keeper) Update(pool []resourceslice.Slice) {
 
 // Run publishes the pool, and then each update of it, until ctx ends.
 func (k *Keeper) Run(ctx context.Context, pool []resourceslice.Slice) {
+	k.desired = pool
 	for ctx.Err() == nil {
-		var controller *resourceslice.Controller
-		var owner types.UID
-		backoff := wait.Backoff{Duration: k.RetryInterval, Factor: 2, Steps: 4}
-		err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-			select {
-			case pool = <-k.updates:
-			default:
-			}
-			var err error
-			controller, owner, err = k.start(ctx, pool)
-			if err != nil && ctx.Err() == nil {
-				k.OnError(ctx, err, "Cannot publish ResourceSlices yet")
-			}
-			return err == nil, nil
-		})
-		if err != nil {
-			return
-		}
-		pool = k.feed(ctx, controller, owner, pool)
-		controller.Stop()
+		_ = loop.UntilSuccess(ctx, k.RetryInterval, k.publishWhileNodeExists) // the only error is ctx's
 	}
 }
 
-func (k *Keeper) start(ctx context.Context, pool []resourceslice.Slice) (*resourceslice.Controller, types.UID, error) {
+// publishWhileNodeExists runs one controller, whose slices belong to the present
+// Node, until that Node is deleted or ctx ends. It reports whether it could start.
+func (k *Keeper) publishWhileNodeExists(ctx context.Context) (started bool) {
+	controller, owner, err := k.startController(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			k.OnError(ctx, err, "Cannot publish ResourceSlices yet")
+		}
+		return false
+	}
+	defer controller.Stop()
+	for {
+		select {
+		case k.desired = <-k.updates:
+			controller.Update(k.resources(k.desired))
+		case <-k.deleted:
+			if k.ownerIsGone(ctx, owner) {
+				klog.FromContext(ctx).Info("The Node was deleted; its successor gets the slices")
+				return true
+			}
+		case <-ctx.Done():
+			return true
+		}
+	}
+}
+
+func (k *Keeper) startController(ctx context.Context) (*resourceslice.Controller, types.UID, error) {
 	node, err := k.Client.CoreV1().Nodes().Get(ctx, k.Node, metav1.GetOptions{})
 	if err != nil {
 		return nil, "", fmt.Errorf("read the Node that is to own them: %w", err)
+	}
+	select {
+	case k.desired = <-k.updates: // never publish a pool that is already out of date
+	default:
 	}
 	controller, err := resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName:   k.Driver,
 		KubeClient:   k.Client,
 		Owner:        &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: k.Node, UID: node.UID},
-		Resources:    k.resources(pool),
+		Resources:    k.resources(k.desired),
 		SyncDelay:    &k.RestoreDelay,
 		ErrorHandler: k.OnError,
 	})
 	return controller, node.UID, err
 }
 
-// feed passes updates to the controller until its owner has gone or ctx ends.
-// It returns the last pool.
-func (k *Keeper) feed(ctx context.Context, controller *resourceslice.Controller, owner types.UID, pool []resourceslice.Slice) []resourceslice.Slice {
-	for {
-		select {
-		case pool = <-k.updates:
-			controller.Update(k.resources(pool))
-		case <-k.deleted:
-			// After any other error, the next deletion brings another try.
-			node, err := k.Client.CoreV1().Nodes().Get(ctx, k.Node, metav1.GetOptions{})
-			if apierrors.IsNotFound(err) || err == nil && node.UID != owner {
-				klog.FromContext(ctx).Info("The Node was deleted; its successor gets the slices")
-				return pool
-			}
-		case <-ctx.Done():
-			return pool
-		}
+// ownerIsGone reports whether the Node with this UID was deleted. If the Node cannot
+// be read, it reports false. That needs no retry: the controller restores the slices
+// under the old UID, and the garbage collector's next deletion brings another check.
+func (k *Keeper) ownerIsGone(ctx context.Context, owner types.UID) bool {
+	node, err := k.Client.CoreV1().Nodes().Get(ctx, k.Node, metav1.GetOptions{})
+	if err != nil {
+		return apierrors.IsNotFound(err)
 	}
+	return node.UID != owner
 }
 
 func (k *Keeper) resources(pool []resourceslice.Slice) *resourceslice.DriverResources {

@@ -10,8 +10,8 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// Objects returns a pool as the API server would hold it. The names sort as
-// the published ones do, and lack their random ending.
+// Objects returns a pool as the API server would hold it. The slices' names sort as
+// the published names do, but lack the random suffix.
 func Objects(driver, node string, pool []resourceslice.Slice) []*resourceapi.ResourceSlice {
 	objects := make([]*resourceapi.ResourceSlice, len(pool))
 	for i, slice := range pool {

@@ -10,22 +10,18 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// Bars reports whether a device's taints keep new claims from it.
-func (t Taints) Bars(name string) bool {
-	return slices.ContainsFunc(t[name], func(taint resourceapi.DeviceTaint) bool {
-		return taint.Effect != resourceapi.DeviceTaintEffectNone
-	})
-}
-
-// Omissions returns the devices to leave out where the API server drops taints.
-// An allocated device that left the slices would free its counters, so it stays
-// for as long as its card has another device on offer.
-func Omissions(cards []device.Card, taints Taints, allocated sets.Set[string]) sets.Set[string] {
+// omissions returns the devices to leave out of the slices where the API server
+// drops taints: the unschedulable ones. The exception is a device that is allocated.
+// Leaving that out would free its counters, so it stays for as long as its card has
+// a schedulable device that could take them.
+func omissions(cards []device.Card, unschedulable, allocated sets.Set[string]) sets.Set[string] {
+	schedulable := func(dev device.AllocatableDevice) bool { return !unschedulable.Has(dev.DeviceName) }
 	omitted := sets.New[string]()
 	for _, card := range cards {
-		anyOpen := slices.ContainsFunc(card.Devices, func(dev device.AllocatableDevice) bool { return !taints.Bars(dev.DeviceName) })
+		cardInService := slices.ContainsFunc(card.Devices, schedulable)
 		for _, dev := range card.Devices {
-			if taints.Bars(dev.DeviceName) && (!anyOpen || !allocated.Has(dev.DeviceName)) {
+			guardsCounters := cardInService && allocated.Has(dev.DeviceName)
+			if !schedulable(dev) && !guardsCounters {
 				omitted.Insert(dev.DeviceName)
 			}
 		}
@@ -33,10 +29,10 @@ func Omissions(cards []device.Card, taints Taints, allocated sets.Set[string]) s
 	return omitted
 }
 
-// Omit takes devices out of a pool, and the slices that are then empty.
-func Omit(pool []resourceslice.Slice, omitted sets.Set[string]) []resourceslice.Slice {
+// omit takes devices out of a pool, and drops the slices that are then empty.
+func omit(pool []resourceslice.Slice, omitted sets.Set[string]) []resourceslice.Slice {
 	for i := range pool {
-		pool[i].Devices = slices.DeleteFunc(pool[i].Devices, func(d resourceapi.Device) bool { return omitted.Has(d.Name) })
+		pool[i].Devices = slices.DeleteFunc(pool[i].Devices, func(dev resourceapi.Device) bool { return omitted.Has(dev.Name) })
 	}
 	return slices.DeleteFunc(pool, func(slice resourceslice.Slice) bool { return len(slice.Devices)+len(slice.SharedCounters) == 0 })
 }

@@ -1,5 +1,3 @@
-// Package publish turns cards into the ResourceSlices of a node's pool, and keeps
-// those in the API server.
 package publish
 
 import (
@@ -13,27 +11,26 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/packing"
+	"github.com/kerf-dra/kerf/internal/node/taint"
 )
 
 const devicesPerSlice = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
 
-// Taints are by device name.
-type Taints map[string][]resourceapi.DeviceTaint
-
-// Partitionable returns the counter sets, then every device of the cards in a
-// slice of its profile.
-func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
-	var sets []resourceapi.CounterSet
+// Partitionable returns the slices of a pool: first the chips' counter sets, then the
+// devices, smallest profile first. Each profile has slices of its own, so that
+// changing the order within a profile rewrites only one slice.
+func Partitionable(cards []device.Card, taints taint.ByDevice) []resourceslice.Slice {
+	var shared []resourceapi.CounterSet
 	for _, card := range cards {
 		if card.Static || card.Ignored {
 			continue
 		}
 		for _, chip := range card.Chips {
-			sets = append(sets, resourceapi.CounterSet{Name: counterSet(chip.Name), Counters: counters(chip.Counters)})
+			shared = append(shared, resourceapi.CounterSet{Name: counterSetName(chip.Name), Counters: counters(chip.Counters)})
 		}
 	}
 	var pool []resourceslice.Slice
-	for chunk := range slices.Chunk(sets, resourceapi.ResourceSliceMaxCounterSets) {
+	for chunk := range slices.Chunk(shared, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
 	}
 	for _, group := range packing.New(cards).Groups() {
@@ -47,14 +44,19 @@ func Partitionable(cards []device.Card, taints Taints) []resourceslice.Slice {
 	return pool
 }
 
-// Idle returns the pool of a node on which nothing is held.
+// Idle returns the pool of a node on which nothing is allocated or tainted.
 func Idle(cards []device.Card, order v1alpha1.Order) []resourceslice.Slice {
-	return Sort(Partitionable(cards, nil), packing.New(cards).Rank(order, packing.Use{}))
+	pool := Partitionable(cards, nil)
+	ranking := packing.New(cards).Rank(order, packing.Use{})
+	for _, slice := range pool {
+		SortDevices(slice.Devices, ranking)
+	}
+	return pool
 }
 
 // Whole returns only devices that cannot overlap, and no counters. It is for
 // API servers that would drop the counters and keep the devices.
-func Whole(cards []device.Card, taints Taints) []resourceslice.Slice {
+func Whole(cards []device.Card, taints taint.ByDevice) []resourceslice.Slice {
 	var devices []resourceapi.Device
 	for _, card := range cards {
 		for _, dev := range card.NonOverlappingDevices() {
@@ -71,7 +73,8 @@ func appendDevices(pool []resourceslice.Slice, devices []resourceapi.Device) []r
 	return pool
 }
 
-func plainDevice(dev device.AllocatableDevice, taints Taints) resourceapi.Device {
+// plainDevice converts a device, without the counters that it consumes.
+func plainDevice(dev device.AllocatableDevice, taints taint.ByDevice) resourceapi.Device {
 	capacity := make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(dev.Capacity))
 	for name, amount := range dev.Capacity {
 		capacity[resourceapi.QualifiedName(name)] = resourceapi.DeviceCapacity{Value: quantity(amount)}
@@ -79,15 +82,15 @@ func plainDevice(dev device.AllocatableDevice, taints Taints) resourceapi.Device
 	return resourceapi.Device{Name: dev.DeviceName, Attributes: dev.Attributes, Capacity: capacity, Taints: taints[dev.DeviceName]}
 }
 
-func consumption(costs device.CounterSets) []resourceapi.DeviceCounterConsumption {
+func consumption(counterSets device.CounterSets) []resourceapi.DeviceCounterConsumption {
 	var consumed []resourceapi.DeviceCounterConsumption
-	for _, chip := range slices.Sorted(maps.Keys(costs)) {
-		consumed = append(consumed, resourceapi.DeviceCounterConsumption{CounterSet: counterSet(chip), Counters: counters(costs[chip])})
+	for _, chip := range slices.Sorted(maps.Keys(counterSets)) {
+		consumed = append(consumed, resourceapi.DeviceCounterConsumption{CounterSet: counterSetName(chip), Counters: counters(counterSets[chip])})
 	}
 	return consumed
 }
 
-func counterSet(chip string) string { return chip + "-counter-set" }
+func counterSetName(chip string) string { return chip + "-counter-set" }
 
 func counters(amounts device.Counters) map[string]resourceapi.Counter {
 	converted := make(map[string]resourceapi.Counter, len(amounts))

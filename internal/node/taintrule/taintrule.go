@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/ptr"
 )
 
 // Rules are DeviceTaintRules.
@@ -29,30 +28,29 @@ func List(ctx context.Context, client kubernetes.Interface, options metav1.ListO
 	return list.Items, nil
 }
 
+// ForPool returns the rules that keep new pods off some or all devices of a pool.
+func (r Rules) ForPool(driver, pool string) Rules {
+	return slices.DeleteFunc(slices.Clone(r), func(rule resourceapi.DeviceTaintRule) bool {
+		// A rule without a selector selects nothing.
+		selector := rule.Spec.DeviceSelector
+		if selector == nil || rule.Spec.Taint.Effect == resourceapi.DeviceTaintEffectNone {
+			return true
+		}
+		return !matches(selector.Driver, driver) || !matches(selector.Pool, pool)
+	})
+}
+
 // Blocking returns the rules that keep new pods off a device.
 func (r Rules) Blocking(driver, pool, device string) Rules {
-	var blocking Rules
-	for _, rule := range r {
-		if blocks(rule.Spec, driver, pool, device) {
-			blocking = append(blocking, rule)
-		}
-	}
-	return blocking
+	return slices.DeleteFunc(r.ForPool(driver, pool), func(rule resourceapi.DeviceTaintRule) bool {
+		return !matches(rule.Spec.DeviceSelector.Device, device)
+	})
 }
 
 // Blocks reports whether some rule keeps new pods off a device.
 func (r Rules) Blocks(driver, pool, device string) bool {
-	return slices.ContainsFunc(r, func(rule resourceapi.DeviceTaintRule) bool { return blocks(rule.Spec, driver, pool, device) })
+	return len(r.Blocking(driver, pool, device)) > 0
 }
 
-// blocks matches as the scheduler does: a rule without a selector selects nothing,
-// and a field that the selector leaves out matches everything.
-func blocks(rule resourceapi.DeviceTaintRuleSpec, driver, pool, device string) bool {
-	selector := rule.DeviceSelector
-	if selector == nil || rule.Taint.Effect == resourceapi.DeviceTaintEffectNone {
-		return false
-	}
-	return ptr.Deref(selector.Driver, driver) == driver &&
-		ptr.Deref(selector.Pool, pool) == pool &&
-		ptr.Deref(selector.Device, device) == device
-}
+// matches compares one field of a selector. A field that is left out matches everything.
+func matches(selected *string, actual string) bool { return selected == nil || *selected == actual }

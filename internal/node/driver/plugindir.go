@@ -11,26 +11,30 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/lock"
 )
 
-const leaderFile, leaderName = "leader.lock", "leader"
+const (
+	leaderLockFile = "leader.lock"
+	leaderLockName = "leader"
+)
 
 func leaderLocks(host device.Host) *lock.Shared {
-	return lock.NewShared(filepath.Join(host.PluginDir, leaderFile))
+	return lock.NewShared(filepath.Join(host.PluginDir, leaderLockFile))
 }
 
-// Exclude keeps any Kerf from leading the node, and reports false if one does.
+// Exclude takes the leader lock, so that no Kerf leads the node until unlock is called.
+// It reports false if a Kerf leads already.
 func Exclude(host device.Host) (unlock func(), ok bool, err error) {
-	return leaderLocks(host).TryLock(leaderName)
+	return leaderLocks(host).TryLock(leaderLockName)
 }
 
-// HasState reports whether Kerf has used the plugin directory, which another
-// driver of the same name may have made.
+// HasState reports whether Kerf has used the plugin directory. That it exists says
+// nothing, since another driver of the same name may have made it.
 func HasState(host device.Host) (bool, error) {
 	names, err := durable.Names(host.PluginDir)
-	return slices.Contains(names, leaderFile) || slices.Contains(names, "claims.lock"), err
+	return slices.Contains(names, leaderLockFile) || slices.Contains(names, "claims.lock"), err
 }
 
 // RemoveState removes the plugin directory and the sockets of killed processes.
 func RemoveState(host device.Host, kubeletDir string) error {
-	removeSockets(kubelet.RegistryDir(kubeletDir), kubelet.InstancePrefix, dead)
+	kubelet.RemoveStaleSockets(kubelet.RegistryDir(kubeletDir))
 	return os.RemoveAll(host.PluginDir)
 }
