@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,30 +11,35 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kerf-dra/kerf/test/harness"
 	"github.com/kerf-dra/kerf/test/lab"
-	"github.com/kerf-dra/kerf/test/sim"
 )
+
+// collectionGrace must outlast a kubelet's first seconds, in which it lists no pods. A
+// claim that the API server has lost looks abandoned for that long.
+const collectionGrace = 10 * time.Second
 
 func TestCollectionOfAbandonedClaims(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, briskLab("h100-80,910b3:2"))
+	options := briskLab("h100-80,910b3:2")
+	options.DriverEnv = append(options.DriverEnv, "KERF_GRACE_PERIOD="+collectionGrace.String())
+	c := startCluster(t, options)
 
-	c.run("not while the kubelet lists a claim that the API server has lost", func(_ *testing.T, c *cluster) {
-		r := c.startResidents("unclaimed-mig", "unclaimed-vnpu")
-		for _, claim := range r.pods {
-			c.kubectl("patch", "resourceclaim", claim, "--type=merge", "--patch", `{"metadata": {"finalizers": null}}`)
-		}
-		c.deleteClaims(r.pods...)
-		c.requireOutlastsGrace(r.partitions)
-		c.deletePods(r.pods...)
-		c.requireNothingLeft()
-	})
-
-	// These stay throughout. The kubelet does not list the init containers' claims.
-	initializing := []string{"init-mig", "init-vnpu"}
+	// These pods must keep their devices throughout, while the claims of others are
+	// collected. The kubelet does not list the init containers' claims, and the API
+	// server has lost the unclaimed pods' claims.
+	initializing, unclaimed := []string{"init-mig", "init-vnpu"}, []string{"unclaimed-mig", "unclaimed-vnpu"}
 	c.startInitContainers(initializing...)
-	keepers := c.startResidents("idle-mig", "idle-vnpu")
-	require.Len(t, keepers.partitions, 4)
+	keepers := c.startResidents(append([]string{"idle-mig", "idle-vnpu"}, unclaimed...)...)
+	require.Len(t, keepers.partitions, 6)
+	for i, driver := range []string{lab.GPUDriver, lab.NPUDriver} {
+		claim, held := unclaimed[i], c.allocated(unclaimed[i])[0].Name
+		c.kubectl("patch", "resourceclaim", claim, "--type=merge", "--patch", `{"metadata": {"finalizers": null}}`)
+		c.deleteClaims(claim)
+		// Without another claim on the device, the scheduler would give it to the next pod.
+		_, err := harness.Allocate(t.Context(), c.Client(), driver, held)
+		require.NoError(t, err)
+	}
 
 	// A kubelet that remembers a claim releases it in the end. With this
 	// checkpoint it knows only the keepers', so no Unprepare ever comes.
@@ -70,31 +76,27 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 		requireCollected(c, r)
 	})
 
-	c.run("deleted while the kubelet was down", func(_ *testing.T, c *cluster) {
+	c.run("deleted while the kubelet was down", func(t *testing.T, c *cluster) {
 		r := c.startResidents("second-mig", "second-vnpu")
+		logged := c.driverLog(t)
 		c.killComponent(lab.Kubelet)
 		abandon(c, r)
-		c.requireOutlastsGrace(r.partitions)
+		c.requireNothingCollected(r, logged, "Cannot ask the kubelet")
 		startForgetfulKubelet(c)
 		requireCollected(c, r)
 	})
 
 	c.run("not while the API server is away", func(t *testing.T, c *cluster) {
 		r := c.startResidents("third-mig", "third-vnpu")
+		c.killComponent(lab.Driver)
 		c.killComponent(lab.Kubelet)
 		abandon(c, r)
+		startForgetfulKubelet(c)
 		c.killComponent(lab.APIServer)
-		require.NoError(t, os.WriteFile(checkpointFile, checkpoint, 0o600))
-		before, err := c.Log(lab.Driver)
-		require.NoError(t, err)
+		logged := c.driverLog(t)
 		started := make(chan error, 1)
-		go func() { started <- c.Start(t.Context(), lab.Kubelet) }()
-		c.eventually(func(t *assert.CollectT) {
-			log, err := c.Log(lab.Driver)
-			require.NoError(t, err)
-			require.Contains(t, log[len(before):], "Cannot collect claims")
-		})
-		c.requireOutlastsGrace(r.partitions)
+		go func() { started <- c.Start(t.Context(), lab.Driver) }()
+		c.requireNothingCollected(r, logged, "Cannot collect claims")
 
 		c.startComponent(lab.APIServer)
 		require.NoError(t, <-started)
@@ -128,10 +130,11 @@ func (c *cluster) startInitContainers(pods ...string) {
 	})
 }
 
-// requireOutlastsGrace gives Kerf ample time to collect what it must not.
-func (c *cluster) requireOutlastsGrace(partitions []sim.Partition) {
+// requireNothingCollected waits until Kerf has logged a problem, beyond what it had
+// logged before, and has then been at work for longer than the grace period.
+func (c *cluster) requireNothingCollected(r residents, logged, problem string) {
 	c.t.Helper()
-	time.Sleep(briskGrace + 4*briskInterval)
-	require.Equal(c.t, partitions, c.partitions())
-	require.NoError(c.t, c.Running(c.t.Context(), lab.Driver))
+	c.eventually(func(t *assert.CollectT) { require.Contains(t, strings.TrimPrefix(c.driverLog(t), logged), problem) })
+	c.awaitSyncRounds(int(collectionGrace/briskInterval) + 4)
+	require.Equal(c.t, r.partitions, c.partitions())
 }

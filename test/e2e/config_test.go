@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -30,7 +29,7 @@ func TestConfigurationAppliesLive(t *testing.T) {
 		held := c.allocated("holder")[0]
 		c.configure(`{match: {models: ["*H100*"]}, profiles: [1g.10gb, 7g.80gb]}`)
 		c.awaitChipsWithTaints("gpu-0 retiring")
-		time.Sleep(8 * briskInterval) // retiring takes four
+		c.awaitSyncRounds(8) // a device that no claim has is retired in four
 		require.Equal(t, held.ConsumesCounters, c.device(held.Name).ConsumesCounters)
 
 		c.requireSees(c.start("beside", request("mig", lab.MIGClass, 3, withProfile("1g.10gb")...)), c.allocated("beside")...)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -206,7 +207,11 @@ func TestUpWaitsUntilEveryChipIsChecked(t *testing.T) {
 	started := make(chan error, 1)
 	go func() { started <- c.Start(t.Context(), lab.Driver) }()
 	c.eventually(func(t *assert.CollectT) { require.Equal(t, []string{"gpu-0 unchecked"}, c.chipsWithTaints(t)) })
-	require.Never(t, func() bool { return len(started) > 0 }, time.Second, 100*time.Millisecond)
+	// Start lists the slices each time that it looks whether Kerf is ready.
+	isListing := regexp.MustCompile(`^apiserver_request_total\{.*resource="resourceslices".*verb="LIST"`).MatchString
+	listings := c.sumAPIServerMetrics(t, isListing)
+	c.eventually(func(t *assert.CollectT) { require.Greater(t, c.sumAPIServerMetrics(t, isListing), listings+3) })
+	require.Empty(t, started)
 
 	require.NoError(t, c.Node().ClearFaults())
 	require.NoError(t, <-started)

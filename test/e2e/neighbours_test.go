@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,7 +27,10 @@ import (
 
 func TestNeighboursOnTheNode(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, briskLab("h100-80:2,910b3:2"))
+	options := briskLab("h100-80:2,910b3:2")
+	// In any other order, each pod that comes or goes would have slices rewritten.
+	options.DriverConfig = configWithRules(t, "- {order: fixed}")
+	c := startCluster(t, options)
 
 	c.run("an idle node writes nothing to the API server", func(_ *testing.T, c *cluster) {
 		r := c.startResidents("mig", "vnpu")
@@ -42,7 +44,7 @@ func TestNeighboursOnTheNode(t *testing.T) {
 		c.eventually(func(t *assert.CollectT) {
 			before := count(t)
 			require.Positive(t, before)
-			time.Sleep(16 * briskInterval) // a discovery comes every 12
+			c.awaitSyncRounds(16) // a discovery comes every 12
 			require.Equal(t, before, count(t))
 		})
 		c.stop(r.pods...)
@@ -86,7 +88,7 @@ func TestNeighboursOnTheNode(t *testing.T) {
 			c.deleteClaims(pods("before")...)
 			c.eventually(func(t *assert.CollectT) { require.Equal(t, onePublisher, watches(t)) })
 		}
-		requireSamePool(t, published, c.slices())
+		require.Equal(t, published, c.slices(), "no slice was written, so even the resource versions are the same")
 		require.Empty(t, c.warningsOfReason(t, "FailedPrepareDynamicResources"))
 		c.requireResidentsUntouched(r)
 		c.stop(r.pods...)
@@ -121,7 +123,7 @@ func TestNeighboursOnTheNode(t *testing.T) {
 		for _, plugin := range plugins {
 			plugin.Stop()
 		}
-		time.Sleep(6 * briskInterval)
+		c.awaitSyncRounds(6)
 		require.Equal(t, withheld, c.chipsWithTaints(t), "the plugin's pod still runs")
 		c.deletePods("legacy")
 		c.requireResidentsUntouched(r)

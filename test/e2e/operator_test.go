@@ -28,9 +28,11 @@ func configWithRules(t *testing.T, rules string) string {
 // awaitDriverLog waits until Kerf has logged something that matches.
 func (c *cluster) awaitDriverLog(pattern string) {
 	c.t.Helper()
-	c.eventually(func(t *assert.CollectT) {
-		log, err := c.Log(lab.Driver)
-		require.NoError(t, err)
-		require.Regexp(t, pattern, log)
-	})
+	c.eventually(func(t *assert.CollectT) { require.Regexp(t, pattern, c.driverLog(t)) })
+}
+
+func (c *cluster) driverLog(t require.TestingT) string {
+	log, err := c.Log(lab.Driver)
+	require.NoError(t, err)
+	return log
 }

@@ -40,7 +40,7 @@ func TestSchedulerFollowsTheOrder(t *testing.T) {
 		before := c.slices()
 		c.killComponent(lab.Driver)
 		c.startComponent(lab.Driver)
-		c.requireOutlastsGrace(c.partitions())
+		c.awaitSyncRounds(12)
 		require.Equal(t, before, c.slices(), "a restart rewrites nothing")
 	})
 

@@ -24,12 +24,38 @@ const (
 	briskGrace    = 2 * time.Second
 )
 
-// briskLab describes a lab whose Kerf looks often and collects soon.
+// briskLab describes a lab whose Kerf has short intervals and a short grace period.
 func briskLab(hardware string) lab.Options {
 	return lab.Options{Hardware: hardware, DriverEnv: []string{
 		"KERF_SYNC_INTERVAL=" + briskInterval.String(), "KERF_REORDER_INTERVAL=" + briskInterval.String(),
 		"KERF_GRACE_PERIOD=" + briskGrace.String(),
 	}}
+}
+
+// healthCalls are the library calls that each round of Kerf's checks makes once for a
+// chip, by the start of the chip's name.
+var healthCalls = map[string]string{"gpu": "nvmlDeviceGetFieldValues", "npu": "dcmi_get_device_health"}
+
+// awaitSyncRounds waits until Kerf has checked every chip so many more times. All of
+// Kerf's loops have the same interval, so a test that expects nothing to happen waits
+// for this sign of their work, and not for a time in which Kerf may have stood still.
+func (c *cluster) awaitSyncRounds(rounds int) {
+	c.t.Helper()
+	require.NoError(c.t, c.Node().Trace(true))
+	c.eventually(func(t *assert.CollectT) {
+		calls, err := c.Node().Calls()
+		require.NoError(t, err)
+		counts := map[sim.Call]int{}
+		for _, call := range calls {
+			counts[call]++
+		}
+		for _, chip := range c.Node().Chips() {
+			kind, _, _ := strings.Cut(chip, "-")
+			// The last round has ended once the next has begun.
+			require.Greater(t, counts[sim.Call{Chip: chip, Name: healthCalls[kind]}], rounds, "checks of %s", chip)
+		}
+	})
+	require.NoError(c.t, c.Node().Trace(false))
 }
 
 // residentRequest returns what a pod asks for, going by the end of its name.
