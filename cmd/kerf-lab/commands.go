@@ -17,7 +17,8 @@ import (
 
 func addHardwareFlag(cmd *cobra.Command, hardware *string) {
 	cmd.Flags().StringVar(hardware, "hardware", "h100-80:2",
-		`the simulated hardware, like "gb200:4", "h100-80:2,910b3:8", "a100-80:2:mig=off", "none" or a model file; the models are `+strings.Join(sim.Models(), ", "))
+		`the simulated hardware, like "gb200:4", "h100-80:2,910b3:8", "a100-80:2:mig=off", "none" or a model file; `+
+			`the models are `+strings.Join(sim.Models(), ", "))
 }
 
 func withStdio(cmd *exec.Cmd) *exec.Cmd {

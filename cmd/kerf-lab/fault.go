@@ -66,7 +66,8 @@ func (f faults) toggle(use, short string, set func(*sim.Node, string, bool) erro
 
 func (f faults) call() *cobra.Command {
 	var fault sim.Fault
-	cmd := f.command("call fail|fail-after|ignore|hang|hang-after [FUNCTION]", "Make calls into the vendors' libraries misbehave", cobra.RangeArgs(1, 2),
+	cmd := f.command("call fail|fail-after|ignore|hang|hang-after [FUNCTION]", "Make calls into the vendors' libraries misbehave",
+		cobra.RangeArgs(1, 2),
 		func(node *sim.Node, args []string) error {
 			fault.Effect, fault.Call = sim.Effect(args[0]), optional(args, 1)
 			return node.Inject(fault)
@@ -83,27 +84,29 @@ func (f faults) call() *cobra.Command {
 func (f faults) carve() *cobra.Command {
 	var start int
 	var cmd *cobra.Command
-	cmd = f.command("carve CHIP PROFILE", "Make a partition by hand, and print its id", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
-		partition, err := node.Carve(args[0], args[1], start)
-		if err != nil {
+	cmd = f.command("carve CHIP PROFILE", "Make a partition by hand, and print its id", cobra.ExactArgs(2),
+		func(node *sim.Node, args []string) error {
+			partition, err := node.Carve(args[0], args[1], start)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), partition.ID)
 			return err
-		}
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), partition.ID)
-		return err
-	})
+		})
 	cmd.Flags().IntVar(&start, "start", 0, "the first memory slice, or the group on a 310P")
 	cmd.Example = "  kerf-lab fault carve gpu-0 3g.40gb --start 4"
 	return cmd
 }
 
 func (f faults) destroy() *cobra.Command {
-	return f.command("destroy CHIP ID", "Destroy a partition by hand; `kerf-lab partitions` has the ids", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
-		id, err := number("id", args[1])
-		if err != nil {
-			return err
-		}
-		return node.Destroy(args[0], id)
-	})
+	return f.command("destroy CHIP ID", "Destroy a partition by hand; `kerf-lab partitions` has the ids", cobra.ExactArgs(2),
+		func(node *sim.Node, args []string) error {
+			id, err := number("id", args[1])
+			if err != nil {
+				return err
+			}
+			return node.Destroy(args[0], id)
+		})
 }
 
 func (f faults) load() *cobra.Command {
@@ -112,13 +115,14 @@ func (f faults) load() *cobra.Command {
 }
 
 func (f faults) hide() *cobra.Command {
-	return f.command("hide nvidia|ascend "+choices(hideable), "Take a vendor's files off the host until `clear`", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
-		hide, err := choose(hideable, args[1])
-		if err != nil {
-			return err
-		}
-		return hide(node, args[0])
-	})
+	return f.command("hide nvidia|ascend "+choices(hideable), "Take a vendor's files off the host until `clear`", cobra.ExactArgs(2),
+		func(node *sim.Node, args []string) error {
+			hide, err := choose(hideable, args[1])
+			if err != nil {
+				return err
+			}
+			return hide(node, args[0])
+		})
 }
 
 func unloadDriver(node *sim.Node, args []string) error {

@@ -45,11 +45,12 @@ func (f faults) faultCode() *cobra.Command {
 }
 
 func (f faults) health() *cobra.Command {
-	return f.command("health NPU "+choices(healthGrades), "Set the health that an NPU reports", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
-		grade, err := choose(healthGrades, args[1])
-		if err != nil {
-			return err
-		}
-		return node.SetHealth(args[0], grade)
-	})
+	return f.command("health NPU "+choices(healthGrades), "Set the health that an NPU reports", cobra.ExactArgs(2),
+		func(node *sim.Node, args []string) error {
+			grade, err := choose(healthGrades, args[1])
+			if err != nil {
+				return err
+			}
+			return node.SetHealth(args[0], grade)
+		})
 }

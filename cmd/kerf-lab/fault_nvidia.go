@@ -70,11 +70,12 @@ func (f faults) xid() *cobra.Command {
 }
 
 func (f faults) recovery() *cobra.Command {
-	return f.command("recovery GPU "+choices(recoveries), "Set NVML's verdict on a GPU", cobra.ExactArgs(2), func(node *sim.Node, args []string) error {
-		recovery, err := choose(recoveries, args[1])
-		if err != nil {
-			return err
-		}
-		return node.SetRecovery(args[0], recovery)
-	})
+	return f.command("recovery GPU "+choices(recoveries), "Set NVML's verdict on a GPU", cobra.ExactArgs(2),
+		func(node *sim.Node, args []string) error {
+			recovery, err := choose(recoveries, args[1])
+			if err != nil {
+				return err
+			}
+			return node.SetRecovery(args[0], recovery)
+		})
 }

@@ -37,7 +37,8 @@ func TestGrantIsWhatTheWholePoolGives(t *testing.T) {
 	for _, order := range []v1alpha1.Order{byName, v1alpha1.Pack} {
 		n, live := newNode(h, order), []string{}
 		for _, j := range typicalMix.jobs(1, 300, 1) {
-			want, err := n.allocate(t.Context(), n.slices, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{h.request("r", j.profile, 1)}})
+			claim := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{h.request("r", j.profile, 1)}}
+			want, err := n.allocate(t.Context(), n.slices, claim)
 			require.NoError(t, err)
 			got, err := n.grant(t.Context(), j.profile)
 			require.NoError(t, err)

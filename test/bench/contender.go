@@ -30,7 +30,8 @@ type contender struct {
 }
 
 // kerfCommand leaves the rate limit at its default.
-const kerfCommand = `exec "$BENCH_KERF" run --node-name "$NODE_NAME" --kubeconfig "$KUBECONFIG" --kubelet-dir "$BENCH_KUBELET_DIR" --cdi-dir "$BENCH_KUBELET_DIR/cdi"`
+const kerfCommand = `exec "$BENCH_KERF" run --node-name "$NODE_NAME" --kubeconfig "$KUBECONFIG" ` +
+	`--kubelet-dir "$BENCH_KUBELET_DIR" --cdi-dir "$BENCH_KUBELET_DIR/cdi"`
 
 // session is a contender at work, with an API server and hardware of its own.
 type session struct {
@@ -50,7 +51,8 @@ func (c contender) setUp(ctx context.Context) (s *session, err error) {
 	if s.dir, err = os.MkdirTemp("", "kerf-"); err != nil {
 		return nil, err
 	}
-	if s.lab, err = lab.Up(ctx, lab.Options{Dir: filepath.Join(s.dir, "lab"), Hardware: typicalMix.models, ControlPlaneOnly: true}); err != nil {
+	options := lab.Options{Dir: filepath.Join(s.dir, "lab"), Hardware: typicalMix.models, ControlPlaneOnly: true}
+	if s.lab, err = lab.Up(ctx, options); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.dir))
 	}
 	return s, nil
@@ -94,7 +96,8 @@ func (s *session) launch(ctx context.Context) error {
 		if !ok {
 			continue
 		}
-		if usable[slice.Name] = slice.Spec.Pool; len(slice.Spec.Devices) > 0 && len(slice.Spec.Devices[0].Taints) > 0 {
+		usable[slice.Name] = slice.Spec.Pool
+		if len(slice.Spec.Devices) > 0 && len(slice.Spec.Devices[0].Taints) > 0 {
 			delete(usable, slice.Name)
 		}
 		if int64(len(usable)) == slice.Spec.Pool.ResourceSliceCount {

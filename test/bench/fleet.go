@@ -46,7 +46,8 @@ func newFleet(ctx context.Context, h hardware, schedulerConfig string) (f *fleet
 	if f.dir, err = os.MkdirTemp("", "kerf-"); err != nil {
 		return nil, err
 	}
-	if f.lab, err = lab.Up(ctx, lab.Options{Dir: filepath.Join(f.dir, "lab"), ControlPlaneOnly: true, SchedulerConfig: schedulerConfig}); err != nil {
+	options := lab.Options{Dir: filepath.Join(f.dir, "lab"), ControlPlaneOnly: true, SchedulerConfig: schedulerConfig}
+	if f.lab, err = lab.Up(ctx, options); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(f.dir))
 	}
 	config := f.lab.RESTConfig()
@@ -56,7 +57,8 @@ func newFleet(ctx context.Context, h hardware, schedulerConfig string) (f *fleet
 		Selectors: []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", h.driver)}}},
 	}}
 	_, classErr := f.client.ResourceV1().DeviceClasses().Create(ctx, class, metav1.CreateOptions{})
-	_, accountErr := f.client.CoreV1().ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+	_, accountErr := f.client.CoreV1().ServiceAccounts(namespace).Create(ctx, account, metav1.CreateOptions{})
 	if err := errors.Join(classErr, accountErr); err != nil {
 		return nil, errors.Join(err, f.close())
 	}
@@ -110,7 +112,8 @@ func (f *fleet) addNode(ctx context.Context, name string, n *node) (bytes int, e
 	for held := range slices.Chunk(n.held.UnsortedList(), resourceapi.AllocationResultsMaxSize) {
 		claims := f.client.ResourceV1().ResourceClaims(namespace)
 		claim, err := claims.Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{GenerateName: "held-"},
-			Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{f.request("r", whole, 1)}}}}, metav1.CreateOptions{})
+			Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{f.request("r", whole, 1)}}},
+		}, metav1.CreateOptions{})
 		if err != nil {
 			return 0, err
 		}
@@ -153,8 +156,9 @@ func (f *fleet) schedule(ctx context.Context, pods []*workPod) (time.Duration, e
 	}
 	err := inParallel(len(pods), func(i int) error {
 		requests := []resourceapi.DeviceRequest{f.request("r", pods[i].profile, int64(pods[i].count))}
-		_, err := f.client.ResourceV1().ResourceClaims(namespace).Create(ctx, &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: pods[i].name},
-			Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}}}, metav1.CreateOptions{})
+		_, err := f.client.ResourceV1().ResourceClaims(namespace).Create(ctx, &resourceapi.ResourceClaim{
+			ObjectMeta: metav1.ObjectMeta{Name: pods[i].name},
+			Spec:       resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}}}, metav1.CreateOptions{})
 		return err
 	})
 	began := time.Now()
@@ -185,7 +189,8 @@ func refused(pod *corev1.Pod) bool {
 }
 
 func (p *workPod) object() *corev1.Pod {
-	container := corev1.Container{Name: "main", Image: "none", Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: "r"}}}}
+	container := corev1.Container{Name: "main", Image: "none"}
+	container.Resources.Claims = []corev1.ResourceClaim{{Name: "r"}}
 	if !p.bare {
 		container.Resources.Requests = share(p.units)
 	}

@@ -14,8 +14,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
-	"github.com/kerf-dra/kerf/internal/backend/ascend"
-	"github.com/kerf-dra/kerf/internal/backend/nvidia"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
@@ -39,14 +38,15 @@ func discover(ctx context.Context, models string) (hardware, error) {
 	if err != nil {
 		return hardware{}, fmt.Errorf("%w; run `make build`", err)
 	}
-	host := device.Host{Root: "/", DriverRoot: node.Root(), Proc: filepath.Join(node.Root(), "proc"), Sys: filepath.Join(node.Root(), "sys"), PluginDir: dir}
-	vendor := nvidia.Vendor
-	if vendor.Library(host) == "" {
-		vendor = ascend.Vendor
+	host := device.Host{
+		Root: "/", DriverRoot: node.Root(), PluginDir: dir,
+		Proc: filepath.Join(node.Root(), "proc"), Sys: filepath.Join(node.Root(), "sys"),
 	}
-	backend := worker.NewPool(worker.Options{Vendor: vendor, Host: host, Command: []string{bin("kerf"), "worker"}, Timeout: time.Minute})
-	defer backend.Close()
-	found, err := inventory.Discover(ctx, backend, v1alpha1.Config{})
+	vendors := backend.Vendors()
+	vendor := vendors[slices.IndexFunc(vendors, func(v device.Vendor) bool { return v.Library(host) != "" })]
+	pool := worker.NewPool(worker.Options{Vendor: vendor, Host: host, Command: []string{bin("kerf"), "worker"}, Timeout: time.Minute})
+	defer pool.Close()
+	found, err := inventory.Discover(ctx, pool, v1alpha1.Config{})
 	return hardware{vendor.Driver, found.Cards}, err
 }
 

@@ -14,7 +14,7 @@ import (
 
 // processes returns the driver's directories in /proc.
 func (s *session) processes() (dirs []string) {
-	for _, pid := range harness.Family(s.cmd.Process.Pid) {
+	for _, pid := range harness.ProcessTree(s.cmd.Process.Pid) {
 		dirs = append(dirs, fmt.Sprint("/proc/", pid))
 	}
 	return dirs

@@ -34,7 +34,8 @@ var pluginCommands = []struct {
 type expense struct{ seconds, mib float64 }
 
 func pluginCommand() *cobra.Command {
-	return &cobra.Command{Use: "plugin", Short: "The time and memory of kubectl kerf on large snapshots", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+	cmd := &cobra.Command{Use: "plugin", Short: "The time and memory of kubectl kerf on large snapshots", Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
 		h, err := discover(ctx, typicalMix.models)
 		if err != nil {
@@ -72,7 +73,8 @@ func pluginCommand() *cobra.Command {
 		}
 		t.print(fmt.Sprintf("kubectl kerf on snapshots; decoding the larger takes %.1f s", decoding))
 		return err
-	}}
+	}
+	return cmd
 }
 
 func (e expense) String() string { return fmt.Sprintf("%.1f s, %.0f MiB", e.seconds, e.mib) }

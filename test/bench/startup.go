@@ -185,7 +185,8 @@ func printMemory(kerf, peer figures) {
 	add("when idle after the start", kerf.memoryAtStart, peer.memoryAtStart)
 	add("just after preparing 56 claims", kerf.memoryAfterBurst, peer.memoryAfterBurst)
 	ours, theirs := kerf.memoryPeak, peer.memoryPeak
-	t.add("at most, in the 3 s after that", mib(ours.all), mib(theirs.all), ratio(ours.all, theirs.all), ratio(ours.anonymous, theirs.anonymous))
+	t.add("at most, in the 3 s after that", mib(ours.all), mib(theirs.all),
+		ratio(ours.all, theirs.all), ratio(ours.anonymous, theirs.anonymous))
 	add("at rest with 56 claims", kerf.memoryWhenFull, peer.memoryWhenFull)
 	add(fmt.Sprintf("when idle after %d claims", len(kerf.onIdleNode)), kerf.memoryAfterSingles, peer.memoryAfterSingles)
 	t.print("Memory")

@@ -35,7 +35,8 @@ func readTrace(path string) ([]job, error) {
 	}
 	var columns [len(traceColumns)]int
 	for i, name := range traceColumns {
-		if columns[i] = slices.IndexFunc(heading, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) }); columns[i] < 0 {
+		columns[i] = slices.IndexFunc(heading, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
+		if columns[i] < 0 {
 			return nil, fmt.Errorf("%s has no column %s; its first line must name %s, separated by commas", path, name, traceColumns)
 		}
 	}

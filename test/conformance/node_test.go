@@ -8,9 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/kerf-dra/kerf/internal/backend/ascend"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/backend/conformance"
-	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/test/rig"
 )
@@ -68,7 +67,7 @@ func printCapabilities(vendorName, hostJSON string) error {
 	if err := json.Unmarshal([]byte(hostJSON), &host); err != nil {
 		return err
 	}
-	vendors := []device.Vendor{nvidia.Vendor, ascend.Vendor}
+	vendors := backend.Vendors()
 	i := slices.IndexFunc(vendors, func(vendor device.Vendor) bool { return vendor.Name == vendorName })
 	opened, err := vendors[i].Open(host)
 	if err != nil {

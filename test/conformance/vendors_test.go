@@ -6,10 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/kerf-dra/kerf/internal/backend/ascend"
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/backend/conformance"
-	"github.com/kerf-dra/kerf/internal/backend/nvidia"
-	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
 )
@@ -52,7 +50,7 @@ var simulatedVendors = map[string]simulatedVendor{
 }
 
 func TestVendorsConform(t *testing.T) {
-	for _, vendor := range []device.Vendor{nvidia.Vendor, ascend.Vendor} {
+	for _, vendor := range backend.Vendors() {
 		t.Run(vendor.Name, func(t *testing.T) {
 			t.Parallel()
 			simulated := simulatedVendors[vendor.Name]

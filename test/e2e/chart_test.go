@@ -42,7 +42,9 @@ func TestChart(t *testing.T) {
 		slice := func(driver, node, pool string) *resourceapi.ResourceSlice {
 			return &resourceapi.ResourceSlice{
 				ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"},
-				Spec:       resourceapi.ResourceSliceSpec{Driver: driver, NodeName: &node, Pool: resourceapi.ResourcePool{Name: pool, ResourceSliceCount: 1}},
+				Spec: resourceapi.ResourceSliceSpec{
+					Driver: driver, NodeName: &node, Pool: resourceapi.ResourcePool{Name: pool, ResourceSliceCount: 1},
+				},
 			}
 		}
 		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
@@ -51,7 +53,8 @@ func TestChart(t *testing.T) {
 		everywhere := slice(gpuDriver, "", lab.NodeName)
 		everywhere.Spec.NodeName, everywhere.Spec.AllNodes = nil, new(true)
 		for _, s := range []*resourceapi.ResourceSlice{
-			slice(gpuDriver, "other", "other"), slice(gpuDriver, lab.NodeName, "other"), slice("nic.example.com", lab.NodeName, lab.NodeName), everywhere,
+			slice(gpuDriver, "other", "other"), slice(gpuDriver, lab.NodeName, "other"),
+			slice("nic.example.com", lab.NodeName, lab.NodeName), everywhere,
 		} {
 			_, err = kerf.Create(t.Context(), s, dryRun)
 			require.ErrorContains(t, err, "Kerf may write only")
@@ -174,7 +177,8 @@ func (c *cluster) nodeState() (state []string) {
 		state = append(state, p.Chip+" "+p.Profile)
 	}
 	root := c.Node().Root()
-	for _, dir := range []string{c.Path(lab.KubeletDir + "/plugins"), c.Path(lab.KubeletDir + "/plugins_registry"), c.Path(lab.CDIDir), root + "/etc", root + "/run"} {
+	plugins := c.Path(lab.KubeletDir + "/plugins")
+	for _, dir := range []string{plugins, plugins + "_registry", c.Path(lab.CDIDir), root + "/etc", root + "/run"} {
 		require.NoError(c.t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 			state = append(state, path)
 			return err
@@ -184,10 +188,11 @@ func (c *cluster) nodeState() (state []string) {
 }
 
 func podWithLimit(name string, limit corev1.ResourceName) *corev1.Pod {
+	limits := corev1.ResourceList{limit: resource.MustParse("1")}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{
-			{Name: "probe", Image: lab.ProbeImage, Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{limit: resource.MustParse("1")}}},
+			{Name: "probe", Image: lab.ProbeImage, Resources: corev1.ResourceRequirements{Limits: limits}},
 		}},
 	}
 }
@@ -202,9 +207,10 @@ func (c *cluster) extendedDevice(pod string) device {
 func (c *cluster) clientOfKerf() kubernetes.Interface {
 	c.t.Helper()
 	pod := c.driverPod()
-	token, err := c.Client().CoreV1().ServiceAccounts(pod.Namespace).CreateToken(c.t.Context(), pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name}},
-	}, metav1.CreateOptions{})
+	tokenRequest := &authenticationv1.TokenRequest{}
+	tokenRequest.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name}
+	accounts := c.Client().CoreV1().ServiceAccounts(pod.Namespace)
+	token, err := accounts.CreateToken(c.t.Context(), pod.Spec.ServiceAccountName, tokenRequest, metav1.CreateOptions{})
 	require.NoError(c.t, err)
 	config := c.RESTConfig()
 	config.BearerToken = token.Status.Token

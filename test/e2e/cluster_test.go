@@ -41,7 +41,8 @@ func startCluster(t *testing.T, opts lab.Options) *cluster {
 	t.Cleanup(func() {
 		if t.Failed() && !opts.ControlPlaneOnly {
 			// The test's own context has ended by now.
-			events, err := runKubectl(context.Background(), l, "get", "events", "--field-selector=type=Warning", "--sort-by=.metadata.creationTimestamp")
+			events, err := runKubectl(context.Background(), l,
+				"get", "events", "--field-selector=type=Warning", "--sort-by=.metadata.creationTimestamp")
 			lines := strings.Split(events, "\n")
 			t.Logf("the last warnings (%v):\n%s", err, strings.Join(lines[max(0, len(lines)-20):], "\n"))
 			for _, component := range []lab.Component{lab.Kubelet, lab.Driver} {

@@ -149,7 +149,7 @@ func (v *victim) start() {
 func (v *victim) kill() {
 	pid := v.cmd.Process.Pid
 	require.NoError(v.t, syscall.Kill(pid, syscall.SIGSTOP))
-	for _, worker := range harness.Family(pid)[1:] {
+	for _, worker := range harness.ProcessTree(pid)[1:] {
 		require.NoError(v.t, syscall.Kill(worker, syscall.SIGKILL))
 	}
 	require.NoError(v.t, v.cmd.Process.Kill())

@@ -45,7 +45,8 @@ func TestFirstRunOnANode(t *testing.T) {
 		c.awaitChipsWithTaints()
 
 		config := filepath.Join(c.Node().Root(), "typo.yaml")
-		require.NoError(t, os.WriteFile(config, []byte(`{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [{match: {models: ["H100*"]}}]}`), 0o600))
+		const content = `{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [{match: {models: ["H100*"]}}]}`
+		require.NoError(t, os.WriteFile(config, []byte(content), 0o600))
 		require.Regexp(t, `warn +configuration .*H100\*.* matches no chip`, c.kerf("doctor", "--config", "/host"+config).requireSuccess(t))
 	})
 

@@ -133,7 +133,8 @@ func TestHardwareThatComesLate(t *testing.T) {
 	c := startCluster(t, options)
 	node := c.Node()
 	for _, fault := range []string{
-		"hide nvidia library", "hide ascend library", "lost gpu-1", "call hang --chip gpu-2", "unplug gpu-3", "call fail --chip npu-1", "unplug npu-2",
+		"hide nvidia library", "hide ascend library", "lost gpu-1", "call hang --chip gpu-2", "unplug gpu-3",
+		"call fail --chip npu-1", "unplug npu-2",
 	} {
 		c.fault(strings.Fields(fault)...).requireSuccess(t)
 	}

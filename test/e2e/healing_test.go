@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -69,11 +68,7 @@ func TestNodeHealsByItself(t *testing.T) {
 	})
 
 	c.run("faults reach the pods that they concern", func(t *testing.T, c *cluster) {
-		limits := corev1.ResourceList{"nvidia.com/mig-2g.20gb": resource.MustParse("1")}
-		c.submit(&corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: "by-limit"},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: lab.ProbeImage, Resources: corev1.ResourceRequirements{Limits: limits}}}},
-		})
+		c.submit(podWithLimit("by-limit", "nvidia.com/mig-2g.20gb"))
 		c.probe("by-limit")
 		claim := c.pod("by-limit").Status.ExtendedResourceClaimStatus.ResourceClaimName
 		p := c.partitionOf(c.allocated(claim)[0])

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,23 +27,20 @@ func TestFaultsComeAndGo(t *testing.T) {
 	// In the commands, CHIP stands for the pod's.
 	for _, test := range []struct {
 		name, pod, code, message string
-		begin, end               []string
+		begin, end               string
 	}{
-		{"a fatal XID", "mig", "xid-79", "XID 79", []string{"xid", "CHIP", "79", "--recovery=reset"}, []string{"recovery", "CHIP", "none"}},
-		{"a verdict without an XID", "gpu", "needs-reset", "needs a reset", []string{"recovery", "CHIP", "reboot"}, []string{"recovery", "CHIP", "none"}},
-		{"a lost GPU", "gpu", "lost", "GPU is lost", []string{"lost", "CHIP"}, []string{"lost", "CHIP", "--undo"}},
-		{"an unplugged GPU", "mig", "lost", "GPU is lost", []string{"unplug", "CHIP"}, []string{"unplug", "CHIP", "--undo"}},
-		{"an Ascend fault", "vnpu", "major", "health as major", []string{"health", "CHIP", "major"}, []string{"health", "CHIP", "minor"}},
-		{"a failing health call", "npu", "failing", "read the chip's health", []string{"call", "fail", "dcmi_get_device_health", "--chip", "CHIP"}, []string{"clear"}},
-		{"a lost NPU", "vnpu", "lost", "reset the chip", []string{"lost", "CHIP"}, []string{"clear"}},
+		{"a fatal XID", "mig", "xid-79", "XID 79", "xid CHIP 79 --recovery=reset", "recovery CHIP none"},
+		{"a verdict without an XID", "gpu", "needs-reset", "needs a reset", "recovery CHIP reboot", "recovery CHIP none"},
+		{"a lost GPU", "gpu", "lost", "GPU is lost", "lost CHIP", "lost CHIP --undo"},
+		{"an unplugged GPU", "mig", "lost", "GPU is lost", "unplug CHIP", "unplug CHIP --undo"},
+		{"an Ascend fault", "vnpu", "major", "health as major", "health CHIP major", "health CHIP minor"},
+		{"a failing health call", "npu", "failing", "read the chip's health", "call fail dcmi_get_device_health --chip CHIP", "clear"},
+		{"a lost NPU", "vnpu", "lost", "reset the chip", "lost CHIP", "clear"},
 	} {
 		chip := chipOf(test.pod)
 		c.run(test.name, func(t *testing.T, c *cluster) {
-			act := func(args []string) {
-				if i := slices.Index(args, "CHIP"); i >= 0 {
-					args[i] = chip
-				}
-				c.fault(args...).requireSuccess(t)
+			act := func(args string) {
+				c.fault(strings.Fields(strings.ReplaceAll(args, "CHIP", chip))...).requireSuccess(t)
 			}
 			act(test.begin)
 			c.awaitUnhealthy(map[string]string{chip: test.code})

@@ -29,7 +29,8 @@ func (c *cluster) inLab(cmd *exec.Cmd) result {
 // kerf runs a subcommand in Kerf's pod, as an operator would.
 func (c *cluster) kerf(args ...string) result {
 	c.t.Helper()
-	return c.inLab(c.Kubectl(c.t.Context(), append([]string{"exec", "--namespace", lab.Namespace, "daemonset/" + lab.Release, "--", "kerf"}, args...)...))
+	inPod := []string{"exec", "--namespace", lab.Namespace, "daemonset/" + lab.Release, "--", "kerf"}
+	return c.inLab(c.Kubectl(c.t.Context(), append(inPod, args...)...))
 }
 
 func (c *cluster) helm(args ...string) string {
@@ -51,7 +52,8 @@ func (c *cluster) awaitRollout() {
 		set, err := c.Client().AppsV1().DaemonSets(lab.Namespace).Get(c.t.Context(), lab.Release, metav1.GetOptions{})
 		require.NoError(t, err)
 		want := set.Status.DesiredNumberScheduled
-		require.True(t, set.Status.ObservedGeneration == set.Generation && set.Status.UpdatedNumberScheduled == want && set.Status.NumberReady == want, "%+v", set.Status)
+		require.Equal(t, set.Generation, set.Status.ObservedGeneration)
+		require.True(t, set.Status.UpdatedNumberScheduled == want && set.Status.NumberReady == want, "%+v", set.Status)
 		require.Len(t, c.driverPods(t), int(want))
 	})
 }
@@ -73,6 +75,7 @@ func (c *cluster) driverPod() corev1.Pod {
 // change into the pod now rather than within its minute.
 func (c *cluster) configure(rules string) {
 	c.t.Helper()
-	require.NoError(c.t, c.Install(c.t.Context(), "--set-literal", "configFile={apiVersion: kerf.dev/v1alpha1, kind: Config, rules: ["+rules+"]}"))
+	config := "{apiVersion: kerf.dev/v1alpha1, kind: Config, rules: [" + rules + "]}"
+	require.NoError(c.t, c.Install(c.t.Context(), "--set-literal", "configFile="+config))
 	c.kubectl("annotate", "pods", "--all", "--namespace", lab.Namespace, "--overwrite", fmt.Sprint("poke=", time.Now().UnixNano()))
 }

@@ -25,7 +25,8 @@ func TestClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 	c := startCluster(t, lab.Options{Hardware: "h100-80,a100-40,l4"})
 	// fromTemplate starts pods, each with its own claim that all its containers share.
 	fromTemplate := func(c *cluster, devices string, containers int, pods ...string) (claims []string) {
-		c.apply(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: ` + pods[0] + `}, spec: {spec: {devices: ` + devices + `}}}`)
+		c.apply(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: ` + pods[0] + `},
+			spec: {spec: {devices: ` + devices + `}}}`)
 		for _, name := range pods {
 			pod := probePod(name, "", make([]string, containers)...)
 			pod.Spec.ResourceClaims[0].ResourceClaimName, pod.Spec.ResourceClaims[0].ResourceClaimTemplateName = nil, &pods[0]
@@ -54,9 +55,11 @@ func TestClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 	c.run("four MIG devices of one GPU", func(t *testing.T, c *cluster) {
 		var requests []string
 		for i, profile := range []string{"1g.5gb", "1g.5gb", "2g.10gb", "3g.20gb"} {
-			requests = append(requests, fmt.Sprintf(`{name: mig-%d, exactly: {deviceClassName: mig.nvidia.com, selectors: [{cel: {expression: "device.attributes['gpu.nvidia.com'].profile == '%s'"}}]}}`, i, profile))
+			requests = append(requests, fmt.Sprintf(`{name: mig-%d, exactly: {deviceClassName: mig.nvidia.com,
+				selectors: [{cel: {expression: "device.attributes['gpu.nvidia.com'].profile == '%s'"}}]}}`, i, profile))
 		}
-		claims := fromTemplate(c, `{requests: [`+strings.Join(requests, ",")+`], constraints: [{requests: [], matchAttribute: gpu.nvidia.com/parentUUID}]}`, 1, "four")
+		claims := fromTemplate(c, `{requests: [`+strings.Join(requests, ",")+`],
+			constraints: [{requests: [], matchAttribute: gpu.nvidia.com/parentUUID}]}`, 1, "four")
 		require.Len(t, c.partitions(), 4)
 		c.requireCarved(c.allocated(claims[0])...)
 		c.deletePods("four")
@@ -71,7 +74,8 @@ func TestClaimsWrittenForNVIDIAsDriver(t *testing.T) {
 
 	c.run("time slicing", func(t *testing.T, c *cluster) {
 		claims := fromTemplate(c, `{`+anyGPU+`, config: [{requests: [gpu], opaque: {driver: gpu.nvidia.com, parameters: {
-			apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig, sharing: {strategy: TimeSlicing, timeSlicingConfig: {interval: Long}}}}}]}`, 2, "sliced")
+			apiVersion: resource.nvidia.com/v1beta1, kind: GpuConfig,
+			sharing: {strategy: TimeSlicing, timeSlicingConfig: {interval: Long}}}}}]}`, 2, "sliced")
 		gpu := c.allocated(claims[0])[0].Name
 		require.Equal(t, 3, c.timeSlice(gpu))
 		c.deletePods("sliced")
@@ -137,12 +141,15 @@ func (c *cluster) leaveWhatNVIDIAsDriverLeaves(claims []string) {
 			if strings.HasPrefix(name, "static") {
 				uuid = c.partitionOf(d).UUID
 			}
-			prepared = fmt.Sprintf(`{"gpu": null, "mig": {"concrete": {"migUUID": %q, "parentUUID": %q}, "device": {"DeviceName": %q}}}`, uuid, parent, d.Name)
+			prepared = fmt.Sprintf(`{"gpu": null, "mig": {"concrete": {"migUUID": %q, "parentUUID": %q}, "device": {"DeviceName": %q}}}`,
+				uuid, parent, d.Name)
 		}
-		entries = append(entries, fmt.Sprintf(`%q: {"checkpointState": "PrepareCompleted", "name": %q, "namespace": %q, "status": %s, "preparedDevices": [{"devices": [%s]}]}`,
+		entries = append(entries, fmt.Sprintf(`%q: {"checkpointState": "PrepareCompleted", "name": %q, "namespace": %q,
+			"status": %s, "preparedDevices": [{"devices": [%s]}]}`,
 			uid, name, namespace, c.kubectl("get", "resourceclaim", name, "-o", "jsonpath={.status}"), prepared))
 	}
-	require.NoError(c.t, os.WriteFile(filepath.Join(dir, "checkpoint.json"), []byte(`{"v2": {"preparedClaims": {`+strings.Join(entries, ",")+`}}}`), 0o600))
+	checkpoint := `{"v2": {"preparedClaims": {` + strings.Join(entries, ",") + `}}}`
+	require.NoError(c.t, os.WriteFile(filepath.Join(dir, "checkpoint.json"), []byte(checkpoint), 0o600))
 }
 
 func TestMovingIn(t *testing.T) {
@@ -150,7 +157,8 @@ func TestMovingIn(t *testing.T) {
 	c := startCluster(t, lab.Options{Hardware: "h100-80,l4,910b3"})
 
 	c.run("a Deployment written for HAMi", func(t *testing.T, c *cluster) {
-		c.apply(run(t, command(t, bin("kerf"), "import", "hami", filepath.Join(checkout, "internal/hami/testdata/hami-workloads.yaml"))).requireSuccess(t))
+		workloads := filepath.Join(checkout, "internal/hami/testdata/hami-workloads.yaml")
+		c.apply(run(t, command(t, bin("kerf"), "import", "hami", workloads)).requireSuccess(t))
 		c.kubectl("rollout", "status", "deployment/server", "--timeout", patience.String())
 		require.Len(t, c.partitions(), 1)
 		require.Equal(t, "1g.10gb", c.partitions()[0].Profile)
@@ -165,7 +173,8 @@ func TestMovingIn(t *testing.T) {
 
 	c.run("classes that another chart owns", func(t *testing.T, c *cluster) {
 		require.NoError(t, c.Install(t.Context(), "--set", "deviceClasses.disabled={gpu.nvidia.com}"))
-		c.apply(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu.nvidia.com, annotations: {meta.helm.sh/release-name: nvidia, meta.helm.sh/release-namespace: nvidia}}, spec: {}}`)
+		c.apply(`{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu.nvidia.com,
+			annotations: {meta.helm.sh/release-name: nvidia, meta.helm.sh/release-namespace: nvidia}}, spec: {}}`)
 		owner := func() string {
 			return c.kubectl("get", "deviceclass", lab.GPUClass, "-o", `jsonpath={.metadata.annotations.meta\.helm\.sh/release-name}`)
 		}
@@ -200,7 +209,7 @@ func (c *cluster) requireClassesHaveOneSize() {
 	require.NoError(c.t, err)
 	view, checked := plugincluster.New(s), 0
 	for _, class := range view.Classes {
-		matching, err := view.Matching(c.t.Context(), view.Node(lab.NodeName), plugincluster.Option{DeviceClassName: class.Name})
+		matching, err := view.Select(c.t.Context(), view.Node(lab.NodeName).Devices, plugincluster.Alternative{DeviceClassName: class.Name})
 		require.NoError(c.t, err)
 		for _, d := range matching {
 			charge := d.ConsumesCounters[0].Counters["memory"].Value

@@ -54,9 +54,8 @@ func TestNeighboursOnTheNode(t *testing.T) {
 		r := c.startResidents("mig", "vnpu")
 		published := c.slices()
 		// Each publisher watches its slices.
-		watches := func(t require.TestingT) int {
-			return c.sumAPIServerMetrics(t, regexp.MustCompile(`^apiserver_longrunning_requests\{.*resource="resourceslices".*verb="WATCH"`).MatchString)
-		}
+		isWatch := regexp.MustCompile(`^apiserver_longrunning_requests\{.*resource="resourceslices".*verb="WATCH"`).MatchString
+		watches := func(t require.TestingT) int { return c.sumAPIServerMetrics(t, isWatch) }
 		onePublisher := watches(t)
 		require.Positive(t, onePublisher)
 
@@ -198,7 +197,9 @@ func (r rivalRegistration) GetInfo(context.Context, *registration.InfoRequest) (
 	}, nil
 }
 
-func (rivalRegistration) NotifyRegistrationStatus(context.Context, *registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
+func (rivalRegistration) NotifyRegistrationStatus(
+	context.Context, *registration.RegistrationStatus,
+) (*registration.RegistrationStatusResponse, error) {
 	return &registration.RegistrationStatusResponse{}, nil
 }
 

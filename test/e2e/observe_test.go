@@ -54,7 +54,8 @@ func TestStatusAndMetrics(t *testing.T) {
 
 	var sound, troubled []string
 	c.run("metrics", func(_ *testing.T, c *cluster) {
-		c.awaitMetric(fmt.Sprintf(`kerf_device_info{GPU_I_ID="%d",UUID=%q,chip="gpu-0",claim="mig",device="gpu-0-mig-1g10gb-19-6",driver="gpu.nvidia.com",namespace="default",pod="mig",profile="1g.10gb"} 1`, gi.ID, gpu))
+		c.awaitMetric(fmt.Sprintf(`kerf_device_info{GPU_I_ID="%d",UUID=%q,chip="gpu-0",claim="mig",device="gpu-0-mig-1g10gb-19-6",`+
+			`driver="gpu.nvidia.com",namespace="default",pod="mig",profile="1g.10gb"} 1`, gi.ID, gpu))
 		for profile, count := range map[string]int{"1g.10gb": 13, "3g.40gb": 3, "4g.40gb": 2, "whole": 1} {
 			c.awaitMetric(fmt.Sprintf(`kerf_free_partitions{driver="gpu.nvidia.com",model="NVIDIA H100 80GB HBM3",profile=%q} %d`, profile, count))
 		}
@@ -80,7 +81,8 @@ func TestStatusAndMetrics(t *testing.T) {
 		c.fault("fabric", "gpu-1", "down").requireSuccess(t)
 		var linkDown []string
 		c.eventually(func(t *assert.CollectT) {
-			linkDown = slices.DeleteFunc(c.awaitMetric("kerf_leader"), func(sample string) bool { return !strings.Contains(sample, v1alpha1.TaintLinkDown) })
+			samples := c.awaitMetric("kerf_leader")
+			linkDown = slices.DeleteFunc(samples, func(sample string) bool { return !strings.Contains(sample, v1alpha1.TaintLinkDown) })
 			require.NotEmpty(t, linkDown)
 		})
 		require.NoError(t, c.Node().SetLost("gpu-1", true))

@@ -84,7 +84,8 @@ func TestPluginTellsWhy(t *testing.T) {
 		provoke(c, explain.TooLarge, request("r", lab.GPUClass, 3))
 
 		c.apply(fmt.Sprintf(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: apart}, spec: {devices: {
-			requests: [{name: r, exactly: {deviceClassName: 4g.40gb.%s, count: 2}}], constraints: [{matchAttribute: gpu.nvidia.com/parentUUID}]}}}`, lab.MIGClass))
+			requests: [{name: r, exactly: {deviceClassName: 4g.40gb.%s, count: 2}}],
+			constraints: [{matchAttribute: gpu.nvidia.com/parentUUID}]}}}`, lab.MIGClass))
 		require.Contains(t, c.awaitCause(explain.ImpossibleConstraint, "claim/apart"), "parentUUID")
 		c.deleteClaims("apart")
 
@@ -140,9 +141,10 @@ func TestPluginTellsWhy(t *testing.T) {
 	})
 
 	c.run("exactly as many start as free promises", func(t *testing.T, c *cluster) {
-		var free struct{ Items []plugincluster.Vacancy }
+		var free struct{ Items []plugincluster.FreeCapacity }
 		require.NoError(t, json.Unmarshal([]byte(c.plugin("free", "-o", "json").requireSuccess(t)), &free))
-		promised := free.Items[slices.IndexFunc(free.Items, func(v plugincluster.Vacancy) bool { return v.Profile == "2g.20gb" })].Fit
+		is2g := func(v plugincluster.FreeCapacity) bool { return v.Profile == "2g.20gb" }
+		promised := free.Items[slices.IndexFunc(free.Items, is2g)].Fit
 		require.Equal(t, 4, promised)
 		for i := range promised {
 			c.submit(podWithLimit(fmt.Sprint("fits", i), "nvidia.com/mig-2g.20gb"))
@@ -158,7 +160,8 @@ func TestPluginTellsWhy(t *testing.T) {
 	c.run("from a file", func(t *testing.T, c *cluster) {
 		file := filepath.Join(t.TempDir(), "cluster")
 		const kinds = "resourceslices,resourceclaims,deviceclasses,pods,nodes"
-		for _, content := range []string{c.plugin("snapshot").requireSuccess(t), c.kubectl("get", kinds, "-A", "-o", "yaml"), c.kubectl("get", kinds, "-A", "-o", "json")} {
+		dump := func(format string) string { return c.kubectl("get", kinds, "-A", "-o", format) }
+		for _, content := range []string{c.plugin("snapshot").requireSuccess(t), dump("yaml"), dump("json")} {
 			require.NoError(t, os.WriteFile(file, []byte(content), 0o600))
 			for _, args := range [][]string{{"map"}, {"free"}, {"claims", "-A"}, {"why", "more"}} {
 				require.Equal(t, c.plugin(args...), run(t, command(t, bin("kubectl-kerf"), append(args, "--from", file)...)))
@@ -170,7 +173,8 @@ func TestPluginTellsWhy(t *testing.T) {
 		c.kubectl("create", "namespace", "team")
 		c.kubectl("create", "role", "-n", "team", "read", "--verb=list", "--resource=pods,resourceclaims")
 		c.kubectl("create", "rolebinding", "-n", "team", "read", "--role=read", "--user=member")
-		c.apply(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: own, namespace: team}, spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu.nvidia.com}}]}}}`)
+		c.apply(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: own, namespace: team},
+			spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu.nvidia.com}}]}}}`)
 		member := func(args ...string) result { return c.plugin(append(args, "--as=member", "-n", "team")...) }
 		partial := func(got result, stdout, missing string) {
 			require.Equal(t, 3, got.code, got)
@@ -191,7 +195,8 @@ func TestPluginTellsWhy(t *testing.T) {
 	})
 }
 
-const mover = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: mover}, spec: {selector: {matchLabels: {app: mover}}, template: {metadata: {labels: {app: mover}}, spec: {
+const mover = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: mover},
+	spec: {selector: {matchLabels: {app: mover}}, template: {metadata: {labels: {app: mover}}, spec: {
   resourceClaims: [{name: device, resourceClaimTemplateName: small}],
   containers: [{name: probe, image: kerf.local/probe, resources: {claims: [{name: device}]}}]}}}}`
 

@@ -67,7 +67,9 @@ func (c *cluster) allocate(claim *resourceapi.ResourceClaim, d device) {
 	}}
 	// Kerf may write the status only of claims that are tied to its node.
 	claim.Status.Allocation.NodeSelector = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{lab.NodeName}}},
+		MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{lab.NodeName}},
+		},
 	}}}
 	// Or the scheduler tries to add it, to an allocation that is immutable.
 	claim.Status.Allocation.AllocationTimestamp = new(metav1.Now())

@@ -1,5 +1,5 @@
-// Package harness plays the kubelet to any DRA driver: it runs the driver's
-// command line against a lab's API server and calls it over gRPC.
+// Package harness calls any DRA driver over gRPC as the kubelet would, and stores
+// allocated claims in a lab's API server as the scheduler would.
 package harness
 
 import (
@@ -38,7 +38,7 @@ func Connect(ctx context.Context, cmd *exec.Cmd, registry, driver string) (*Plug
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, startTimeout, true, func(ctx context.Context) (bool, error) {
 		sockets, err := filepath.Glob(filepath.Join(registry, "*.sock"))
 		for _, socket := range sockets {
-			if info, err := ask(ctx, socket); err == nil && info.GetName() == driver {
+			if info, err := getPluginInfo(ctx, socket); err == nil && info.GetName() == driver {
 				endpoint = info.GetEndpoint()
 			}
 		}
@@ -58,7 +58,7 @@ func dial(socket string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
 
-func ask(ctx context.Context, socket string) (*registration.PluginInfo, error) {
+func getPluginInfo(ctx context.Context, socket string) (*registration.PluginInfo, error) {
 	conn, err := dial(socket)
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func ask(ctx context.Context, socket string) (*registration.PluginInfo, error) {
 // Close ends the connection, and not the driver.
 func (p *Plugin) Close() error { return p.conn.Close() }
 
-func reference(claim *resourceapi.ResourceClaim) []*dra.Claim {
+func claimReferences(claim *resourceapi.ResourceClaim) []*dra.Claim {
 	return []*dra.Claim{{Namespace: claim.Namespace, Name: claim.Name, Uid: string(claim.UID)}}
 }
 
@@ -78,7 +78,7 @@ func reference(claim *resourceapi.ResourceClaim) []*dra.Claim {
 func (p *Plugin) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim) (ids []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := p.client.NodePrepareResources(ctx, &dra.NodePrepareResourcesRequest{Claims: reference(claim)})
+	response, err := p.client.NodePrepareResources(ctx, &dra.NodePrepareResourcesRequest{Claims: claimReferences(claim)})
 	if err != nil {
 		return nil, err
 	}
@@ -86,22 +86,22 @@ func (p *Plugin) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 	for _, device := range result.GetDevices() {
 		ids = append(ids, device.GetCdiDeviceIds()...)
 	}
-	return ids, failure(result != nil, result.GetError())
+	return ids, resultError(result != nil, result.GetError())
 }
 
 // Unprepare releases a claim.
 func (p *Plugin) Unprepare(ctx context.Context, claim *resourceapi.ResourceClaim) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := p.client.NodeUnprepareResources(ctx, &dra.NodeUnprepareResourcesRequest{Claims: reference(claim)})
+	response, err := p.client.NodeUnprepareResources(ctx, &dra.NodeUnprepareResourcesRequest{Claims: claimReferences(claim)})
 	if err != nil {
 		return err
 	}
 	result := response.GetClaims()[string(claim.UID)]
-	return failure(result != nil, result.GetError())
+	return resultError(result != nil, result.GetError())
 }
 
-func failure(answered bool, message string) error {
+func resultError(answered bool, message string) error {
 	switch {
 	case !answered:
 		return errors.New("the driver's answer leaves out the claim")

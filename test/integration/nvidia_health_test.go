@@ -54,7 +54,7 @@ func awaitCalls(t *testing.T, r *rig.Rig, name string, times int) {
 func killWorkersOf(t *testing.T, r *rig.Rig) {
 	t.Helper()
 	killed := 0
-	for _, pid := range harness.Family(os.Getpid())[1:] {
+	for _, pid := range harness.ProcessTree(os.Getpid())[1:] {
 		command, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // another test's worker may have ended
 		if strings.Contains(string(command), r.Host.PluginDir) && syscall.Kill(pid, syscall.SIGKILL) == nil {
 			killed++

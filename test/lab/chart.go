@@ -98,8 +98,11 @@ func (l *Lab) writeValues() error {
 		v.Env[name] = value
 	}
 	// The simulated libraries keep the hardware's state in their root.
-	for _, m := range []struct{ name, from, to string }{{"simulator", root, inPod}, {"programs", s.BinDir, binMount}, {"gate", l.LogDir(), gateMount}} {
-		v.Volumes = append(v.Volumes, corev1.Volume{Name: m.name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: m.from}}})
+	for _, m := range []struct{ name, from, to string }{
+		{"simulator", root, inPod}, {"programs", s.BinDir, binMount}, {"gate", l.LogDir(), gateMount},
+	} {
+		source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: m.from}}
+		v.Volumes = append(v.Volumes, corev1.Volume{Name: m.name, VolumeSource: source})
 		v.VolumeMounts = append(v.VolumeMounts, corev1.VolumeMount{Name: m.name, MountPath: m.to})
 	}
 	if s.DriverConfig != "" {

@@ -130,7 +130,8 @@ func (s *state) schedulerArgs() []string {
 }
 
 func (s *state) writeSchedulerConfig() error {
-	text := fmt.Sprintf("%s\nclientConnection: {kubeconfig: %q, qps: 200, burst: 400}\n", s.SchedulerConfig, s.path(configDir, adminKubeconfig))
+	text := fmt.Sprintf("%s\nclientConnection: {kubeconfig: %q, qps: 200, burst: 400}\n",
+		s.SchedulerConfig, s.path(configDir, adminKubeconfig))
 	return os.WriteFile(s.path(configDir, schedulerConfig), []byte(text), 0o600)
 }
 

@@ -19,12 +19,12 @@ import (
 type invariant string
 
 const (
-	noOverlap   invariant = "no overlap"
-	untouched   invariant = "live partitions are untouched"
-	rightCDI    invariant = "CDI ids lead to the claim's own partitions"
-	noLeak      invariant = "nothing leaks"
-	rightOffers invariant = "what is offered can be had"
-	progress    invariant = "what can succeed does"
+	noOverlap    invariant = "no overlap"
+	untouched    invariant = "live partitions are untouched"
+	rightCDI     invariant = "CDI ids lead to the claim's own partitions"
+	noLeak       invariant = "nothing leaks"
+	rightDevices invariant = "what is published can be prepared"
+	progress     invariant = "a call succeeds unless something blocks it"
 )
 
 func (i invariant) violation() string { return "violated <" + string(i) + ">" }
@@ -36,8 +36,9 @@ type view struct {
 	nodes map[string][]string
 }
 
-// look also notes which partitions the pods that had lost theirs would get now.
-func (w *world) look() view {
+// readNode reads the hardware and the CDI files. If a running pod had lost its partition,
+// readNode also notes in the model which partition its CDI id leads to now.
+func (w *world) readNode() view {
 	v := view{partitions: w.Carved(), nodes: map[string][]string{}}
 	files, err := filepath.Glob(filepath.Join(w.CDIDir, "[^.]*"))
 	require.NoError(w.t, err)
@@ -58,7 +59,7 @@ func (w *world) look() view {
 			continue
 		}
 		for _, p := range v.partitions {
-			if h.shaped(p) && v.gives(h.ids[len(h.ids)-1], p) && w.holder(p) == nil && !w.isByHand(p) {
+			if h.matches(p) && v.gives(h.ids[len(h.ids)-1], p) && w.holder(p) == nil && !w.isByHand(p) {
 				h.serial = p.Serial
 			}
 		}
@@ -92,9 +93,9 @@ func (w *world) holder(p sim.Partition) *claim {
 	return nil
 }
 
-// check holds after every step, however that ended.
+// check checks what must be true after every step, however the step ended.
 func (w *world) check() {
-	v := w.look()
+	v := w.readNode()
 	existing := bySerial(v.partitions)
 	for serial, p := range w.byHand {
 		if existing[serial].ComputeUnits != p.ComputeUnits {
@@ -104,10 +105,10 @@ func (w *world) check() {
 	for c, h := range w.holdings {
 		switch {
 		case c.phase != running:
-		case h.offer.Whole():
+		case h.device.Whole():
 			w.checkWhole(v, c, h)
 		case h.serial != 0 && existing[h.serial].ComputeUnits == 0:
-			w.violated(untouched, "%s of %s, serial %d, is now %+v", h.offer.DeviceName, c.Name, h.serial, existing[h.serial])
+			w.violated(untouched, "%s of %s, serial %d, is now %+v", h.device.DeviceName, c.Name, h.serial, existing[h.serial])
 		}
 	}
 	for id := range v.nodes {
@@ -117,15 +118,15 @@ func (w *world) check() {
 
 func (w *world) checkWhole(v view, c *claim, h *holding) {
 	for _, p := range v.partitions {
-		if _, replayed := w.replayed[p.Serial]; !replayed && slices.Contains(h.offer.Chips, p.Chip) {
-			w.violated(noOverlap, "%s has %s whole, and on it is %+v", c.Name, h.offer.DeviceName, p)
+		if _, replayed := w.replayed[p.Serial]; !replayed && slices.Contains(h.device.Chips, p.Chip) {
+			w.violated(noOverlap, "%s has %s whole, and on it is %+v", c.Name, h.device.DeviceName, p)
 		}
 	}
 	if w.Vendor.Name == "nvidia" {
-		current, next, err := w.MIGMode(h.offer.Chips[0])
+		current, next, err := w.MIGMode(h.device.Chips[0])
 		require.NoError(w.t, err)
 		if current || next {
-			w.violated(untouched, "%s has %s whole, and MIG is on or pending", c.Name, h.offer.DeviceName)
+			w.violated(untouched, "%s has %s whole, and MIG is on or pending", c.Name, h.device.DeviceName)
 		}
 	}
 }
@@ -137,12 +138,12 @@ func (w *world) checkID(v view, id string) {
 	}
 	c := w.claims[i]
 	for _, p := range v.partitions {
-		// Kerf cannot know of the operator's doings before its next look.
+		// Kerf cannot know of the operator's partition before its next Reconcile.
 		if !v.opens(id, p) || w.isByHand(p) {
 			continue
 		}
 		holder := w.holder(p)
-		if holder != c && (holder != nil || !slices.ContainsFunc(c.holdings, func(h *holding) bool { return h.shaped(p) })) {
+		if holder != c && (holder != nil || !slices.ContainsFunc(c.holdings, func(h *holding) bool { return h.matches(p) })) {
 			w.violated(rightCDI, "%s of %s %s leads to %+v, which is not its own", id, c.phase, c.Name, p)
 		}
 	}
@@ -151,9 +152,9 @@ func (w *world) checkID(v view, id string) {
 // checkUsable requires that every id that a container has gives it its device.
 func (w *world) checkUsable(v view, c *claim, h *holding) {
 	p := bySerial(v.partitions)[h.serial]
-	if h.offer.Whole() {
+	if h.device.Whole() {
 		p = sim.Partition{ComputeUnits: 1}
-		for _, chip := range h.offer.Chips {
+		for _, chip := range h.device.Chips {
 			p.DeviceNodes = append(p.DeviceNodes, chipNode(chip))
 		}
 	}
@@ -164,28 +165,28 @@ func (w *world) checkUsable(v view, c *claim, h *holding) {
 	}
 }
 
-// checkPrepared holds after a Prepare that succeeded.
+// checkPrepared checks what must be true after a Prepare that succeeded.
 func (w *world) checkPrepared(c *claim, devices []kubeletplugin.Device) {
 	require.Len(w.t, devices, len(c.holdings))
 	others := w.devicesOf(func(other *claim) bool { return other != c && other.phase == running })
 	for i, h := range c.holdings {
-		require.Equal(w.t, h.offer.DeviceName, devices[i].DeviceName)
+		require.Equal(w.t, h.device.DeviceName, devices[i].DeviceName)
 		require.Len(w.t, devices[i].CDIDeviceIDs, 1)
 		id := devices[i].CDIDeviceIDs[0]
 		h.ids = append(slices.DeleteFunc(h.ids, func(old string) bool { return old == id }), id)
-		if c.phase == pending && !w.scheduler.Fits(others, h.offer.DeviceName) {
-			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h.offer.DeviceName, others)
+		if c.phase == pending && !w.scheduler.Fits(others, h.device.DeviceName) {
+			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h.device.DeviceName, others)
 		}
-		others = append(others, h.offer.DeviceName)
+		others = append(others, h.device.DeviceName)
 	}
 	c.phase = running
-	v := w.look()
+	v := w.readNode()
 	for _, h := range c.holdings {
 		w.checkUsable(v, c, h)
 	}
 }
 
-// checkReleased holds after an Unprepare that succeeded.
+// checkReleased checks what must be true after an Unprepare that succeeded.
 func (w *world) checkReleased(c *claim) {
 	existing := bySerial(w.Carved())
 	for _, h := range c.holdings {
@@ -195,9 +196,9 @@ func (w *world) checkReleased(c *claim) {
 	}
 }
 
-// checkSwept holds after a sweep that nothing disturbed.
+// checkSwept checks what must be true after a Reconcile without a mishap.
 func (w *world) checkSwept(card device.Card, state claims.State) {
-	v := w.look()
+	v := w.readNode()
 	byHand := w.byHandOn(card)
 	// A Prepare that was killed at its very end leaves devices that no pod has yet.
 	var unclaimed []*holding
@@ -206,7 +207,7 @@ func (w *world) checkSwept(card device.Card, state claims.State) {
 		case h.card.ID != card.ID:
 		case c.phase != running:
 			unclaimed = append(unclaimed, h)
-		case byHand == 0 || state.Broken[h.offer.DeviceName] == nil:
+		case byHand == 0 || state.Broken[h.device.DeviceName] == nil:
 			w.checkUsable(v, c, h)
 		}
 	}
@@ -214,13 +215,13 @@ func (w *world) checkSwept(card device.Card, state claims.State) {
 		if !card.HasChip(p.Chip) || w.isByHand(p) || w.holder(p) != nil {
 			continue
 		}
-		i := slices.IndexFunc(unclaimed, func(h *holding) bool { return h.shaped(p) })
+		i := slices.IndexFunc(unclaimed, func(h *holding) bool { return h.matches(p) })
 		if i < 0 || p.ComputeUnits == 0 {
 			w.violated(noLeak, "after a sweep, no one has %+v", p)
 		}
 		unclaimed = slices.Delete(unclaimed, i, i+1)
 	}
 	if len(state.Foreign) != byHand {
-		w.violated(noLeak, "%d partitions on %s were made by hand, and Kerf disowns %v", byHand, card.Name, state.Foreign)
+		w.violated(noLeak, "%d partitions on %s were made by hand, and Kerf reports %v as foreign", byHand, card.Name, state.Foreign)
 	}
 }

@@ -16,8 +16,8 @@ import (
 // enoughToMeasure is the number of steps from which a leak stands out from warming up.
 const enoughToMeasure = 10_000
 
-// What may be gained without a leak: the test's share depends on how many
-// workers and claims it has at that moment, and a worker's on its collector.
+// These are how much a process may grow without a leak. The test's usage depends on how
+// many workers and claims it has at that moment, and a worker's on its garbage collector.
 const (
 	heapSlackKiB, workerSlackKiB = 1 << 10, 8 << 10
 	testFileSlack                = 12

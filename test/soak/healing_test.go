@@ -14,17 +14,17 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-// These operations are stories of several calls, with checks along the way.
+// These operations make several calls, with checks between them.
 
 // createCalls are the library calls that make a partition.
 var createCalls = map[string]string{"nvidia": "nvmlDeviceCreateGpuInstanceWithPlacement", "ascend": "dcmi_create_vdevice"}
 
-// pickFree returns a device that nothing is in the way of, beside those named, or nil.
+// pickFree returns a device that can be prepared beside all claims' devices and those named, or nil.
 func (w *world) pickFree(beside ...string) *holding {
 	card := pick(w, w.Inventory.Cards)
-	h := &holding{card: card, offer: pick(w, card.Devices)}
+	h := &holding{card: card, device: pick(w, card.Devices)}
 	taken := slices.Concat(w.devicesOf(func(*claim) bool { return true }), beside)
-	if w.mayBeBlocked(&claim{holdings: []*holding{h}}) || !w.scheduler.Fits(taken, h.offer.DeviceName) {
+	if w.mayBeBlocked(&claim{holdings: []*holding{h}}) || !w.scheduler.Fits(taken, h.device.DeviceName) {
 		return nil
 	}
 	return h
@@ -34,15 +34,15 @@ func (w *world) pickFree(beside ...string) *holding {
 // withheld meanwhile, and come back by itself.
 func (w *world) failCreates() bool {
 	h := w.pickFree()
-	if h == nil || h.offer.Whole() || len(w.claims) == maxClaims {
+	if h == nil || h.device.Whole() || len(w.claims) == maxClaims {
 		return false
 	}
-	c := &claim{ResourceClaim: w.Claim(fmt.Sprint("claim-", w.step), h.offer.DeviceName), phase: pending, holdings: []*holding{h}}
+	c := &claim{ResourceClaim: w.Claim(fmt.Sprint("claim-", w.step), h.device.DeviceName), phase: pending, holdings: []*holding{h}}
 	w.claims = append(w.claims, c)
-	w.note("fail the creates of %s for %s", h.offer.DeviceName, c.Name)
-	broken := sim.Fault{Chip: h.offer.Chips[0], Call: createCalls[w.Vendor.Name], Effect: sim.Fail}
+	w.note("fail the creates of %s for %s", h.device.DeviceName, c.Name)
+	broken := sim.Fault{Chip: h.device.Chips[0], Call: createCalls[w.Vendor.Name], Effect: sim.Fail}
 	for range 3 {
-		o := w.call(mishap{fault: broken, impatient: true}, func(ctx context.Context) error {
+		o := w.call(mishap{fault: broken, noRetry: true}, func(ctx context.Context) error {
 			_, err := w.kerf.manager.Prepare(ctx, c.ResourceClaim)
 			return err
 		})
@@ -55,13 +55,13 @@ func (w *world) failCreates() bool {
 			return err
 		})
 		require.NoError(w.t, o.err)
-		return slices.ContainsFunc(state.Failing, func(f claims.CreateFailure) bool { return slices.Contains(f.Devices, h.offer.DeviceName) })
+		return slices.ContainsFunc(state.Failing, func(f claims.CreateFailure) bool { return slices.Contains(f.Devices, h.device.DeviceName) })
 	}
 	if !withheld(mishap{fault: broken}) {
-		w.violated(rightOffers, "%s keeps failing, and is not withheld", h.offer.DeviceName)
+		w.violated(rightDevices, "%s keeps failing, and is not withheld", h.device.DeviceName)
 	}
 	if withheld(mishap{}) {
-		w.violated(rightOffers, "%s can be made again, and is still withheld", h.offer.DeviceName)
+		w.violated(rightDevices, "%s can be made again, and is still withheld", h.device.DeviceName)
 	}
 	return true
 }
@@ -90,17 +90,17 @@ func (w *world) reallocate() bool {
 	oldDevices := w.devicesOf(func(other *claim) bool { return other == c })
 	for i, h := range c.holdings {
 		oldSerials = append(oldSerials, h.serial)
-		if next := w.pickFree(oldDevices...); next != nil && !knownAs(c, next.offer) {
-			h.card, h.offer, h.serial = next.card, next.offer, 0
+		if next := w.pickFree(oldDevices...); next != nil && !knownAs(c, next.device) {
+			h.card, h.device, h.serial = next.card, next.device, 0
 		}
-		allocation.Devices.Results[i].Device = h.offer.DeviceName
-		names = append(names, h.offer.DeviceName)
+		allocation.Devices.Results[i].Device = h.device.DeviceName
+		names = append(names, h.device.DeviceName)
 	}
 	w.note("allocate %s anew: %v", c.Name, names)
 	c.Status.Allocation = allocation
 	w.follow(c, w.chooseMishap())
 	w.follow(c, mishap{})
-	v := w.look()
+	v := w.readNode()
 	for _, h := range c.holdings {
 		w.checkUsable(v, c, h)
 	}
@@ -112,7 +112,7 @@ func (w *world) reallocate() bool {
 	return true
 }
 
-// checkHeld holds while a deallocated claim's old containers may run.
+// checkHeld checks what must be true while a deallocated claim's old containers may run.
 func (w *world) checkHeld(c *claim) {
 	var serials []uint64
 	for _, h := range c.holdings {
@@ -121,7 +121,7 @@ func (w *world) checkHeld(c *claim) {
 		serials = append(serials, h.serial)
 	}
 	w.checkExist(c, serials)
-	for id := range w.look().nodes {
+	for id := range w.readNode().nodes {
 		if strings.Contains(id, string(c.UID)) {
 			w.violated(rightCDI, "%s is deallocated, and %s would still start a container", c.Name, id)
 		}
@@ -150,7 +150,7 @@ func (w *world) follow(c *claim, m mishap) {
 		_, err := w.kerf.manager.FollowAllocation(ctx, apiServer{w: w}, c.DeepCopy())
 		return err
 	})
-	if o.err != nil && !o.cut {
+	if o.err != nil && !o.canceled {
 		w.violated(progress, "following %s failed: %v", c.Name, o.err)
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-// These operations are what the host and its operator do behind Kerf's back.
+// These operations are what the host and its operator do without telling Kerf.
 
 func (w *world) restart() bool {
-	if w.steady {
+	if w.noKills {
 		return false
 	}
 	w.note("restart")
@@ -25,7 +25,7 @@ func (w *world) restart() bool {
 }
 
 func (w *world) reboot() bool {
-	if w.steady {
+	if w.noKills {
 		return false
 	}
 	w.note("reboot")
@@ -57,20 +57,21 @@ func (w *world) replay() bool {
 		w.note("replay %+v", p)
 		i := slices.IndexFunc(w.atReboot, func(q sim.Partition) bool { return q.Chip == p.Chip && q.ID == p.ID && q.Profile == p.Profile })
 		if i < 0 {
-			// The script also remembers what a reset took long ago, and no
-			// one can make it forget what does not exist.
+			// The script also restores vNPUs that a reset destroyed long ago. Kerf
+			// cannot prevent that: only destroying a vNPU takes it off the list.
 			require.NoError(w.t, w.Destroy(p.Chip, p.ID))
 			continue
 		}
 		w.replayed[p.Serial] = p
-		if _, byHand := w.byHandAtReboot[w.atReboot[i].Serial]; byHand && !w.passesForKerfs(p) {
+		if _, byHand := w.byHandAtReboot[w.atReboot[i].Serial]; byHand && !w.matchesRecord(p) {
 			w.byHand[p.Serial] = p
 		}
 	}
 	return true
 }
 
-// endGrace stands in for the clock: the driver has swept many times, and no longer expects a replay.
+// endGrace does what the end of the grace period would: the driver has reconciled
+// every card, and no longer expects a replay.
 func (w *world) endGrace() bool {
 	if w.boot != inGrace {
 		return false
@@ -94,8 +95,8 @@ func (w *world) reset() bool {
 	return true
 }
 
-// vandalize destroys a partition of Kerf's from outside.
-func (w *world) vandalize() bool {
+// destroyKerfsPartition destroys a partition of Kerf's from outside.
+func (w *world) destroyKerfsPartition() bool {
 	kerfs := slices.DeleteFunc(w.Carved(), w.isByHand)
 	if len(kerfs) > 0 {
 		w.destroy(pick(w, kerfs))
@@ -107,7 +108,7 @@ func (w *world) carveByHand() bool {
 	card := pick(w, w.Inventory.Cards)
 	dev := pick(w, card.Devices)
 	for _, h := range w.holdings {
-		if h.card.ID == card.ID && h.offer.Whole() {
+		if h.card.ID == card.ID && h.device.Whole() {
 			return false // the hardware would refuse under a pod that computes
 		}
 	}
@@ -119,7 +120,7 @@ func (w *world) carveByHand() bool {
 	if err != nil { // there is no room
 		return false
 	}
-	if w.passesForKerfs(p) {
+	if w.matchesRecord(p) {
 		require.NoError(w.t, w.Destroy(p.Chip, p.ID))
 		return false
 	}
@@ -128,9 +129,9 @@ func (w *world) carveByHand() bool {
 	return true
 }
 
-// passesForKerfs reports whether a partition has the shape, and the place or id,
-// of one in the journal. Partitions have no owner field, so it then is Kerf's.
-func (w *world) passesForKerfs(p sim.Partition) bool {
+// matchesRecord reports whether a partition has the shape, and the place or id,
+// of one in the journal. Partitions have no owner field, so Kerf would take it for its own.
+func (w *world) matchesRecord(p sim.Partition) bool {
 	return slices.ContainsFunc(w.records(), func(r journal.Record) bool {
 		ours := r.Partition
 		return slices.Contains(ours.Chips, p.Chip) && ours.Profile == p.Profile &&
@@ -152,8 +153,8 @@ func (w *world) destroy(p sim.Partition) {
 	w.forgetVanished()
 }
 
-// loseJournal deletes or damages the journal, at a moment when each record has
-// a witness. What is half made, or awaits a replay, only the journal knows.
+// loseJournal deletes or damages the journal, at a moment when each record can be
+// rebuilt from a CDI id. Only the journal knows of a partition that is half made or awaits a replay.
 func (w *world) loseJournal() bool {
 	if w.boot != booted || len(w.byHand) > 0 || len(w.claims) == 0 {
 		return false
@@ -173,7 +174,7 @@ func (w *world) loseJournal() bool {
 		require.NoError(w.t, os.RemoveAll(w.CDIDir))
 	}
 	if !w.restart() {
-		w.kerf.audit()
+		w.kerf.adopt()
 	}
 	return true
 }

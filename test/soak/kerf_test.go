@@ -27,23 +27,23 @@ import (
 	"github.com/kerf-dra/kerf/test/rig"
 )
 
-// kerf is one life of the driver. Goroutines cannot be killed, so it is cut off
-// instead: it reaches its files through a link and the hardware through a gate,
-// and from its death on neither leads anywhere.
+// kerf is one run of the driver, from its start until it is killed. Goroutines cannot
+// be killed, so kill takes away their access instead: the driver reaches its files
+// through a symbolic link, which kill breaks, and the hardware through unlessKilled.
 type kerf struct {
 	*worker.Pool
 	w       *world
 	manager *claims.Manager
 	link    string
 
-	life    context.Context
-	endLife context.CancelFunc
-	dying   sync.Once
-	// fuse counts down before and after each call of the backend, and kills at 0.
-	fuse atomic.Int64
+	ctx      context.Context
+	cancel   context.CancelFunc
+	killOnce sync.Once
+	// killCountdown counts down before and after each call of the backend. At 0 the driver is killed.
+	killCountdown atomic.Int64
 }
 
-// start starts a driver as the real one starts, with new workers unless it is given some.
+// start starts a driver as the real one starts, with new workers if pool is nil.
 func (w *world) start(pool *worker.Pool) {
 	if pool == nil {
 		self, err := os.Executable()
@@ -51,7 +51,7 @@ func (w *world) start(pool *worker.Pool) {
 		pool = worker.NewPool(worker.Options{Vendor: w.Vendor, Host: w.Host, Command: []string{self, "worker"}, Timeout: time.Minute})
 	}
 	k := &kerf{Pool: pool, w: w, link: filepath.Join(w.Host.Root, "alive")}
-	k.life, k.endLife = context.WithCancel(w.Ctx)
+	k.ctx, k.cancel = context.WithCancel(w.Ctx)
 	require.NoError(w.t, renameio.Symlink(".", k.link))
 	host := w.Host
 	host.PluginDir = filepath.Join(k.link, filepath.Base(host.PluginDir))
@@ -67,29 +67,30 @@ func (w *world) start(pool *worker.Pool) {
 		Warn:           func(journal.Claim, string, string) {},
 	})
 	w.kerf = k
-	k.audit()
+	k.adopt()
 }
 
-// audit rebuilds lost records, as the driver does at its start and then at intervals.
-func (k *kerf) audit() {
+// adopt rebuilds lost records, as the driver does at its start and then at intervals.
+func (k *kerf) adopt() {
 	var usage kubelet.Usage
 	for c, h := range k.w.holdings {
 		if c.phase == running && !c.forceDeleted {
-			usage.Claims = append(usage.Claims, kubelet.HeldDevice{Claim: types.NamespacedName{Namespace: c.Namespace, Name: c.Name}, CDIID: h.ids[len(h.ids)-1]})
+			name := types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
+			usage.Claims = append(usage.Claims, kubelet.HeldDevice{Claim: name, CDIID: h.ids[len(h.ids)-1]})
 		}
 	}
-	require.NoError(k.w.t, k.manager.AdoptFromCDIFiles(k.life))
-	require.NoError(k.w.t, recovery.AdoptRunning(k.life, k.manager, apiServer{w: k.w}, usage))
+	require.NoError(k.w.t, k.manager.AdoptFromCDIFiles(k.ctx))
+	require.NoError(k.w.t, recovery.AdoptRunning(k.ctx, k.manager, apiServer{w: k.w}, usage))
 }
 
 func (k *kerf) kill() {
-	k.dying.Do(func() {
+	k.killOnce.Do(func() {
 		assert.NoError(k.w.t, renameio.Symlink(os.DevNull, k.link))
-		k.endLife()
+		k.cancel()
 	})
 }
 
-func (k *kerf) dead() bool { return k.life.Err() != nil }
+func (k *kerf) dead() bool { return k.ctx.Err() != nil }
 
 func (k *kerf) killWorkers() {
 	for _, pid := range workers(k.w) {
@@ -109,21 +110,23 @@ func (k *kerf) awaitIdle() {
 	calls.Wait()
 }
 
-func (k *kerf) gate(call func() error) error {
-	burn := func() {
-		if k.fuse.Add(-1) == 0 {
+// unlessKilled makes a call to the backend. The driver may be killed before or after it.
+func (k *kerf) unlessKilled(call func() error) error {
+	countDown := func() {
+		if k.killCountdown.Add(-1) == 0 {
 			k.kill()
 		}
 	}
-	defer burn()
-	if burn(); k.dead() {
+	defer countDown()
+	countDown()
+	if k.dead() {
 		return device.Refused.Errorf("killed")
 	}
 	return call()
 }
 
 func (k *kerf) Observe(ctx context.Context, card device.Address) (seen device.Observation, err error) {
-	err = k.gate(func() error {
+	err = k.unlessKilled(func() error {
 		seen, err = k.Pool.Observe(ctx, card)
 		return err
 	})
@@ -131,7 +134,7 @@ func (k *kerf) Observe(ctx context.Context, card device.Address) (seen device.Ob
 }
 
 func (k *kerf) Edits(ctx context.Context, p device.Partition) (edits device.Edits, err error) {
-	err = k.gate(func() error {
+	err = k.unlessKilled(func() error {
 		edits, err = k.Pool.Edits(ctx, p)
 		return err
 	})
@@ -139,20 +142,20 @@ func (k *kerf) Edits(ctx context.Context, p device.Partition) (edits device.Edit
 }
 
 func (k *kerf) SetMode(ctx context.Context, card device.Address, mode device.Mode) error {
-	return k.gate(func() error { return k.Pool.SetMode(ctx, card, mode) })
+	return k.unlessKilled(func() error { return k.Pool.SetMode(ctx, card, mode) })
 }
 
 func (k *kerf) Create(ctx context.Context, p device.Partition) error {
-	return k.gate(func() error { return k.Pool.Create(ctx, p) })
+	return k.unlessKilled(func() error { return k.Pool.Create(ctx, p) })
 }
 
-// CreateAndObserve is made of gated calls, so that the driver can die between them.
+// CreateAndObserve makes its three calls one by one, so that the driver can be killed between them.
 func (k *kerf) CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error) {
 	return device.CreateAndObserve(ctx, k, p)
 }
 
 func (k *kerf) Destroy(ctx context.Context, p device.Partition) error {
-	return k.gate(func() error { return k.Pool.Destroy(ctx, p) })
+	return k.unlessKilled(func() error { return k.Pool.Destroy(ctx, p) })
 }
 
 // apiServer has the model's claims. Unlike client-go's fake, it does not grow with each call.

@@ -33,23 +33,23 @@ func TestModel(t *testing.T) {
 	}
 }
 
-// soak ends with a third in which no process dies, since a restart would hide
-// what the manager or a worker leaks.
+// soak runs the operations, and measures the processes along the way. In the last third
+// no process is killed, since a restart would hide what the manager or a worker leaks.
 func soak(w *world, steps int) {
-	warmUp, steady := steps/15, steps/3
+	warmUp, withoutKills := steps/15, steps/3
 	w.run(warmUp)
 	early := measure(w)
-	w.run(steps - steady - warmUp)
-	w.steady = true
+	w.run(steps - withoutKills - warmUp)
+	w.noKills = true
 	w.run(warmUp)
 	settled := measure(w)
-	w.run(steady - warmUp)
+	w.run(withoutKills - warmUp)
 	late := measure(w)
 	w.drain()
 
 	w.t.Logf("%d operations: %v", steps, w.counts)
 	if steps >= enoughToMeasure {
-		w.t.Logf("early: %v\nonce steady: %v\nat the end: %v", early, settled, late)
+		w.t.Logf("early: %v\nonce kills have ended: %v\nat the end: %v", early, settled, late)
 		requireFlatTest(w.t, early, late)
 		requireFlatTest(w.t, settled, late)
 		requireFlatWorkers(w.t, settled, late)

@@ -21,35 +21,35 @@ var changingCalls = map[string][]string{
 	"ascend": {"dcmi_create_vdevice", "dcmi_set_destroy_vdevice"},
 }
 
-// mishap is what befalls one call of the driver. The zero value is nothing.
+// mishap is what goes wrong during one call of the driver. In the zero value nothing does.
 type mishap struct {
 	fault sim.Fault
-	// fuse, if set, kills the driver between two calls of its backend.
-	fuse int
-	// killed and abandoned say how a hang ends, if not by passing.
+	// killAt, if set, kills the driver before or after a call of its backend. It starts kerf.killCountdown.
+	killAt int
+	// During a hang, the driver may be killed or its caller may abandon the call.
 	killed, abandoned bool
-	// impatient ends the call at its first failed attempt.
-	impatient bool
+	// noRetry ends the call at its first failed attempt.
+	noRetry bool
 }
 
 func (w *world) chooseMishap() (m mishap) {
 	switch roll := w.random.IntN(100); {
-	case roll < 8 && !w.steady:
-		m.fuse = 1 + w.random.IntN(12)
+	case roll < 8 && !w.noKills:
+		m.killAt = 1 + w.random.IntN(12)
 	case roll >= 88:
 		m.fault = sim.Fault{Effect: pick(w, []sim.Effect{sim.Fail, sim.FailAfter, sim.Ignore, sim.Hang, sim.HangAfter}), Times: 1}
-		// A read that reports success and writes no result is a lie
-		// about the hardware itself, which nothing could see through.
+		// Only changes are ignored. No driver could detect a read that
+		// reports success and writes no result.
 		if m.fault.Effect == sim.Ignore || w.chance(60) {
 			m.fault.Call = pick(w, changingCalls[w.Vendor.Name])
 		} else {
 			m.fault.Skip = w.random.IntN(1 << w.random.IntN(8))
 		}
 		if m.hangs() {
-			m.killed, m.abandoned = w.chance(40) && !w.steady, w.chance(40)
+			m.killed, m.abandoned = w.chance(40) && !w.noKills, w.chance(40)
 		} else {
 			m.fault.Times += w.random.IntN(2)
-			m.impatient = w.chance(40)
+			m.noRetry = w.chance(40)
 		}
 	}
 	return m
@@ -60,18 +60,19 @@ func (m mishap) hangs() bool { return m.fault.Effect == sim.Hang || m.fault.Effe
 // outcome is how a call went.
 type outcome struct {
 	err error
-	// faulted says that a fault struck, and cut that the call was not let finish.
-	faulted, cut bool
+	// faulted says that the injected fault has hit a library call, and canceled that
+	// the driver's call was canceled or the driver killed.
+	faulted, canceled bool
 }
 
 // call runs one call of the driver to its end, and restarts the driver if that killed it.
 func (w *world) call(m mishap, do func(context.Context) error) (o outcome) {
 	k := w.kerf
-	ctx, cancel := context.WithCancel(k.life)
+	ctx, cancel := context.WithCancel(k.ctx)
 	defer cancel()
 	ctx = klog.NewContext(ctx, funcr.New(func(_, line string) {
 		w.history.add("    " + line)
-		if m.impatient && strings.Contains(line, "Attempt failed") {
+		if m.noRetry && strings.Contains(line, "Attempt failed") {
 			cancel()
 		}
 	}, funcr.Options{Verbosity: 2}))
@@ -82,7 +83,7 @@ func (w *world) call(m mishap, do func(context.Context) error) (o outcome) {
 	if m.fault.Effect != "" {
 		require.NoError(w.t, w.Inject(m.fault))
 	}
-	k.fuse.Store(int64(m.fuse))
+	k.killCountdown.Store(int64(m.killAt))
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -91,7 +92,8 @@ func (w *world) call(m mishap, do func(context.Context) error) (o outcome) {
 	}()
 	workersKilled := false
 	if m.hangs() && w.awaitHang(done) {
-		if workersKilled = m.killed; m.killed {
+		workersKilled = m.killed
+		if m.killed {
 			k.kill()
 			k.killWorkers()
 		} else if m.abandoned {
@@ -101,16 +103,17 @@ func (w *world) call(m mishap, do func(context.Context) error) (o outcome) {
 		require.NoError(w.t, w.ClearFaults())
 	}
 	<-done
-	k.fuse.Store(0)
+	k.killCountdown.Store(0)
 	if m.fault.Effect != "" {
-		if o.faulted = o.faulted || w.fired(); o.faulted {
+		o.faulted = o.faulted || w.fired()
+		if o.faulted {
 			w.counts["("+string(m.fault.Effect)+")"]++
 		}
 		require.NoError(w.t, w.ClearFaults())
 	}
-	o.cut = ctx.Err() != nil
+	o.canceled = ctx.Err() != nil
 	if k.dead() {
-		o.err = context.Canceled // whatever it answered, no one heard
+		o.err = context.Canceled // a killed driver's answer does not reach the kubelet
 		w.counts["(killed)"]++
 		if workersKilled {
 			k.Close()

@@ -94,7 +94,7 @@ func (w *world) recreateNode() bool {
 		}
 	}
 	if !w.cluster.settles(w.cluster.registerNode()) {
-		w.violated(rightOffers, "the new Node does not get its slices")
+		w.violated(rightDevices, "the new Node does not get its slices")
 	}
 	return true
 }

@@ -19,7 +19,7 @@ type operation struct {
 	do     func(*world) bool
 }
 
-var repertoire = []operation{
+var allOperations = []operation{
 	{"claim", 220, (*world).newClaim},
 	{"prepare again", 130, (*world).prepareAgain},
 	{"release", 230, (*world).release},
@@ -33,7 +33,7 @@ var repertoire = []operation{
 	{"replay", 100, (*world).replay},
 	{"end grace", 100, (*world).endGrace},
 	{"reset", 25, (*world).reset},
-	{"destroy a claim's", 15, (*world).vandalize},
+	{"destroy a claim's", 15, (*world).destroyKerfsPartition},
 	{"carve by hand", 35, (*world).carveByHand},
 	{"destroy by hand", 70, (*world).destroyByHand},
 	{"lose the journal", 15, (*world).loseJournal},
@@ -41,14 +41,15 @@ var repertoire = []operation{
 
 func (w *world) chooseOperation() operation {
 	total := 0
-	for _, op := range repertoire {
+	for _, op := range allOperations {
 		total += op.weight
 	}
 	roll := w.random.IntN(total)
-	return repertoire[slices.IndexFunc(repertoire, func(op operation) bool {
-		roll -= op.weight
-		return roll < 0
-	})]
+	i := 0
+	for ; roll >= allOperations[i].weight; i++ {
+		roll -= allOperations[i].weight
+	}
+	return allOperations[i]
 }
 
 const maxClaims = 6
@@ -68,7 +69,7 @@ func (w *world) newClaim() bool {
 			dev = card.Devices[whole]
 		}
 		if w.scheduler.Fits(slices.Concat(allocated, names), dev.DeviceName) {
-			c.holdings, names = append(c.holdings, &holding{card: card, offer: dev}), append(names, dev.DeviceName)
+			c.holdings, names = append(c.holdings, &holding{card: card, device: dev}), append(names, dev.DeviceName)
 		}
 	}
 	if len(names) == 0 {
@@ -92,7 +93,7 @@ func (w *world) prepareAgain() bool {
 func (w *world) prepare(c *claim) {
 	w.note("prepare %s %s: %v", c.phase, c.Name, w.devicesOf(func(other *claim) bool { return other == c }))
 	m := w.chooseMishap()
-	m.impatient = m.impatient || w.mayBeBlocked(c)
+	m.noRetry = m.noRetry || w.mayBeBlocked(c)
 	var devices []kubeletplugin.Device
 	o := w.call(m, func(ctx context.Context) (err error) {
 		devices, err = w.kerf.manager.Prepare(ctx, c.ResourceClaim)
@@ -101,7 +102,7 @@ func (w *world) prepare(c *claim) {
 	switch {
 	case o.err == nil:
 		w.checkPrepared(c, devices)
-	case !o.cut:
+	case !o.canceled:
 		w.violated(progress, "nothing was in the way of %s, but Prepare failed: %v", c.Name, o.err)
 	default:
 		w.counts["(failed Prepare)"]++
@@ -141,7 +142,7 @@ func (w *world) unprepare(c *claim, m mishap) {
 	c.phase = ending
 	o := w.call(m, func(ctx context.Context) error { return w.kerf.manager.Unprepare(ctx, c.UID) })
 	if o.err != nil {
-		if !o.cut {
+		if !o.canceled {
 			w.violated(progress, "Unprepare of %s failed: %v", c.Name, o.err)
 		}
 		return
@@ -181,7 +182,7 @@ func (w *world) sweep(card device.Card, m mishap) {
 		state, err = w.kerf.manager.Reconcile(ctx, card)
 		return err
 	})
-	if o.faulted || o.cut {
+	if o.faulted || o.canceled {
 		return
 	}
 	if o.err != nil {

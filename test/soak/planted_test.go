@@ -34,7 +34,8 @@ func TestPlantedFault(t *testing.T) {
 	require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
 
 	// The run ends at the first violation, long before its last operation.
-	output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestModel$", ".", "-operations", "10000").CombinedOutput()
+	args := []string{"test", "-overlay", overlay, "-vet=off", "-run", "^TestModel$", ".", "-operations", "10000"}
+	output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 	require.Error(t, err, "the model passed:\n%s", output)
 	for _, vendor := range []string{"nvidia", "ascend"} {
 		_, report, _ := strings.Cut(string(output), "--- FAIL: TestModel/"+vendor)

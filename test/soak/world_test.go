@@ -36,18 +36,18 @@ type claim struct {
 
 // holding is one device of a claim.
 type holding struct {
-	card  device.Card
-	offer device.AllocatableDevice
+	card   device.Card
+	device device.AllocatableDevice
 	// ids are all the CDI ids that containers were given for it.
 	ids []string
 	// serial is that of the partition that the pod has, or 0 if it has none.
 	serial uint64
 }
 
-// shaped reports whether a partition is what the device stands for.
-func (h *holding) shaped(p sim.Partition) bool {
-	return slices.Contains(h.offer.Chips, p.Chip) && h.offer.Profile == p.Profile &&
-		(h.offer.Placement == p.Start || len(h.offer.IDs) > 0)
+// matches reports whether a partition is what the device stands for.
+func (h *holding) matches(p sim.Partition) bool {
+	return slices.Contains(h.device.Chips, p.Chip) && h.device.Profile == p.Profile &&
+		(h.device.Placement == p.Start || len(h.device.IDs) > 0)
 }
 
 // bootPhase is how far a host that replays partitions has come since its reboot.
@@ -76,8 +76,8 @@ type world struct {
 	// atReboot is what existed then, and byHandAtReboot the operator's part.
 	atReboot       []sim.Partition
 	byHandAtReboot map[uint64]sim.Partition
-	// steady is set once no process may die any more.
-	steady bool
+	// noKills is set once no process may die any more.
+	noKills bool
 
 	step    int
 	counts  map[string]int
@@ -155,7 +155,7 @@ func (w *world) holdings(yield func(*claim, *holding) bool) {
 func (w *world) devicesOf(wanted func(*claim) bool) (names []string) {
 	for c, h := range w.holdings {
 		if wanted(c) {
-			names = append(names, h.offer.DeviceName)
+			names = append(names, h.device.DeviceName)
 		}
 	}
 	return names

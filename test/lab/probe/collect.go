@@ -14,9 +14,12 @@ import (
 // What every container gets. Listing this, and not what vendors add, means
 // that nothing unexpected can go unseen.
 var (
-	usualDevices = []string{"/dev/console", "/dev/full", "/dev/null", "/dev/ptmx", "/dev/pts", "/dev/random", "/dev/termination-log", "/dev/tty", "/dev/urandom", "/dev/zero"}
-	usualMounts  = []string{"/dev", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/proc", "/sys", "/var/run/secrets"}
-	usualEnv     = []string{"HOME=", "HOSTNAME=", "KUBERNETES_", "PATH=", "TERM="}
+	usualDevices = []string{
+		"/dev/console", "/dev/full", "/dev/null", "/dev/ptmx", "/dev/pts", "/dev/random",
+		"/dev/termination-log", "/dev/tty", "/dev/urandom", "/dev/zero",
+	}
+	usualMounts = []string{"/dev", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/proc", "/sys", "/var/run/secrets"}
+	usualEnv    = []string{"HOME=", "HOSTNAME=", "KUBERNETES_", "PATH=", "TERM="}
 )
 
 // Collect reports on the calling process's container.

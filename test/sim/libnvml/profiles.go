@@ -76,11 +76,15 @@ func putProfile(out *C.profile_v2_t, p nvidia.Profile) error {
 	v1 := profileV1(p)
 	switch out.version {
 	case structVersion[C.profile_v2_t](2):
-		v2 := C.profile_v2_t{version: out.version, id: v1.id, slices: v1.slices, instances: v1.instances, units: v1.units, memoryMiB: v1.memoryMiB}
+		v2 := C.profile_v2_t{
+			version: out.version, id: v1.id, slices: v1.slices, instances: v1.instances, units: v1.units, memoryMiB: v1.memoryMiB,
+		}
 		fill(v2.name[:], namePrefix+p.Name)
 		return put(out, v2)
 	case structVersion[C.profile_v3_t](3):
-		v3 := C.profile_v3_t{version: out.version, id: v1.id, slices: v1.slices, instances: v1.instances, units: v1.units, memoryMiB: v1.memoryMiB}
+		v3 := C.profile_v3_t{
+			version: out.version, id: v1.id, slices: v1.slices, instances: v1.instances, units: v1.units, memoryMiB: v1.memoryMiB,
+		}
 		fill(v3.name[:], namePrefix+p.Name)
 		v3.capabilities = flag(p.Graphics()) * instanceCapabilityGraphics
 		return put((*C.profile_v3_t)(unsafe.Pointer(out)), v3)
