@@ -75,18 +75,18 @@ func TestLastGoodConfiguration(t *testing.T) {
 
 func TestCDIFile(t *testing.T) {
 	dir, _ := releasedNode(t)
-	specs := cdi.New(filepath.Join(dir, "cdi"), "gpu.nvidia.com")
-	uids, err := specs.Claims()
+	files := cdi.New(filepath.Join(dir, "cdi"), "gpu.nvidia.com")
+	uids, err := files.Claims()
 	require.NoError(t, err)
 	require.Len(t, uids, 1)
-	grants, err := specs.DeviceRefs(uids[0])
+	refs, err := files.DeviceRefs(uids[0])
 	require.NoError(t, err)
 	claim := types.NamespacedName{Namespace: "ns", Name: "n"}
 	require.Equal(t, []cdi.DeviceRef{
 		{UID: uids[0], Claim: claim, Own: true, Device: "admin", Admin: true},
 		{UID: uids[0], Claim: claim, Own: true, Device: "remade", ID: 101, FormerIDs: []int{100}},
 		{UID: uids[0], Claim: claim, Own: true, Device: "static", Static: true},
-	}, grants)
+	}, refs)
 }
 
 // idleGPU is a GPU without partitions.

@@ -2,8 +2,8 @@ package claims
 
 import (
 	"fmt"
-	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -11,66 +11,157 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 )
 
-// occupant is something that takes room on a card.
-type occupant struct {
-	description string
-	claim       types.UID // empty for a partition that Kerf did not make
-	device      string
-	costs       device.CounterSets
+// admit decides whether a record may have its device, and fills in the record. It
+// stores nothing. It reports whether the hardware may have to change for the device.
+func (t *cardTxn) admit(want wantedDevice, record *journal.Record) (needsSetup bool, err error) {
+	switch record.Kind() {
+	case journal.AdminAccess:
+		return false, t.admitAdminAccess(want, record)
+	case journal.Preexisting:
+		return false, t.admitPreexisting(want, record)
+	case journal.WholeChip:
+		return true, t.admitNew(want, record)
+	case journal.DynamicPartition:
+		if instance, owned := t.ownedInstance(*record); owned && instance.Complete {
+			t.stampBootID(record)
+			return false, nil
+		}
+		return true, t.admitNew(want, record)
+	default:
+		return false, device.Refused.Errorf("unknown kind of record %q", record.Kind())
+	}
 }
 
-// admit refuses a record that overlaps anything else on the card. The scheduler
-// cannot be relied on: it gives a force-deleted pod's device away while the
-// container still runs, and knows nothing of partitions made by hand.
-func (v *visit) admit(card device.Card, record journal.Record) error {
-	occupants := v.occupants(record)
-	left := card.SharedCounters()
-	for _, o := range occupants {
-		left.Sub(o.costs)
+// admitNew admits a device that Kerf is about to set up.
+func (t *cardTxn) admitNew(want wantedDevice, record *journal.Record) error {
+	if err := t.checkRoom(want.card, *record); err != nil {
+		return err
 	}
+	if err := t.assignID(record, want.IDs); err != nil {
+		return err
+	}
+	t.stampBootID(record)
+	if record.Kind() == journal.DynamicPartition {
+		record.CreatedAt = time.Now() // after stampBootID, as preventOrphanAfterReboot expects
+	}
+	return nil
+}
+
+// admitPreexisting admits a device that someone else has set up, if it is still there and free.
+func (t *cardTxn) admitPreexisting(want wantedDevice, record *journal.Record) error {
+	if err := t.findPreexisting(&record.Partition, want.IDs); err != nil {
+		return err
+	}
+	return t.checkRoom(want.card, *record)
+}
+
+// findPreexisting fills in the id of a partition that someone else has set up, and
+// fails if the card no longer has the partition.
+func (t *cardTxn) findPreexisting(partition *device.Partition, ids []int) error {
+	if len(ids) == 1 {
+		partition.ID = ids[0]
+	}
+	if !t.observed.Has(*partition) {
+		return device.Transient.Errorf("it no longer exists, and in static mode Kerf does not carve; " +
+			"restore the chip's layout, or delete the pod so that it is allocated anew")
+	}
+	return nil
+}
+
+// admitAdminAccess lets a claim look at a whole chip, or at a partition that exists.
+func (t *cardTxn) admitAdminAccess(want wantedDevice, record *journal.Record) error {
+	if record.Partition.Static {
+		return t.findPreexisting(&record.Partition, want.IDs)
+	}
+	if record.Partition.Whole() {
+		return nil
+	}
+	for _, owner := range t.records {
+		if owner.Partition.DeviceName == record.Partition.DeviceName && t.ownsInstance(owner) {
+			record.Partition = owner.Partition
+			return nil
+		}
+	}
+	return device.Refused.Errorf("admin access never carves, and no claim has made this partition; drop adminAccess from the claim")
+}
+
+// checkRoom refuses a record that overlaps anything else on the card. The scheduler
+// cannot be relied on for that: it gives a force-deleted pod's device away while the
+// container still runs, and it knows nothing of partitions that were created by hand.
+func (t *cardTxn) checkRoom(card device.Card, record journal.Record) error {
+	occupants := t.occupantsBeside(record)
+	free := freeCounters(card, occupants)
 	var inTheWay []string
 	for _, o := range occupants {
-		if o.device == record.Partition.DeviceName || left.ConflictsWith(o.costs, record.ConsumesCounters) {
-			inTheWay = append(inTheWay, o.description)
-			// The scheduler would not have allocated both if it knew of both.
-			if o.claim != "" && !IsTrial(record.Claim) {
-				v.m.suspects.Store(o.claim, true)
-			}
+		if o.deviceName != record.Partition.DeviceName && !free.ConflictsWith(o.consumes, record.ConsumesCounters) {
+			continue
+		}
+		inTheWay = append(inTheWay, o.description)
+		// The scheduler allocates no overlapping devices, so the other claim may be over.
+		if o.claim != "" && !IsTrial(record.Claim) {
+			t.m.suspectedClaims.add(o.claim)
 		}
 	}
 	if len(inTheWay) == 0 {
 		return nil
 	}
-	return device.Transient.Errorf("%s has no room for it beside %s; the pod starts once that is gone, or delete the pod so that it is allocated anew",
-		v.chips, strings.Join(inTheWay, " and "))
+	return device.Transient.Errorf("%s has no room for it beside %s; "+
+		"the pod starts once that is gone, or delete the pod so that it is allocated anew", t.chipNames, strings.Join(inTheWay, " and "))
 }
 
-func (v *visit) occupants(except journal.Record) []occupant {
+// occupant is something that takes room on a card.
+type occupant struct {
+	description string
+	consumes    device.CounterSets
+	// claim and deviceName are empty for a foreign instance.
+	claim      types.UID
+	deviceName string
+}
+
+// occupantsBeside returns all that competes with the newcomer for room on the card.
+func (t *cardTxn) occupantsBeside(newcomer journal.Record) []occupant {
 	var occupants []occupant
-	for i, r := range v.records {
-		_, exists := v.own(r)
-		// Until its record goes, a release would undo whatever took its place.
-		byPlace := v.m.mayHaveChanged(r, v.boot) && r.Partition.ID == 0
-		if !r.Admin && i != v.index(except) && (exists || byPlace || r.OnHold() || r.Phase != journal.Releasing) {
-			description := fmt.Sprintf("%s of claim %s", r.Partition.DeviceName, r.Claim)
-			occupants = append(occupants, occupant{description, r.Claim.UID, r.Partition.DeviceName, r.ConsumesCounters})
+	for _, record := range t.records {
+		if !sameRecord(record, newcomer) && t.takesRoom(record) {
+			occupants = append(occupants, occupant{
+				description: fmt.Sprintf("%s of claim %s", record.Partition.DeviceName, record.Claim),
+				consumes:    record.ConsumesCounters,
+				claim:       record.Claim.UID,
+				deviceName:  record.Partition.DeviceName,
+			})
 		}
 	}
-	for _, instance := range v.foreign() {
-		if instance.ConsumptionIsUpperBound && !except.Partition.Whole() {
+	for _, instance := range t.foreignInstances() {
+		// Only the hardware can say whether a partition fits beside such an instance.
+		if instance.ConsumptionIsUpperBound && !newcomer.Partition.Whole() {
 			continue
 		}
-		occupants = append(occupants, occupant{description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance), costs: instance.ConsumesCounters})
+		occupants = append(occupants, occupant{
+			description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance),
+			consumes:    instance.ConsumesCounters,
+		})
 	}
 	return occupants
 }
 
-// foreign returns the instances that no record owns.
-func (v *visit) foreign() []device.Instance {
-	return slices.DeleteFunc(slices.Clone(v.seen.Instances), func(instance device.Instance) bool {
-		return slices.ContainsFunc(v.records, func(r journal.Record) bool {
-			_, ours := v.own(r)
-			return ours && instance.Is(r.Partition)
-		})
-	})
+// takesRoom reports whether a record keeps other devices out of its place.
+func (t *cardTxn) takesRoom(record journal.Record) bool {
+	switch {
+	case record.Kind() == journal.AdminAccess:
+		return false
+	case record.Phase != journal.Releasing, record.OnHold(), t.ownsInstance(record):
+		return true
+	default:
+		// The release is not finished. A device without an id is known only by its place,
+		// so finishing the release would undo whatever had taken that place.
+		return record.Partition.ID == 0 && t.m.needsHardwareCleanup(record, t.bootID)
+	}
+}
+
+func freeCounters(card device.Card, occupants []occupant) device.CounterSets {
+	free := card.SharedCounters()
+	for _, o := range occupants {
+		free.Sub(o.consumes)
+	}
+	return free
 }

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
@@ -18,41 +18,62 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
-// A CDI id is handed out only after its record is stored, and withdrawn before
-// the record is deleted. So an id without a record means that the journal was
-// lost, and the id says all that the record did. Ids are known to two
-// witnesses: the CDI files, and the kubelet.
+// Adoption rebuilds a record from a CDI id. Kerf hands out an id only after storing its
+// record, and takes the id back before deleting the record. So an id without a record
+// means that the journal was lost, or that another driver prepared the claim.
+//
+// Ids are found in two places: the CDI files, which are read here, and the kubelet,
+// which package recovery asks.
 
-// AdoptFromCDIFiles rebuilds missing records from the CDI files, which also know of
-// init containers and force-deleted pods.
+// AdoptFromCDIFiles rebuilds missing records from all the CDI files. Unlike the
+// kubelet, the files also cover init containers and force-deleted pods.
 func (m *Manager) AdoptFromCDIFiles(ctx context.Context) error {
-	uids, err := m.specs.Claims()
+	uids, err := m.cdiFiles.Claims()
+	errs := []error{err}
 	for _, uid := range uids {
-		unlock, ok, claimErr := m.locks.TryLock(claimLock(uid))
-		if ok {
-			_, claimErr = m.recall(ctx, uid)
-			unlock()
-		}
-		err = errors.Join(err, claimErr)
+		errs = append(errs, m.ifClaimIdle(uid, func() error {
+			_, err := m.loadOrAdoptRecords(ctx, uid)
+			return err
+		}))
 	}
-	return err
+	return errors.Join(errs...)
 }
 
-// recall returns the records of a claim whose lock the caller holds, having
-// rebuilt those that its CDI file shows to be missing. If the disk is too full
-// to store those, it returns them with that error.
-func (m *Manager) recall(ctx context.Context, uid types.UID) ([]journal.Record, error) {
+// ParseCDIID reads a CDI id. It reports false if the id is not one of this driver's.
+func (m *Manager) ParseCDIID(id string) (cdi.DeviceRef, bool) { return m.cdiFiles.ParseID(id) }
+
+// Adopt stores a record for a device that the kubelet lists, unless it has one. It
+// skips a claim that someone is working on, or that has just been unprepared.
+func (m *Manager) Adopt(ctx context.Context, ref cdi.DeviceRef) error {
+	return m.ifClaimIdle(ref.UID, func() error {
+		if m.recentlyUnprepared.has(ref.UID) {
+			return nil
+		}
+		// The CDI file says more than an id does, so it goes first.
+		records, err := m.loadOrAdoptRecords(ctx, ref.UID)
+		if err != nil {
+			return err
+		}
+		_, err = m.adoptIfMissing(ctx, records, ref)
+		return err
+	})
+}
+
+// loadOrAdoptRecords returns the records of a claim whose lock the caller holds. It
+// first adopts the devices in the claim's CDI file that have no record. If the disk is
+// too full to store those, it returns all the records together with that error.
+func (m *Manager) loadOrAdoptRecords(ctx context.Context, uid types.UID) ([]journal.Record, error) {
 	records, err := m.journal.OfClaim(uid)
 	if err != nil {
 		return nil, err
 	}
-	grants, err := m.specs.DeviceRefs(uid)
+	refs, err := m.cdiFiles.DeviceRefs(uid)
 	if err != nil {
 		return nil, err
 	}
 	var diskFull error
-	for _, grant := range grants {
-		records, err = m.adopt(ctx, records, grant)
+	for _, ref := range refs {
+		records, err = m.adoptIfMissing(ctx, records, ref)
 		if durable.IsFull(err) {
 			diskFull = err
 		} else if err != nil {
@@ -62,114 +83,100 @@ func (m *Manager) recall(ctx context.Context, uid types.UID) ([]journal.Record, 
 	return records, diskFull
 }
 
-func recorded(records []journal.Record, grant cdi.DeviceRef) bool {
-	return slices.ContainsFunc(records, func(r journal.Record) bool {
-		return r.Claim.UID == grant.UID && r.Partition.DeviceName == grant.Device
-	})
-}
-
-// adopt adds a record for the grant unless it has one.
-func (m *Manager) adopt(ctx context.Context, records []journal.Record, grant cdi.DeviceRef) ([]journal.Record, error) {
-	if recorded(records, grant) {
+// adoptIfMissing adds a record for the device to a claim's records and to the journal,
+// unless the device has one or is not published.
+func (m *Manager) adoptIfMissing(ctx context.Context, records []journal.Record, ref cdi.DeviceRef) ([]journal.Record, error) {
+	if slices.ContainsFunc(records, func(r journal.Record) bool { return r.Partition.DeviceName == ref.Device }) {
 		return records, nil
 	}
-	card, dev, known := m.options.Catalog.Find(grant.Device)
-	if !known || !validUID.MatchString(string(grant.UID)) {
+	card, dev, published := m.catalog.Find(ref.Device)
+	if !published || !validUID.MatchString(string(ref.UID)) {
 		return records, nil
 	}
-	boot, err := m.options.Host.BootID()
+	bootID, err := m.host.BootID()
 	if err != nil {
 		return nil, err
 	}
-	inherited := m.inherit(ctx, grant)
-	n, claim := need{card: card, offer: dev, admin: grant.Admin || inherited.Admin}, cmp.Or(grant.Claim, inherited.Claim)
-	// What another driver prepared is destroyed only if it surely carved it.
-	if (grant.Static || (grant.Foreign || inherited.Found) && !inherited.CreatedForClaim) && !dev.Whole() {
-		// It is charged as any partition that Kerf did not make.
-		n.offer.Static, n.offer.ConsumesCounters = true, nil
-	}
-	if dev.Whole() && !n.admin && m.options.Vendor.ParseClaimConfig != nil {
-		n.tuning = device.UnknownConfig
-	}
-	record := n.newRecord(journal.Claim{UID: grant.UID, Namespace: claim.Namespace, Name: claim.Name})
-	record.Phase, record.BootID, record.Partition.ID, record.FormerIDs = journal.Prepared, boot, grant.ID, grant.FormerIDs
-	record.CDIAliases = grant.Aliases
+	record := m.rebuildRecord(ctx, ref, wantedDevice{AllocatableDevice: dev, card: card})
+	record.BootID = bootID
+	records = append(records, record)
 	if err := m.journal.Put(record); err != nil {
-		return append(records, record), err
+		return records, err
 	}
-	klog.FromContext(ctx).Info("Adopted a device that had no record", "claim", record.Claim.String(), "device", grant.Device)
-	return append(records, record), nil
+	klog.FromContext(ctx).Info("Adopted a device that had no record", "claim", record.Claim.String(), "device", ref.Device)
+	return records, nil
 }
 
-// inherit is not for Kerf's own files: the claim may have been allocated anew since.
-func (m *Manager) inherit(ctx context.Context, grant cdi.DeviceRef) device.CheckpointEntry {
-	if m.options.Vendor.ReadCheckpoint == nil || grant.Own {
+// rebuildRecord returns the record that Prepare would have stored for the device.
+func (m *Manager) rebuildRecord(ctx context.Context, ref cdi.DeviceRef, want wantedDevice) journal.Record {
+	checkpoint := m.readCheckpoint(ctx, ref)
+	want.admin = ref.Admin || checkpoint.Admin
+
+	// Kerf takes over another driver's partition only if that driver certainly created it
+	// for this claim. Any other is never destroyed, and takes room as a foreign instance.
+	fromOtherDriver := ref.Foreign || checkpoint.Found
+	preexisting := ref.Static || fromOtherDriver && !checkpoint.CreatedForClaim
+	if preexisting && !want.Whole() {
+		want.Static = true
+		want.ConsumesCounters = nil
+	}
+	// The claim may have had a config, so its release resets the chip to the default.
+	if want.Whole() && !want.admin && m.vendor.ParseClaimConfig != nil {
+		want.config = device.UnknownConfig
+	}
+
+	name := cmp.Or(ref.Claim, checkpoint.Claim)
+	record := want.newRecord(journal.Claim{UID: ref.UID, Namespace: name.Namespace, Name: name.Name})
+	record.Phase = journal.Prepared
+	record.Partition.ID = ref.ID
+	record.FormerIDs = ref.FormerIDs
+	record.CDIAliases = ref.Aliases
+	return record
+}
+
+// readCheckpoint looks the device up in the previous driver's checkpoint. It skips a
+// device from one of Kerf's own CDI files, because the checkpoint may describe an
+// earlier allocation of the same claim.
+func (m *Manager) readCheckpoint(ctx context.Context, ref cdi.DeviceRef) device.CheckpointEntry {
+	if m.vendor.ReadCheckpoint == nil || ref.Own {
 		return device.CheckpointEntry{}
 	}
-	inherited, err := m.options.Vendor.ReadCheckpoint(m.options.Host, grant.UID, grant.Device)
+	entry, err := m.vendor.ReadCheckpoint(m.host, ref.UID, ref.Device)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot read the state of the driver that Kerf has replaced")
 	}
-	return inherited
+	return entry
 }
 
-// ParseCDIID reads one of this driver's CDI ids.
-func (m *Manager) ParseCDIID(id string) (cdi.DeviceRef, bool) { return m.specs.ParseID(id) }
+// recentPeriod is longer than Kerf takes to act on an answer from the kubelet.
+const recentPeriod = time.Minute
 
-// Adopt stores a record for a device that a pod holds.
-func (m *Manager) Adopt(ctx context.Context, grant cdi.DeviceRef) error {
-	unlock, ok, err := m.locks.TryLock(claimLock(grant.UID))
-	if !ok {
-		return err
-	}
-	defer unlock()
-	if m.released.has(grant.UID) {
-		return nil
-	}
-	records, err := m.recall(ctx, grant.UID)
-	if err == nil {
-		_, err = m.adopt(ctx, records, grant)
-	}
-	return err
-}
-
-// LocalResults returns the part of a claim's allocation that is from this pool.
-func (m *Manager) LocalResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult {
-	if claim.Status.Allocation == nil {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(claim.Status.Allocation.Devices.Results), func(r resourceapi.DeviceRequestAllocationResult) bool {
-		return r.Driver != m.options.Vendor.Driver || r.Pool != m.options.NodeName
-	})
-}
-
-// releaseMemory outlasts any answer that the kubelet gave before an Unprepare.
-const releaseMemory = time.Minute
-
-// recentlyReleased keeps a stale answer from bringing a claim back.
-type recentlyReleased struct {
+// recentClaims remembers each claim for at least recentPeriod. It keeps an answer that
+// the kubelet gave before an Unprepare from getting the claim adopted afterwards.
+type recentClaims struct {
 	mu sync.Mutex
-	// The newer set becomes the older after releaseMemory, and then goes.
-	newer, older map[types.UID]bool
-	turned       time.Time
+	// Each rotation forgets the older set, and makes the newer set the older.
+	newer, older sets.Set[types.UID]
+	rotatedAt    time.Time
 }
 
-func (r *recentlyReleased) add(uid types.UID) {
+func (r *recentClaims) add(uid types.UID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.age()
-	r.newer[uid] = true
+	r.rotateIfDue()
+	r.newer.Insert(uid)
 }
 
-func (r *recentlyReleased) has(uid types.UID) bool {
+func (r *recentClaims) has(uid types.UID) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.age()
-	return r.newer[uid] || r.older[uid]
+	r.rotateIfDue()
+	return r.newer.Has(uid) || r.older.Has(uid)
 }
 
-func (r *recentlyReleased) age() {
-	if time.Since(r.turned) > releaseMemory {
-		r.newer, r.older, r.turned = map[types.UID]bool{}, r.newer, time.Now()
+func (r *recentClaims) rotateIfDue() {
+	if time.Since(r.rotatedAt) > recentPeriod {
+		r.older, r.newer = r.newer, sets.New[types.UID]()
+		r.rotatedAt = time.Now()
 	}
 }

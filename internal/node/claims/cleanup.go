@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,56 +14,28 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
-func (m *Manager) foundModesDir() string { return filepath.Join(m.options.Host.PluginDir, "modes") }
-
-func (m *Manager) foundModePath(card device.Address) string {
-	return filepath.Join(m.foundModesDir(), filepath.Base(card.ID))
-}
-
-// noteFoundMode keeps the mode that a card had before Kerf first switched it.
-func (v *visit) noteFoundMode() error {
-	path := v.m.foundModePath(v.address)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := durable.WriteFile(path, []byte(v.seen.Mode), 0o644); err != nil {
-		return fmt.Errorf("note the card's mode: %w; check that the node's disk is writable and has room", err)
-	}
-	return nil
-}
-
-// SetMode switches a card that has nothing on it.
-func (m *Manager) SetMode(ctx context.Context, card device.Address, mode device.Mode) error {
-	v, err := m.visit(ctx, card, card.Name) // a card with modes is named after its one chip
-	if err != nil {
-		return err
-	}
-	defer v.leave()
-	if v.seen.Mode != mode && len(v.records)+len(v.seen.Instances) > 0 {
-		return fmt.Errorf("%s cannot go back to %s mode while it is in use; destroy its partitions and try again", card.Name, mode)
-	}
-	return v.ensureMode(ctx, mode)
-}
-
-// CheckIdle fails, naming them, while containers may have the devices of claims.
+// CheckIdle fails while containers may be using the devices of any claim. The error
+// names the claims.
 func (m *Manager) CheckIdle(ctx context.Context) error {
 	if err := m.AdoptFromCDIFiles(ctx); err != nil {
 		return err
 	}
 	records, err := m.journal.All()
-	records = slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase != journal.Prepared && !r.OnHold() })
-	if err != nil || len(records) == 0 {
+	if err != nil {
 		return err
 	}
-	var names []string
-	for _, record := range records {
-		names = append(names, fmt.Sprintf("%s (%s)", record.Claim, record.Partition.DeviceName))
+	var inUse []string
+	for _, record := range filter(records, journal.Record.MayBeInUse) {
+		inUse = append(inUse, fmt.Sprintf("%s (%s)", record.Claim, record.Partition.DeviceName))
 	}
-	return fmt.Errorf("these claims are prepared: %s; end their pods while Kerf runs, then try again", strings.Join(names, ", "))
+	if len(inUse) == 0 {
+		return nil
+	}
+	return fmt.Errorf("these claims are prepared: %s; end their pods while Kerf runs, then try again", strings.Join(inUse, ", "))
 }
 
-// CheckReleased is CheckIdle for a node on which Kerf still runs. It also fails
-// while Kerf has a Prepare or a release to finish.
+// CheckReleased is CheckIdle for a node on which Kerf still runs. It also fails while
+// Kerf has a Prepare or a release to finish.
 func (m *Manager) CheckReleased(ctx context.Context) error {
 	if err := m.CheckIdle(ctx); err != nil {
 		return err
@@ -73,22 +43,14 @@ func (m *Manager) CheckReleased(ctx context.Context) error {
 	return m.checkJournalEmpty()
 }
 
-func (m *Manager) checkJournalEmpty() error {
-	left, err := m.journal.All()
-	if err != nil || len(left) == 0 {
-		return err
-	}
-	return m.unfinished(left[0])
-}
-
-// CleanUp finishes the releases that are left on idle cards, and puts each back
-// into the mode in which it was found.
+// CleanUp finishes the releases that are left on an idle node, and then puts each card
+// back into the mode that it had before Kerf first switched it.
 func (m *Manager) CleanUp(ctx context.Context) error {
 	records, err := m.journal.All()
 	if err != nil {
 		return err
 	}
-	for _, record := range slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase == journal.Prepared }) {
+	for _, record := range slices.DeleteFunc(records, isPrepared) {
 		if err := m.Unprepare(ctx, record.Claim.UID); err != nil {
 			return err
 		}
@@ -96,27 +58,38 @@ func (m *Manager) CleanUp(ctx context.Context) error {
 	if err := m.checkJournalEmpty(); err != nil {
 		return err
 	}
-	switched, err := durable.Names(m.foundModesDir())
-	if err != nil || len(switched) == 0 {
-		return err
-	}
-	listing, err := m.options.Backend.List(ctx)
-	for _, broken := range listing.Broken {
-		err = errors.Join(err, fmt.Errorf("cannot restore the mode of a card: %s", broken))
-	}
-	for _, card := range listing.Cards {
-		if mode, readErr := os.ReadFile(m.foundModePath(card)); readErr == nil {
-			err = errors.Join(err, m.SetMode(ctx, card, device.Mode(mode)))
-		}
-	}
-	return err
+	return m.restoreOriginalModes(ctx)
 }
 
-func (m *Manager) unfinished(record journal.Record) error {
-	card, name := record.Partition.ChipNames(), record.Partition.DeviceName
-	if record.AwaitsHostRestore() {
-		return fmt.Errorf("the node has rebooted, and its host may still make %s again; try again in %s",
-			name, time.Until(record.HostRestoreDeadline).Truncate(time.Second)+time.Second)
+// checkJournalEmpty fails if a record is left, and says what to do about the first.
+func (m *Manager) checkJournalEmpty() error {
+	records, err := m.journal.All()
+	if err != nil || len(records) == 0 {
+		return err
 	}
-	return fmt.Errorf("%s may still have %s; try again once the card answers, or if it is gone for good, remove %s", card, name, m.options.Host.PluginDir)
+	record := records[0]
+	if record.AwaitsHostRestore() {
+		wait := time.Until(record.HostRestoreDeadline).Truncate(time.Second) + time.Second
+		return fmt.Errorf("the node has rebooted, and its host may still make %s again; try again in %s", record.Partition.DeviceName, wait)
+	}
+	return fmt.Errorf("%s may still have %s; try again once the card answers, or if it is gone for good, remove %s",
+		record.Partition.ChipNames(), record.Partition.DeviceName, m.host.PluginDir)
+}
+
+func (m *Manager) restoreOriginalModes(ctx context.Context) error {
+	switchedCards, err := durable.Names(m.originalModesDir())
+	if err != nil || len(switchedCards) == 0 {
+		return err
+	}
+	listing, err := m.backend.List(ctx)
+	errs := []error{err}
+	for _, broken := range listing.Broken {
+		errs = append(errs, fmt.Errorf("cannot restore the mode of a card: %s", broken))
+	}
+	for _, card := range listing.Cards {
+		if mode, err := os.ReadFile(m.originalModePath(card)); err == nil {
+			errs = append(errs, m.SetMode(ctx, card, device.Mode(mode)))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -9,73 +9,83 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 )
 
-// pickID gives a record an id that no other container can have a node for. It
-// keeps the one it has if it can, since that is part of its CDI id.
-func (v *visit) pickID(record *journal.Record, ids []int) error {
+// Some hardware tells partitions apart by an id that its caller chooses. The id names
+// the partition's device node, so two claims must never share one.
+
+// assignID gives a record one of the ids, unless its device has none. The record keeps
+// its present id if it can, since that is part of the CDI id that the kubelet remembers.
+func (t *cardTxn) assignID(record *journal.Record, ids []int) error {
 	if len(ids) == 0 {
 		return nil
 	}
 	old := record.Partition.ID
-	id, ok := v.freeID(*record, append([]int{old}, ids...))
-	if !ok {
+	id, found := t.freeID(*record, ids)
+	if !found {
 		return device.Transient.Errorf("%s has no partition id left; the pod starts once a partition is gone", record.Partition.ChipNames())
 	}
-	if id != old && (record.Phase == journal.Prepared || record.OnHold()) {
-		record.FormerIDs = slices.DeleteFunc(slices.Clone(record.FormerIDs), func(former int) bool { return former == id })
+	if id != old && record.MayBeInUse() {
+		record.FormerIDs = filter(record.FormerIDs, func(former int) bool { return former != id })
 		record.FormerIDs = append(record.FormerIDs, old)
 	}
 	record.Partition.ID = id
 	return nil
 }
 
-// freeID returns the first of the ids that the record can have.
-//
-// A released record that only waits for the host's replay gives up its id when
-// there is no other. The host then cannot replay that vNPU, which is as well.
-func (v *visit) freeID(record journal.Record, ids []int) (id int, ok bool) {
-	taken, awaited := sets.New(0), sets.New[int]()
-	for _, instance := range v.seen.Instances {
-		taken.Insert(instance.ID)
+// freeID returns the best id that the record can have. In order of preference, that is
+// its present id, an unused id, or an id that only waits for the host to restore a
+// released partition. The host then cannot restore that partition, which does no harm.
+func (t *cardTxn) freeID(record journal.Record, ids []int) (id int, found bool) {
+	taken, awaitingHost := t.idsOfOthers(record)
+	if !taken.Has(record.Partition.ID) {
+		return record.Partition.ID, true
 	}
-	for i, other := range v.records {
-		switch {
-		case other.Admin || i == v.index(record):
-		case other.Phase == journal.Releasing && other.AwaitsHostRestore() && !other.OnHold():
-			awaited.Insert(other.Partition.ID)
-		default:
-			// A running container keeps its node when its vNPU gets another id.
-			taken.Insert(other.Partition.ID).Insert(other.FormerIDs...)
+	for _, unavailable := range []sets.Set[int]{taken.Union(awaitingHost), taken} {
+		if i := slices.IndexFunc(ids, func(id int) bool { return !unavailable.Has(id) }); i >= 0 {
+			return ids[i], true
 		}
-	}
-	keepsOwn := func(id int) bool { return id == record.Partition.ID && !taken.Has(id) }
-	if i := slices.IndexFunc(ids, func(id int) bool { return keepsOwn(id) || !taken.Has(id) && !awaited.Has(id) }); i >= 0 {
-		return ids[i], true
-	}
-	if i := slices.IndexFunc(ids, func(id int) bool { return !taken.Has(id) }); i >= 0 {
-		return ids[i], true
 	}
 	return 0, false
 }
 
-// withoutID returns the devices for which the card has room, but no id.
-func (v *visit) withoutID(card device.Card) (names []string) {
-	left := card.SharedCounters()
-	for _, o := range v.occupants(journal.Record{}) {
-		left.Sub(o.costs)
+// idsOfOthers returns the ids of the card's instances and of its other records.
+func (t *cardTxn) idsOfOthers(record journal.Record) (taken, awaitingHost sets.Set[int]) {
+	const noID = 0
+	taken, awaitingHost = sets.New(noID), sets.New[int]()
+	for _, instance := range t.observed.Instances {
+		taken.Insert(instance.ID)
 	}
-	for _, dev := range card.Devices {
-		if len(dev.IDs) == 0 || !left.Covers(dev.ConsumesCounters) || v.hasRecordOf(dev.DeviceName) {
+	for _, other := range t.records {
+		if other.Kind() == journal.AdminAccess || sameRecord(other, record) {
 			continue
 		}
-		if _, ok := v.freeID(journal.Record{}, dev.IDs); !ok {
+		if other.Phase == journal.Releasing && !other.OnHold() && other.AwaitsHostRestore() {
+			awaitingHost.Insert(other.Partition.ID)
+			continue
+		}
+		taken.Insert(other.Partition.ID)
+		// A running container keeps its old device node when its partition gets another id.
+		taken.Insert(other.FormerIDs...)
+	}
+	return taken, awaitingHost
+}
+
+// devicesWithoutID returns the unused devices for which the card has room, but no free id.
+func (t *cardTxn) devicesWithoutID(card device.Card) (names []string) {
+	var newcomer journal.Record
+	free := freeCounters(card, t.occupantsBeside(newcomer))
+	for _, dev := range card.Devices {
+		if len(dev.IDs) == 0 || !free.Covers(dev.ConsumesCounters) || t.isAllocated(dev.DeviceName) {
+			continue
+		}
+		if _, found := t.freeID(newcomer, dev.IDs); !found {
 			names = append(names, dev.DeviceName)
 		}
 	}
 	return names
 }
 
-func (v *visit) hasRecordOf(name string) bool {
-	return slices.ContainsFunc(v.records, func(r journal.Record) bool {
-		return r.Partition.DeviceName == name && r.Phase != journal.Releasing
+func (t *cardTxn) isAllocated(deviceName string) bool {
+	return slices.ContainsFunc(t.records, func(r journal.Record) bool {
+		return r.Partition.DeviceName == deviceName && r.Phase != journal.Releasing
 	})
 }

@@ -1,9 +1,3 @@
-// Package claims prepares and releases the devices of ResourceClaims.
-//
-// The hardware is the truth and the journal is intent: every change is
-// recorded, then made, then read back. A claim's lock guards its records and
-// its CDI file, and a card's lock guards its hardware and who is admitted to
-// it. Whoever waits for both takes the claim's first.
 package claims
 
 import (
@@ -12,13 +6,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/flowcontrol"
-	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims/cdi"
@@ -31,19 +23,30 @@ type Catalog interface {
 	Find(name string) (device.Card, device.AllocatableDevice, bool)
 }
 
-// Backend is a backend whose calls can outlast their callers.
+// Backend is what a Manager needs of the hardware. Package device documents the
+// calls. A call may still take effect after its caller has stopped waiting for it.
 type Backend interface {
 	List(ctx context.Context) (device.Listing, error)
 	Observe(ctx context.Context, card device.Address) (device.Observation, error)
 	Edits(ctx context.Context, p device.Partition) (device.Edits, error)
-	Destroy(ctx context.Context, p device.Partition) error
 	SetMode(ctx context.Context, card device.Address, mode device.Mode) error
-	ApplyConfig(ctx context.Context, p device.Partition) error
 	Create(ctx context.Context, p device.Partition) error
-	// CreateAndObserve does what device.Carve does.
 	CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error)
+	Destroy(ctx context.Context, p device.Partition) error
+	ApplyConfig(ctx context.Context, p device.Partition) error
 	// WhenIdle calls done once no call can still take effect on the card.
 	WhenIdle(card device.Address, done func())
+}
+
+// recordStore is what a Manager needs of the journal. [journal.Journal] documents the calls.
+type recordStore interface {
+	All() ([]journal.Record, error)
+	OfClaim(uid types.UID) ([]journal.Record, error)
+	OnCard(card device.Address) ([]journal.Record, error)
+	Reload(record journal.Record) (current journal.Record, found bool, err error)
+	Put(record journal.Record) error
+	Delete(record journal.Record) error
+	LockFormat() (unlock func(), err error)
 }
 
 // Options configure a Manager.
@@ -54,124 +57,141 @@ type Options struct {
 	CDIDir   string
 	Backend  Backend
 	Catalog  Catalog
-	// PrepareTimeout is how long a call keeps trying. Undoing a failed Prepare
-	// may take a third as long again, and the kubelet waits 45 s in all.
+	// PrepareTimeout is how long Prepare and Unprepare keep trying. Rolling back a
+	// failed Prepare may take another third of that. The kubelet waits 45 s in all.
 	PrepareTimeout time.Duration
-	// GracePeriod is how long a claim must be over before it is collected, and how
-	// long after a reboot the host may replay partitions.
+	// GracePeriod is how long a claim must be over before it is collected. It is also
+	// how long after a reboot the host may restore partitions.
 	GracePeriod time.Duration
-	// RetryInterval is the first wait before Reconcile tries a failed carve or
-	// switch of mode again. Each failure doubles the wait, up to maxBackoff times.
+	// RetryInterval is how long Reconcile waits before it repeats a failed trial or
+	// switch of mode. Each further failure doubles the wait, up to a limit.
 	RetryInterval time.Duration
-	// Warn tells a claim's owner of something that happened to it.
+	// Warn tells a claim's owner of something that happened to the claim.
 	Warn func(claim journal.Claim, reason, message string)
 }
 
-// Manager serves the claims of one driver. Nothing that it keeps in memory is
-// needed for safety, so any number of them, in any processes, can work on one node.
+// Manager serves the claims of one driver. Nothing that it keeps in memory is needed
+// for safety, so any number of managers, in any processes, can work on one node.
 type Manager struct {
-	options Options
-	journal *journal.Journal
-	specs   *cdi.Specs
-	locks   *lock.Shared
+	vendor         device.Vendor
+	host           device.Host
+	nodeName       string
+	backend        Backend
+	catalog        Catalog
+	prepareTimeout time.Duration
+	gracePeriod    time.Duration
+	warn           func(claim journal.Claim, reason, message string)
 
-	withdrawing lock.Local
-	blockages   blockages
-	released    recentlyReleased
-	failures    carveFailures
-	// retries spaces out Reconcile's trials and switches of mode.
-	retries *flowcontrol.Backoff
-	// suspects has the UIDs of the claims that may have lost their allocation
-	// although the kubelet lists them. The Collector asks about those too.
-	suspects sync.Map
+	journal  recordStore
+	cdiFiles *cdi.Files
+	locks    *lock.Shared
+
+	releaseQueues      lock.Local
+	blockages          blockages
+	createFailures     createFailures
+	recentlyUnprepared recentClaims
+	suspectedClaims    suspectedClaims
+	// backoff spaces out Reconcile's trials and switches of mode.
+	backoff *flowcontrol.Backoff
 }
 
-const maxBackoff = 24
+// maxRetryIntervals limits the back-off, as a multiple of Options.RetryInterval.
+const maxRetryIntervals = 24
 
 // New returns a manager whose state is in the host's plugin directory.
 func New(options Options) *Manager {
 	return &Manager{
-		options: options,
-		journal: journal.New(filepath.Join(options.Host.PluginDir, "journal")),
-		specs:   cdi.New(options.CDIDir, options.Vendor.Driver),
-		locks:   lock.NewShared(filepath.Join(options.Host.PluginDir, "claims.lock")),
-		retries: flowcontrol.NewBackOff(options.RetryInterval, maxBackoff*options.RetryInterval),
+		vendor:         options.Vendor,
+		host:           options.Host,
+		nodeName:       options.NodeName,
+		backend:        options.Backend,
+		catalog:        options.Catalog,
+		prepareTimeout: options.PrepareTimeout,
+		gracePeriod:    options.GracePeriod,
+		warn:           options.Warn,
+		journal:        journal.New(filepath.Join(options.Host.PluginDir, "journal")),
+		cdiFiles:       cdi.New(options.CDIDir, options.Vendor.Driver),
+		locks:          lock.NewShared(filepath.Join(options.Host.PluginDir, "claims.lock")),
+		backoff:        flowcontrol.NewBackOff(options.RetryInterval, maxRetryIntervals*options.RetryInterval),
 	}
 }
 
-// validUID admits only what is safe in a file name and a CDI id.
+// validUID matches only what is safe in a file name and in a CDI id.
 var validUID = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z-]{0,63}$`)
 
-func claimLock(uid types.UID) string { return "claim/" + string(uid) }
+// Two versions of Kerf share the locks during an update, so their names must never change.
+func claimLockName(uid types.UID) string      { return "claim/" + string(uid) }
+func cardLockName(card device.Address) string { return "card/" + card.ID }
 
+// lockClaim waits for a claim's lock.
 func (m *Manager) lockClaim(ctx context.Context, uid types.UID) (unlock func(), err error) {
 	if !validUID.MatchString(string(uid)) {
 		return nil, fmt.Errorf("%q is not a claim's UID", uid)
 	}
-	if unlock, err = m.locks.Lock(ctx, claimLock(uid)); err != nil {
+	unlock, err = m.locks.Lock(ctx, claimLockName(uid))
+	if err != nil {
 		return nil, fmt.Errorf("wait for other work on the claim: %w", err)
 	}
 	return unlock, nil
 }
 
-// LockJournalFormat keeps older versions of Kerf off the journal until withdraw is called.
-func (m *Manager) LockJournalFormat() (withdraw func(), err error) { return m.journal.Announce() }
+// ifClaimIdle calls do with the claim's lock held. If someone else is working on the
+// claim it does nothing, which suits callers that come back at intervals.
+func (m *Manager) ifClaimIdle(uid types.UID, do func() error) error {
+	unlock, locked, err := m.locks.TryLock(claimLockName(uid))
+	if !locked {
+		return err
+	}
+	defer unlock()
+	return do()
+}
+
+// ifRecordIdle is ifClaimIdle for a record that was read without its claim's lock. It
+// reads the record again under the lock, and does nothing if the record has gone.
+func (m *Manager) ifRecordIdle(listed journal.Record, do func(current journal.Record) error) error {
+	return m.ifClaimIdle(listed.Claim.UID, func() error {
+		current, found, err := m.journal.Reload(listed)
+		if err != nil || !found {
+			return err
+		}
+		return do(current)
+	})
+}
+
+// LockJournalFormat keeps older versions of Kerf off the journal until unlock is called.
+func (m *Manager) LockJournalFormat() (unlock func(), err error) { return m.journal.LockFormat() }
 
 // Records returns all the records in the journal.
 func (m *Manager) Records() ([]journal.Record, error) { return m.journal.All() }
 
-// Prepared returns the records of the devices that containers may have.
+// Prepared returns the records of the devices that new containers can be given.
 func (m *Manager) Prepared() ([]journal.Record, error) {
 	records, err := m.journal.All()
-	return slices.DeleteFunc(records, func(r journal.Record) bool { return r.Phase != journal.Prepared }), err
+	return filter(records, isPrepared), err
 }
 
-// AllocatedDevices returns the names of the devices that a claim has.
+// AllocatedDevices returns the names of the devices that are prepared or being prepared.
 func (m *Manager) AllocatedDevices() (sets.Set[string], error) {
-	return m.devices(func(r journal.Record) bool { return r.Phase != journal.Releasing })
+	return m.deviceNames(func(r journal.Record) bool { return r.Phase != journal.Releasing })
 }
 
-// CounterConsumers returns those of them that take room.
+// CounterConsumers is AllocatedDevices without admin access, which consumes no counters.
 func (m *Manager) CounterConsumers() (sets.Set[string], error) {
-	return m.devices(func(r journal.Record) bool { return r.Phase != journal.Releasing && !r.Admin })
+	return m.deviceNames(func(r journal.Record) bool { return r.Phase != journal.Releasing && r.Kind() != journal.AdminAccess })
 }
 
-func (m *Manager) devices(wanted func(journal.Record) bool) (sets.Set[string], error) {
+func (m *Manager) deviceNames(keep func(journal.Record) bool) (sets.Set[string], error) {
 	records, err := m.journal.All()
 	names := sets.New[string]()
-	for _, record := range records {
-		if wanted(record) {
-			names.Insert(record.Partition.DeviceName)
-		}
+	for _, record := range filter(records, keep) {
+		names.Insert(record.Partition.DeviceName)
 	}
 	return names, err
 }
 
-const (
-	firstPause = 20 * time.Millisecond
-	lastPause  = time.Second
-)
+func isPrepared(record journal.Record) bool { return record.Phase == journal.Prepared }
 
-// retry repeats attempt until it succeeds, is refused, or ctx ends. Failing a
-// Prepare costs the pod a minute or more, so almost anything is worth it.
-func retry(ctx context.Context, attempt func() error) error {
-	var cause error
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		err := attempt()
-		if err == nil || device.KindOf(err) == device.Refused {
-			return err
-		}
-		// An attempt that the deadline cut short says less than the last.
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-		}
-		klog.FromContext(ctx).V(2).Info("Attempt failed", "err", err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return cause
-		}
-	}
+// filter returns the items for which keep is true, in a new slice.
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }

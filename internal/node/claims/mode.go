@@ -3,6 +3,11 @@ package claims
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -11,65 +16,125 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
+	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
-// Blockage is a switch of mode that failed.
+// SetMode puts a card into a mode. It refuses to switch a card that is in use.
+func (m *Manager) SetMode(ctx context.Context, card device.Address, mode device.Mode) error {
+	txn, err := m.lockCard(ctx, card, card.Name) // a card with modes is named after its one chip
+	if err != nil {
+		return err
+	}
+	defer txn.unlock()
+	inUse := len(txn.records) > 0 || len(txn.observed.Instances) > 0
+	if inUse && txn.observed.Mode != mode {
+		return fmt.Errorf("%s cannot go back to %s mode while it is in use; destroy its partitions and try again", card.Name, mode)
+	}
+	return txn.ensureMode(ctx, mode)
+}
+
+// ensureMode leaves the card in the mode, with no switch pending.
+func (t *cardTxn) ensureMode(ctx context.Context, mode device.Mode) error {
+	if t.needsSwitch(mode) {
+		if err := t.switchMode(ctx, mode); err != nil {
+			return err
+		}
+	}
+	if blockage := t.m.blockages.get(t.address); blockage != nil && blockage.Mode == mode {
+		t.m.blockages.set(t.address, nil)
+		t.m.backoff.Reset(t.modeBackoffKey())
+	}
+	return nil
+}
+
+func (t *cardTxn) needsSwitch(mode device.Mode) bool {
+	hasModes := t.observed.Mode != device.NoMode
+	return hasModes && (t.observed.Mode != mode || t.observed.SwitchPending)
+}
+
+// switchMode switches the card and reads it back. A failure is remembered as a Blockage.
+func (t *cardTxn) switchMode(ctx context.Context, mode device.Mode) error {
+	if err := t.saveOriginalMode(); err != nil {
+		return err
+	}
+	switchErr := t.m.backend.SetMode(ctx, t.address, mode)
+	if err := t.observe(ctx); err != nil {
+		return cmp.Or(switchErr, err)
+	}
+	if t.needsSwitch(mode) {
+		cause := cmp.Or(switchErr, errNotApplied("switched the mode"))
+		t.m.blockages.set(t.address, &Blockage{Mode: mode, Cause: cause})
+		return cause
+	}
+	klog.FromContext(ctx).Info("Switched the mode", "chip", t.chipNames, "mode", mode)
+	return nil
+}
+
+// reconcileMode puts an idle card into its pinned mode. Without one, it repeats a
+// blocked switch, which is the only way to learn that the blockage is over. On any
+// card it cancels a pending switch.
+func (t *cardTxn) reconcileMode(ctx context.Context, card device.Card) {
+	// Admin access only looks at a card, so it does not keep the card in its mode.
+	inUse := len(t.observed.Instances) > 0 ||
+		slices.ContainsFunc(t.records, func(r journal.Record) bool { return r.Kind() != journal.AdminAccess })
+	mode := t.observed.Mode
+	if !inUse && !t.m.backoff.IsInBackOffSinceUpdate(t.modeBackoffKey(), time.Now()) {
+		if blockage := t.m.blockages.get(t.address); blockage != nil {
+			mode = blockage.Mode
+		}
+		mode = cmp.Or(card.PinnedMode, mode)
+	}
+	if err := t.ensureMode(ctx, mode); err != nil {
+		t.m.backoff.Next(t.modeBackoffKey(), time.Now())
+		klog.FromContext(ctx).V(2).Info("Cannot switch the mode yet", "chip", t.chipNames, "err", err)
+	}
+}
+
+func (t *cardTxn) modeBackoffKey() string { return "mode/" + t.address.ID }
+
+// saveOriginalMode stores the mode that a card has before Kerf first switches it, so
+// that CleanUp can switch the card back.
+func (t *cardTxn) saveOriginalMode() error {
+	path := t.m.originalModePath(t.address)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := durable.WriteFile(path, []byte(t.observed.Mode), 0o644); err != nil {
+		return fmt.Errorf("note the card's mode: %w; check that the node's disk is writable and has room", err)
+	}
+	return nil
+}
+
+func (m *Manager) originalModesDir() string { return filepath.Join(m.host.PluginDir, "modes") }
+
+func (m *Manager) originalModePath(card device.Address) string {
+	return filepath.Join(m.originalModesDir(), filepath.Base(card.ID))
+}
+
+// Blockage is a switch of mode that has failed.
 type Blockage struct {
 	Mode  device.Mode
 	Cause error
 }
 
-// blockages are by card. They need not last: a failed switch makes them anew.
-type blockages struct{ byCard sync.Map }
-
-func (b *blockages) get(card string) *Blockage {
-	value, _ := b.byCard.Load(card)
-	blockage, _ := value.(*Blockage)
-	return blockage
+// blockages has each card's Blockage. It is not stored: after a restart, the next
+// switch that fails brings the blockage back.
+type blockages struct {
+	mu       sync.Mutex
+	byCardID map[string]*Blockage
 }
 
-// ensureMode puts a card that has modes into this one, with no switch pending.
-func (v *visit) ensureMode(ctx context.Context, mode device.Mode) error {
-	settled := func() bool { return v.seen.Mode == device.NoMode || v.seen.Mode == mode && !v.seen.SwitchPending }
-	if !settled() {
-		if err := v.noteFoundMode(); err != nil {
-			return err
-		}
-		err := v.m.options.Backend.SetMode(ctx, v.address, mode)
-		if readErr := v.observe(ctx); readErr != nil {
-			return cmp.Or(err, readErr)
-		}
-		if !settled() {
-			err = cmp.Or(err, unheeded("switched the mode"))
-			v.m.blockages.byCard.Store(v.address.ID, &Blockage{Mode: mode, Cause: err})
-			return err
-		}
-		klog.FromContext(ctx).Info("Switched the mode", "chip", v.chips, "mode", mode)
-	}
-	if blockage := v.m.blockages.get(v.address.ID); blockage != nil && blockage.Mode == mode {
-		v.m.blockages.byCard.Delete(v.address.ID)
-		v.m.retries.Reset(v.modeRetry())
-	}
-	return nil
+func (b *blockages) get(card device.Address) *Blockage {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.byCardID[card.ID]
 }
 
-// modeRetry is the key of the back-off of the card's switches.
-func (v *visit) modeRetry() string { return "mode/" + v.address.ID }
-
-// tendMode puts an idle card into its pinned mode, or tries a blocked switch
-// again, since nothing else tells when it would work.
-func (v *visit) tendMode(ctx context.Context, card device.Card) {
-	// Admin access only looks at a card, and does not keep it in its mode.
-	inUse := len(v.seen.Instances) > 0 || slices.ContainsFunc(v.records, func(r journal.Record) bool { return !r.Admin })
-	mode := v.seen.Mode
-	if !inUse && !v.m.retries.IsInBackOffSinceUpdate(v.modeRetry(), time.Now()) {
-		if blockage := v.m.blockages.get(card.ID); blockage != nil {
-			mode = blockage.Mode
-		}
-		mode = cmp.Or(card.PinnedMode, mode)
+func (b *blockages) set(card device.Address, blockage *Blockage) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.byCardID == nil {
+		b.byCardID = map[string]*Blockage{}
 	}
-	if err := v.ensureMode(ctx, mode); err != nil {
-		v.m.retries.Next(v.modeRetry(), time.Now())
-		klog.FromContext(ctx).V(2).Info("Cannot switch the mode yet", "chip", v.chips, "err", err)
-	}
+	b.byCardID[card.ID] = blockage
 }

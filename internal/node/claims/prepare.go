@@ -1,13 +1,12 @@
 package claims
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
@@ -18,170 +17,245 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/parallel"
 )
 
-// carved is a device that exists, and that no container may have had yet.
-type carved struct {
-	record journal.Record
-	edits  device.Edits
-}
+// Prepare sets up all the devices of a claim, or none. Called again for the same
+// claim, it checks the devices against the hardware and creates what is missing.
+func (m *Manager) Prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.prepareTimeout)
+	defer cancel()
 
-// Prepare makes all the devices of a claim or none. Called again, it checks
-// them against the hardware and remakes what is missing.
-func (m *Manager) Prepare(ctx context.Context, allocated *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
-	needs, err := m.plan(allocated)
+	// 1. Find the allocated devices among the node's, and parse the claim's config.
+	wanted, err := m.readAllocation(claim)
 	if err != nil {
 		return nil, err
 	}
-	claim := claimOf(allocated)
-	ctx, cancel := context.WithTimeout(ctx, m.options.PrepareTimeout)
-	defer cancel()
+
+	// 2. Lock the claim.
 	unlock, err := m.lockClaim(ctx, claim.UID)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	made, err := m.prepare(ctx, claim, needs)
+
+	return m.prepareLocked(ctx, journal.Claim{UID: claim.UID, Namespace: claim.Namespace, Name: claim.Name}, wanted)
+}
+
+// prepareLocked is the rest of Prepare. FollowAllocation, which has the claim's lock
+// already, enters here.
+func (m *Manager) prepareLocked(ctx context.Context, claim journal.Claim, wanted []wantedDevice) ([]kubeletplugin.Device, error) {
+	var earlier []journal.Record // what earlier calls have left of the claim
+	err := retry(ctx, func() error {
+		// 3. Load the claim's records. If the journal has lost any, adopt them from the CDI file.
+		records, err := m.loadOrAdoptRecords(ctx, claim.UID)
+		if err != nil {
+			return err
+		}
+		// 4. If the records are of an earlier allocation of the claim, release them.
+		if hasOutdatedRecord(records, wanted) {
+			return m.release(ctx, records)
+		}
+		earlier = records
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
 
-	devices := make([]kubeletplugin.Device, len(needs))
-	for i, n := range needs {
+	// 5. Set up the devices, in parallel.
+	ready, err := m.prepareDevices(ctx, claim, wanted)
+	if err != nil {
+		m.rollBack(ctx, claim, earlier)
+		return nil, err
+	}
+
+	// 6. Write the CDI file, and mark the records as prepared.
+	if err := retry(ctx, func() error { return m.commit(claim, ready) }); err != nil {
+		m.rollBack(ctx, claim, earlier)
+		return nil, err
+	}
+
+	// 7. If the claim's old devices are on hold, note that the new ones have replaced them.
+	if err := m.markReplaced(earlier, wanted); err != nil {
+		return nil, err
+	}
+
+	// 8. Give the kubelet the CDI ids.
+	devices := make([]kubeletplugin.Device, len(wanted))
+	for i, want := range wanted {
 		devices[i] = kubeletplugin.Device{
-			Requests:     n.requests,
-			PoolName:     m.options.NodeName,
-			DeviceName:   n.offer.DeviceName,
-			CDIDeviceIDs: []string{m.specs.ID(claim.UID, made[i].record.Partition)},
+			Requests:     want.requests,
+			PoolName:     m.nodeName,
+			DeviceName:   want.DeviceName,
+			CDIDeviceIDs: []string{m.cdiFiles.ID(claim.UID, ready[i].record.Partition)},
 		}
 	}
 	return devices, nil
 }
 
-func claimOf(claim *resourceapi.ResourceClaim) journal.Claim {
-	return journal.Claim{UID: claim.UID, Namespace: claim.Namespace, Name: claim.Name}
+// hasOutdatedRecord reports whether the claim still has a device that is not in its
+// allocation. A claim keeps its UID when it is deallocated and allocated again.
+func hasOutdatedRecord(records []journal.Record, wanted []wantedDevice) bool {
+	return slices.ContainsFunc(records, func(r journal.Record) bool { return r.Phase != journal.Releasing && !isWanted(r, wanted) })
 }
 
-// prepare makes the devices of a claim whose lock the caller holds.
-func (m *Manager) prepare(ctx context.Context, claim journal.Claim, needs []need) ([]carved, error) {
-	var earlier []journal.Record
-	err := retry(ctx, func() (err error) {
-		earlier, err = m.releaseOutdated(ctx, claim, needs)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	made, err := m.carveAll(ctx, claim, needs)
-	if err == nil {
-		err = retry(ctx, func() error { return m.commit(claim, made) })
-	}
-	if err != nil {
-		m.rollBack(ctx, claim, earlier)
-		return nil, err
-	}
-	return made, m.markReplaced(earlier, needs)
+// readyDevice is a device that exists, with what a container needs to use it.
+type readyDevice struct {
+	record journal.Record
+	edits  device.Edits
 }
 
-// releaseOutdated ends an earlier life of the claim: a named claim keeps its
-// UID when it is deallocated and allocated again. It returns the records that stay.
-func (m *Manager) releaseOutdated(ctx context.Context, claim journal.Claim, needs []need) ([]journal.Record, error) {
-	records, err := m.recall(ctx, claim.UID)
-	if err != nil {
-		return nil, err
-	}
-	outdated := func(record journal.Record) bool {
-		return record.Phase != journal.Releasing && !slices.ContainsFunc(needs, func(n need) bool { return n.describes(record) })
-	}
-	if !slices.ContainsFunc(records, outdated) {
-		return records, nil
-	}
-	return nil, m.release(ctx, records)
-}
-
-func (m *Manager) carveAll(ctx context.Context, claim journal.Claim, needs []need) ([]carved, error) {
-	made := make([]carved, len(needs))
-	// One failure stops the others' retries, but not a call under way.
-	retrying, stop := context.WithCancel(ctx)
-	defer stop()
-	var first sync.Once
-	return made, parallel.Each(needs, func(i int, n need) (failure error) {
-		err := retry(retrying, func() (err error) {
-			made[i], err = m.carve(ctx, claim, n)
-			return err
+// prepareDevices keeps trying each device until it is ready. The first device to fail
+// for good stops the others' retries, but not their calls that are under way.
+func (m *Manager) prepareDevices(ctx context.Context, claim journal.Claim, wanted []wantedDevice) ([]readyDevice, error) {
+	ready := make([]readyDevice, len(wanted))
+	group, untilFirstFailure := errgroup.WithContext(ctx)
+	for i, want := range wanted {
+		group.Go(func() error {
+			err := retry(untilFirstFailure, func() (err error) {
+				ready[i], err = m.prepareDevice(ctx, claim, want)
+				return err
+			})
+			if err != nil {
+				return fmt.Errorf("device %s: %w", want.DeviceName, err)
+			}
+			return nil
 		})
-		if err != nil {
-			first.Do(func() { failure = fmt.Errorf("device %s: %w", n.offer.DeviceName, err) })
-			stop()
+	}
+	return ready, group.Wait()
+}
+
+// prepareDevice is one attempt at one device. The card is unlocked between attempts.
+func (m *Manager) prepareDevice(ctx context.Context, claim journal.Claim, want wantedDevice) (readyDevice, error) {
+	// 5.1. Lock the card, and read its records and its hardware.
+	txn, err := m.lockCard(ctx, want.card.Address, want.card.ChipNames())
+	if err != nil {
+		return readyDevice{}, err
+	}
+	defer txn.unlock()
+
+	// 5.2. Repair other claims' records on the card. One may take room that it no longer
+	// needs, or have a CDI file with device numbers that the new partition is about to get.
+	// What cannot be repaired is logged, and step 5.3 refuses the device if it is in the way.
+	txn.reconcileRecords(ctx, want.card, txn.needsRepair)
+
+	record := want.recordFor(claim, txn.records)
+	edits, err := txn.ensureDevice(ctx, want, &record)
+	return readyDevice{record: record, edits: edits}, err
+}
+
+// ensureDevice makes a record's device usable, and returns the device's container
+// edits. It skips the work that is done already, and updates the record in place.
+// Prepare, repair and trials all set up their devices through this function.
+func (t *cardTxn) ensureDevice(ctx context.Context, want wantedDevice, record *journal.Record) (device.Edits, error) {
+	// 5.3. Admit the device: refuse it if it overlaps anything, and choose its id.
+	needsSetup, err := t.admit(want, record)
+	if err != nil {
+		return device.Edits{}, notStartedError{err}
+	}
+
+	// 5.4. Store the record before touching the hardware, so that a crash leaves nothing unrecorded.
+	if err := t.putRecord(*record); err != nil {
+		return device.Edits{}, notStartedError{err}
+	}
+
+	// 5.5. Switch the card to the mode that the device needs.
+	if needsSetup {
+		if err := t.ensureMode(ctx, t.m.vendor.RequiredMode(record.Partition.PartitionSpec)); err != nil {
+			return device.Edits{}, err
 		}
-		return failure
-	})
+	}
+
+	// 5.6. Create the partition and read it back, or only get the edits if there is nothing to create.
+	var edits device.Edits
+	if needsSetup && record.Kind() == journal.DynamicPartition {
+		edits, err = t.createPartition(ctx, record.Partition)
+	} else {
+		edits, err = t.readEdits(ctx, record.Partition)
+	}
+	t.m.countAttempt(ctx, *record, err)
+	if err != nil {
+		return device.Edits{}, err
+	}
+
+	// 5.7. Apply the claim's config. Only Prepare passes one; repair says why.
+	if want.config != device.DefaultConfig {
+		return edits, t.m.backend.ApplyConfig(ctx, record.Partition)
+	}
+	return edits, nil
 }
 
-// carve is one attempt at one device.
-func (m *Manager) carve(ctx context.Context, claim journal.Claim, n need) (carved, error) {
-	card, err := m.visit(ctx, n.card.Address, n.card.ChipNames())
+// createPartition creates a partition and returns its edits. What the card shows
+// afterwards decides whether it has succeeded, and not the vendor's return code.
+func (t *cardTxn) createPartition(ctx context.Context, partition device.Partition) (device.Edits, error) {
+	result, err := t.m.backend.CreateAndObserve(ctx, partition)
 	if err != nil {
-		return carved{}, err
+		return device.Edits{}, err
 	}
-	defer card.leave()
-	card.settle(ctx, n.card, card.astray)
-
-	record := n.newRecord(claim)
-	if i := slices.IndexFunc(card.records, func(r journal.Record) bool { return r.Claim.UID == claim.UID && n.describes(r) }); i >= 0 {
-		record = card.records[i]
-		record.Claim = claim // an adopted one may lack the name
-		record.Partition.Config = cmp.Or(n.tuning, record.Partition.Config)
+	t.observed = result.Observation
+	if !t.observed.Has(partition) {
+		return device.Edits{}, t.explainCreateFailure(result)
 	}
-	if record.Phase == journal.Releasing {
-		record.Phase = journal.Preparing
+	klog.FromContext(ctx).Info("Carved", "device", partition.DeviceName)
+	if result.Edits == nil {
+		return t.readEdits(ctx, partition)
 	}
-	if n.named {
-		record.Requests = n.baseRequests()
-	}
-	if n.aliases != nil {
-		record.CDIAliases = n.aliases
-	}
-	due, err := card.reserve(n.card, &record, n.offer.IDs)
-	if err != nil {
-		return carved{}, err
-	}
-	edits, err := card.provide(ctx, record, due)
-	if err == nil && n.tuning != device.DefaultConfig {
-		err = m.options.Backend.ApplyConfig(ctx, record.Partition)
-	}
-	return carved{record: record, edits: edits}, err
+	return *result.Edits, nil
 }
 
-// commit hands the devices over. From here on containers may have them.
-func (m *Manager) commit(claim journal.Claim, made []carved) error {
-	devices := make([]cdi.Device, len(made))
-	for i, c := range made {
-		devices[i] = handover(c.record, c.edits)
+func (t *cardTxn) explainCreateFailure(result device.CreateResult) error {
+	err := errNotApplied("made the partition")
+	if result.Err != nil {
+		err = result.Err
 	}
-	if err := m.specs.Put(claim.UID, claim.String(), devices...); err != nil {
+	if foreign := t.foreignInstances(); len(foreign) > 0 {
+		return fmt.Errorf("%w; partitions that Kerf did not make may be in the way: %v", err, foreign)
+	}
+	return err
+}
+
+func (t *cardTxn) readEdits(ctx context.Context, partition device.Partition) (device.Edits, error) {
+	edits, err := t.m.backend.Edits(ctx, partition)
+	if err != nil {
+		return device.Edits{}, editsError{err}
+	}
+	return edits, nil
+}
+
+// commit makes the devices available. From here on, containers may have them.
+func (m *Manager) commit(claim journal.Claim, ready []readyDevice) error {
+	devices := make([]cdi.Device, len(ready))
+	for i, dev := range ready {
+		devices[i] = cdiDevice(dev.record, dev.edits)
+	}
+	if err := m.cdiFiles.Put(claim.UID, claim.String(), devices...); err != nil {
 		return err
 	}
-	return parallel.Each(made, func(_ int, c carved) error {
-		if c.record.Phase == journal.Prepared {
+	return parallel.Each(ready, func(_ int, dev readyDevice) error {
+		if dev.record.Phase == journal.Prepared {
 			return nil
 		}
-		c.record.Phase, c.record.HeldSince = journal.Prepared, time.Time{}
-		return m.journal.Put(c.record)
+		dev.record.Phase = journal.Prepared
+		dev.record.HeldSince = time.Time{}
+		return m.journal.Put(dev.record)
 	})
 }
 
-// rollBack undoes a failed Prepare. What an earlier one handed over stays,
-// since another pod may be running on it.
+func cdiDevice(record journal.Record, edits device.Edits) cdi.Device {
+	return cdi.Device{Partition: record.Partition, FormerIDs: record.FormerIDs, Aliases: record.CDIAliases, Admin: record.Admin, Edits: edits}
+}
+
+// rollBack releases what a failed Prepare has set up, even if ctx has ended. A device
+// from an earlier, successful Prepare stays, since another pod may be running on it.
 func (m *Manager) rollBack(ctx context.Context, claim journal.Claim, earlier []journal.Record) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.options.PrepareTimeout/3)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.prepareTimeout/3)
 	defer cancel()
-	handedOver := func(record journal.Record) bool {
+	wasInUse := func(record journal.Record) bool {
 		return slices.ContainsFunc(earlier, func(e journal.Record) bool {
-			return e.Partition.DeviceName == record.Partition.DeviceName && (e.Phase == journal.Prepared || e.OnHold())
+			return e.Partition.DeviceName == record.Partition.DeviceName && e.MayBeInUse()
 		})
 	}
 	records, err := m.journal.OfClaim(claim.UID)
 	if err == nil {
-		err = m.release(ctx, slices.DeleteFunc(records, handedOver))
+		err = m.release(ctx, slices.DeleteFunc(records, wasInUse))
 	}
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not undo a failed Prepare yet; the journal keeps what is left")

@@ -9,21 +9,20 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
-	"github.com/kerf-dra/kerf/internal/node/claims/cdi"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 )
 
-// State is what reconciling a card could not put right.
+// State is what is still wrong with a card after Reconcile.
 type State struct {
-	// Foreign are the partitions that Kerf did not make.
+	// Foreign are the partitions that Kerf did not create.
 	Foreign []device.Instance
 	// Stuck are the released devices whose partitions cannot be destroyed.
 	Stuck []journal.Record
-	// StuckCause is why the last of them cannot.
+	// StuckCause is the error for the last device in Stuck.
 	StuckCause error
-	// Failing are the devices that keep failing to be made.
+	// Failing are the devices that Kerf keeps failing to set up.
 	Failing []CreateFailure
-	// WithoutID are the devices that have room, but no id to be made with.
+	// WithoutID are the devices for which there is room, but no free partition id.
 	WithoutID []string
 	// Missing are the devices of a static card that no longer exist.
 	Missing []string
@@ -31,176 +30,181 @@ type State struct {
 	Blocked *Blockage
 	// NeedBlockedMode are the devices that need that mode.
 	NeedBlockedMode []string
-	// Broken has, by name, the prepared devices that cannot be restored.
+	// Broken has an error for each prepared device that cannot be repaired, by device name.
 	Broken map[string]error
 }
 
-// Reconcile makes a card's hardware and CDI files agree with its records. It
-// is the one cure for a crash, a failed undo, a reset and a reboot. It also
-// switches an idle card's mode, and tries again what has failed to carve.
+// Reconcile makes a card's hardware and CDI files agree with its records. That repairs
+// what a crash, a failed rollback, a reset or a reboot has left. It also runs trials of
+// the devices that have failed, and switches the mode of an idle card.
 func (m *Manager) Reconcile(ctx context.Context, card device.Card) (State, error) {
-	return m.reconcile(ctx, card, true)
-}
-
-// ReconcileRecords is Reconcile for a card that someone else may be using. It
-// changes nothing but what the card's records call for.
-func (m *Manager) ReconcileRecords(ctx context.Context, card device.Card) (State, error) {
 	return m.reconcile(ctx, card, false)
 }
 
-func (m *Manager) reconcile(ctx context.Context, card device.Card, exclusive bool) (State, error) {
-	v, err := m.visit(ctx, card.Address, card.ChipNames())
+// ReconcileRecords is Reconcile for a card that someone else may be using, such as a
+// device plugin. It changes only what the card's records call for.
+func (m *Manager) ReconcileRecords(ctx context.Context, card device.Card) (State, error) {
+	return m.reconcile(ctx, card, true)
+}
+
+func (m *Manager) reconcile(ctx context.Context, card device.Card, recordsOnly bool) (State, error) {
+	// 1. Lock the card, and read its records and its hardware.
+	txn, err := m.lockCard(ctx, card.Address, card.ChipNames())
 	if err != nil {
 		return State{}, err
 	}
-	defer v.leave()
-	state := v.settle(ctx, card, func(journal.Record) bool { return true })
+	defer txn.unlock()
+
+	// 2. Finish the releases, and repair the prepared devices.
+	state := txn.reconcileRecords(ctx, card, func(journal.Record) bool { return true })
 	if card.Static {
-		state.Missing = v.missing(card)
+		state.Missing = txn.missingDevices(card)
 		return state, nil
 	}
-	if exclusive {
-		v.retryFailures(ctx, card)
-		v.tendMode(ctx, card)
+
+	// 3. Try again what has failed, and keep the card in its pinned mode.
+	if !recordsOnly {
+		txn.runTrials(ctx, card)
+		txn.reconcileMode(ctx, card)
 	}
-	state.Foreign = v.foreign()
-	state.Blocked = m.blockages.get(card.ID)
+
+	// 4. Report what Prepare would refuse or fail at.
+	state.Foreign = txn.foreignInstances()
+	state.Failing = m.createFailures.onCard(card)
+	state.WithoutID = txn.devicesWithoutID(card)
+	state.Blocked = m.blockages.get(card.Address)
 	for _, dev := range card.Devices {
-		if state.Blocked != nil && m.options.Vendor.RequiredMode(dev.PartitionSpec) == state.Blocked.Mode {
+		if state.Blocked != nil && m.vendor.RequiredMode(dev.PartitionSpec) == state.Blocked.Mode {
 			state.NeedBlockedMode = append(state.NeedBlockedMode, dev.DeviceName)
 		}
 	}
-	state.Failing = m.failures.on(card)
-	state.WithoutID = v.withoutID(card)
 	return state, nil
 }
 
-func (v *visit) missing(card device.Card) (names []string) {
-	for _, dev := range card.Devices {
-		partition := device.Partition{PartitionSpec: dev.PartitionSpec}
-		if len(dev.IDs) == 1 {
-			partition.ID = dev.IDs[0]
-		}
-		if !v.seen.Has(partition) {
-			names = append(names, dev.DeviceName)
-		}
-	}
-	return names
-}
-
-// astray reports whether a record and the hardware disagree. Those must be
-// settled before another claim is admitted: one may hold room that it no longer
-// needs, or have a CDI file with numbers that the newcomer is about to be given.
-func (v *visit) astray(record journal.Record) bool {
-	if record.Phase != journal.Prepared {
+// needsRepair reports whether a record is unfinished, or may have lost its device.
+func (t *cardTxn) needsRepair(record journal.Record) bool {
+	switch {
+	case record.Phase != journal.Prepared:
 		return true
+	case record.Partition.Static:
+		return !t.observed.Has(record.Partition)
+	case record.Partition.Whole():
+		return false
+	default:
+		// Admin access owns no instance, so it is always checked.
+		instance, owned := t.ownedInstance(record)
+		return !owned || !instance.Complete
 	}
-	if record.Partition.Static {
-		return !v.seen.Has(record.Partition)
-	}
-	instance, ours := v.own(record)
-	return !record.Partition.Whole() && (!ours || !instance.Complete)
 }
 
-// settle brings the chosen records to the end that their phase calls for,
-// leaving out claims that someone is working on. It returns the devices for
-// which it failed.
-func (v *visit) settle(ctx context.Context, card device.Card, chosen func(journal.Record) bool) State {
+// reconcileRecords reconciles the selected records of the card, and reports those for
+// which it has failed. It skips a claim that someone is working on.
+func (t *cardTxn) reconcileRecords(ctx context.Context, card device.Card, selected func(journal.Record) bool) State {
 	state := State{Broken: map[string]error{}}
-	// What must go is first, since it may be in the way of what must stay.
-	for _, prepared := range []bool{false, true} {
-		for _, record := range slices.Clone(v.records) {
-			if (record.Phase == journal.Prepared) != prepared || !chosen(record) {
-				continue
-			}
-			logger := klog.FromContext(ctx).WithValues("recovering", record.Claim.String())
-			err := v.settleOne(klog.NewContext(ctx, logger), card, record)
-			if err == nil {
-				continue
-			}
-			// As while a file of the driver is away: the containers that run are not harmed.
-			if _, exists := errors.AsType[editsError](err); exists {
-				logger.V(2).Info("Cannot bring the CDI file up to date yet", "device", record.Partition.DeviceName, "err", err)
-				continue
-			}
+	reconcileOne := func(record journal.Record) error {
+		if !selected(record) {
+			return nil
+		}
+		logger := klog.FromContext(ctx).WithValues("recovering", record.Claim.String())
+		err := t.reconcileRecord(klog.NewContext(ctx, logger), card, record)
+		if isEditsError(err) {
+			logger.V(2).Info("Cannot bring the CDI file up to date yet", "device", record.Partition.DeviceName, "err", err)
+			return nil
+		}
+		if err != nil {
 			logger.Error(err, "Cannot reconcile a device yet", "device", record.Partition.DeviceName)
-			if prepared {
-				state.Broken[record.Partition.DeviceName] = err
-			} else if _, exists := v.own(record); exists {
-				state.Stuck, state.StuckCause = append(state.Stuck, record), err
-			}
+		}
+		return err
+	}
+	// The devices that must go come first, since they may be in the way of those that must stay.
+	for _, record := range slices.DeleteFunc(slices.Clone(t.records), isPrepared) {
+		err := reconcileOne(record)
+		if err != nil && t.ownsInstance(record) {
+			state.Stuck = append(state.Stuck, record)
+			state.StuckCause = err
+		}
+	}
+	for _, record := range filter(t.records, isPrepared) {
+		if err := reconcileOne(record); err != nil {
+			state.Broken[record.Partition.DeviceName] = err
 		}
 	}
 	return state
 }
 
-func (v *visit) settleOne(ctx context.Context, card device.Card, listed journal.Record) error {
-	unlock, ok, err := v.m.locks.TryLock(claimLock(listed.Claim.UID))
-	if !ok {
-		return err
-	}
-	defer unlock()
-	// Its phase can have changed since the visit began.
-	record, ok, err := v.m.journal.Reload(listed)
-	if err != nil || !ok {
-		return err
-	}
-	v.records[v.index(record)] = record
-	if record.Phase == journal.Prepared {
-		return v.restore(ctx, card, record)
-	}
-	// No one is preparing it any more, or a release was cut short.
-	if err := v.m.withdraw(ctx, &record); err != nil {
-		return err
-	}
-	v.records[v.index(record)] = record
-	if record.OnHold() {
-		return nil
-	}
-	return errors.Join(v.remove(ctx, record), v.m.specs.Tidy(record.Claim.UID))
+// reconcileRecord repairs a prepared device, and removes any other that is not on hold.
+func (t *cardTxn) reconcileRecord(ctx context.Context, card device.Card, listed journal.Record) error {
+	return t.m.ifRecordIdle(listed, func(record journal.Record) error {
+		t.remember(record)
+		if record.Phase == journal.Prepared {
+			return t.repair(ctx, card, record)
+		}
+		// The claim's lock was free, so the Prepare or the release was cut short.
+		if err := t.m.beginRelease(ctx, &record); err != nil {
+			return err
+		}
+		t.remember(record)
+		if record.OnHold() {
+			return nil
+		}
+		return errors.Join(t.removeDevice(ctx, record), t.m.cdiFiles.RemoveTempFiles(record.Claim.UID))
+	})
 }
 
-// restore keeps a prepared device usable: a container that restarts gets no
-// new Prepare.
-func (v *visit) restore(ctx context.Context, card device.Card, record journal.Record) error {
-	if !record.Admin && v.astray(record) {
-		if err := v.noteLoss(ctx, &record); err != nil {
+// repair keeps a prepared device usable and its CDI file up to date. A container that
+// restarts needs both, and the kubelet does not call Prepare again for it.
+//
+// It does not apply the claim's config again. Kerf cannot read a config back, so it
+// would have to apply every claim's at every sweep, and applying one can mean running a
+// vendor's tool. After a reboot the kubelet calls Prepare again, which does apply it.
+func (t *cardTxn) repair(ctx context.Context, card device.Card, record journal.Record) error {
+	adminAccess := record.Kind() == journal.AdminAccess
+	if !adminAccess && t.needsRepair(record) {
+		if err := t.disownLostPartition(ctx, &record); err != nil {
 			return err
 		}
 	}
-	_, dev, _ := v.m.options.Catalog.Find(record.Partition.DeviceName)
-	due, err := v.reserve(card, &record, dev.IDs)
-	if err != nil {
-		if record.Admin { // its owner has gone
-			return v.m.specs.Delete(record.Claim.UID, record.Partition)
-		}
-		return err
+	_, dev, _ := t.m.catalog.Find(record.Partition.DeviceName)
+	edits, err := t.ensureDevice(ctx, wantedDevice{AllocatableDevice: dev, card: card}, &record)
+	if adminAccess && isNotStarted(err) {
+		// The partition has gone, and the CDI entry must not lead to the next one in its place.
+		return t.m.cdiFiles.RemoveDevice(record.Claim.UID, record.Partition)
 	}
-	edits, err := v.provide(ctx, record, due)
 	if err != nil {
 		return err
 	}
-	return v.m.specs.Put(record.Claim.UID, record.Claim.String(), handover(record, edits))
+	return t.m.cdiFiles.Put(record.Claim.UID, record.Claim.String(), cdiDevice(record, edits))
 }
 
-// noteLoss withdraws a partition that has gone, so that a container cannot get
-// whatever takes its numbers, nor the claim own whatever takes its place.
-func (v *visit) noteLoss(ctx context.Context, record *journal.Record) error {
-	if err := v.m.specs.Delete(record.Claim.UID, record.Partition); err != nil {
+// disownLostPartition cuts a claim's ties to a partition that has gone, in case the
+// partition cannot be created again at once.
+func (t *cardTxn) disownLostPartition(ctx context.Context, record *journal.Record) error {
+	// A container must not get whatever takes the partition's device numbers.
+	if err := t.m.cdiFiles.RemoveDevice(record.Claim.UID, record.Partition); err != nil {
 		return err
 	}
-	if !record.Partition.Static && record.BootID == v.boot && !record.AwaitsHostRestore() {
-		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. Kerf makes it again; containers that had it must restart to use it.", record.Partition.DeviceName)
+	lostToReboot := record.BootID != t.bootID || record.AwaitsHostRestore()
+	if record.Kind() == journal.DynamicPartition && !lostToReboot {
+		message := fmt.Sprintf("Device %s was destroyed from outside Kerf, or its chip was reset. "+
+			"Kerf makes it again; containers that had it must restart to use it.", record.Partition.DeviceName)
 		klog.FromContext(ctx).Info(message)
-		v.m.options.Warn(record.Claim, "PartitionLost", message)
+		t.m.warn(record.Claim, "PartitionLost", message)
 	}
-	if _, half := v.own(*record); half || v.m.options.Vendor.RestoresPartitionsOnBoot {
+	// The record must not own whatever takes the partition's place. It keeps owning a
+	// partition that is half there, or that the host may restore.
+	if t.ownsInstance(*record) || t.m.vendor.RestoresPartitionsOnBoot {
 		return nil
 	}
 	record.BootID = ""
-	return v.put(*record)
+	return t.putRecord(*record)
 }
 
-func handover(record journal.Record, edits device.Edits) cdi.Device {
-	return cdi.Device{Partition: record.Partition, FormerIDs: record.FormerIDs, Aliases: record.CDIAliases, Admin: record.Admin, Edits: edits}
+// missingDevices returns the devices of a static card that no longer exist.
+func (t *cardTxn) missingDevices(card device.Card) (names []string) {
+	for _, dev := range card.Devices {
+		if err := t.findPreexisting(&device.Partition{PartitionSpec: dev.PartitionSpec}, dev.IDs); err != nil {
+			names = append(names, dev.DeviceName)
+		}
+	}
+	return names
 }

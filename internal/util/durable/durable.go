@@ -22,11 +22,11 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 
 // Copy is WriteFile for content that is too large to hold in memory.
 func Copy(path string, content io.Reader, mode fs.FileMode) error {
-	pending, err := begin(path, mode)
+	pending, err := createTemp(path, mode)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = pending.Cleanup() }() // or RemoveScraps does
+	defer func() { _ = pending.Cleanup() }() // if this fails, RemoveTempFiles removes the file later
 	if _, err := io.Copy(pending, content); err != nil {
 		return err
 	}
@@ -36,23 +36,26 @@ func Copy(path string, content io.Reader, mode fs.FileMode) error {
 	return SyncDir(filepath.Dir(path))
 }
 
-// Replace is WriteFile for a file that must outlast a crash but not a power cut.
+// Replace is WriteFile without the syncs, for a file that must outlast a crash but need
+// not outlast a power cut.
 func Replace(path string, data []byte, mode fs.FileMode) error {
-	pending, err := begin(path, mode)
+	pending, err := createTemp(path, mode)
 	if err != nil {
 		return err
 	}
 	_, err = pending.Write(data)
-	if err = errors.Join(err, pending.Close()); err == nil {
+	err = errors.Join(err, pending.Close())
+	if err == nil {
 		err = os.Rename(pending.Name(), path)
 	}
 	if err != nil {
-		_ = os.Remove(pending.Name()) // or RemoveScraps does
+		_ = os.Remove(pending.Name()) // if this fails, RemoveTempFiles removes the file later
 	}
 	return err
 }
 
-func begin(path string, mode fs.FileMode) (*renameio.PendingFile, error) {
+// createTemp creates the temporary file that is to replace path, in the same directory.
+func createTemp(path string, mode fs.FileMode) (*renameio.PendingFile, error) {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
@@ -71,9 +74,9 @@ func Remove(path string) error {
 	return SyncDir(filepath.Dir(path))
 }
 
-// Unlink is to Remove what Replace is to WriteFile.
+// Unlink is Remove without the sync, so a power cut may bring the file back.
 func Unlink(path string) error {
-	// On a read-only disk, removing fails even where there is nothing.
+	// On a read-only disk, os.Remove fails even for a file that does not exist.
 	if err := os.Remove(path); err != nil && !absent(path) {
 		return err
 	}
@@ -85,7 +88,7 @@ func absent(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// Names lists a directory, which need not exist.
+// Names lists a directory. A directory that does not exist counts as empty.
 func Names(dir string) ([]string, error) {
 	file, err := os.Open(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -97,9 +100,9 @@ func Names(dir string) ([]string, error) {
 	return file.Readdirnames(0)
 }
 
-// RemoveScraps removes what interrupted writes left in dir of the files whose
-// name contains part. The caller must be the only writer of those files.
-func RemoveScraps(dir, part string) error {
+// RemoveTempFiles removes the temporary files that interrupted writes have left in dir,
+// for the files whose name contains part. The caller must be the only writer of those files.
+func RemoveTempFiles(dir, part string) error {
 	names, err := Names(dir)
 	for _, name := range names {
 		if strings.HasPrefix(name, ".") && strings.Contains(name, part) {

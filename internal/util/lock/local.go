@@ -3,6 +3,7 @@ package lock
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -39,22 +40,20 @@ func (l *Local) Lock(ctx context.Context, name string) (unlock func(), err error
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	waiters = l.held[name]
-	for i, waiter := range waiters {
-		if waiter == turn {
-			l.held[name] = append(waiters[:i], waiters[i+1:]...)
-			return nil, ctx.Err()
-		}
+	if i := slices.Index(waiters, turn); i >= 0 {
+		l.held[name] = slices.Delete(waiters, i, i+1)
+		return nil, ctx.Err()
 	}
-	return unlock, nil // our turn came as ctx ended
+	return unlock, nil // the lock was handed to this waiter just as ctx ended
 }
 
 // TryLock takes the named lock if it is free.
 func (l *Local) TryLock(name string) (unlock func(), ok bool) {
-	unlock, err := l.Lock(ended(), name)
+	unlock, err := l.Lock(cancelledContext(), name)
 	return unlock, err == nil
 }
 
-func ended() context.Context {
+func cancelledContext() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx

@@ -11,16 +11,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Another process is rare, and seldom holds a lock for long.
+// A lock that another process holds is polled for. That is rare, and seldom lasts long.
 const (
 	firstPoll = 5 * time.Millisecond
-	lastPoll  = 500 * time.Millisecond
+	maxPoll   = 500 * time.Millisecond
 )
 
 // Shared is a set of locks that hold across processes and end with their
 // holder. Each is one byte of a single file, so there is no file per claim to
-// clean up. Two versions of Kerf meet here in an upgrade: the byte for a name
-// must never change.
+// clean up. Two versions of Kerf share the file during an update, so the byte
+// for a name must never change.
 type Shared struct {
 	path  string
 	local Local
@@ -50,7 +50,7 @@ func (s *Shared) Lock(ctx context.Context, name string) (unlock func(), err erro
 		_ = file.Close()
 		unlockLocal()
 	}
-	for poll := firstPoll; ; poll = min(2*poll, lastPoll) {
+	for poll := firstPoll; ; poll = min(2*poll, maxPoll) {
 		err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &region)
 		if err == nil {
 			return unlock, nil
@@ -70,13 +70,14 @@ func (s *Shared) Lock(ctx context.Context, name string) (unlock func(), err erro
 
 // TryLock takes the named lock if it is free. A lock that is busy is no error.
 func (s *Shared) TryLock(name string) (unlock func(), ok bool, err error) {
-	unlock, err = s.Lock(ended(), name)
+	unlock, err = s.Lock(cancelledContext(), name)
 	if errors.Is(err, context.Canceled) {
 		return nil, false, nil
 	}
 	return unlock, err == nil, err
 }
 
+// offset returns the byte that stands for a name.
 func offset(name string) int64 {
 	hash := fnv.New64a()
 	hash.Write([]byte(name))

@@ -1,4 +1,4 @@
-// Package parallel does the same for several things at once.
+// Package parallel runs a function on several items at once.
 package parallel
 
 import (
@@ -6,17 +6,13 @@ import (
 	"sync"
 )
 
-// Each calls do for every item at once, and returns all the errors. There is
-// mostly one item, so the caller's goroutine takes the last itself.
+// Each calls do for every item at once, and returns all the errors. Unlike
+// an errgroup, it keeps every error, in the order of the items.
 func Each[T any](items []T, do func(i int, item T) error) error {
 	errs := make([]error, len(items))
 	var wg sync.WaitGroup
 	for i, item := range items {
-		if run := func() { errs[i] = do(i, item) }; i < len(items)-1 {
-			wg.Go(run)
-		} else {
-			run()
-		}
+		wg.Go(func() { errs[i] = do(i, item) })
 	}
 	wg.Wait()
 	return errors.Join(errs...)

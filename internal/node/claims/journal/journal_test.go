@@ -14,19 +14,23 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// formatOne is a record with every field of format 1. Nodes hold such files, so
-// it must never be edited: a new format gets a fixture of its own.
+// formatOne is a record as an early Kerf wrote it. Nodes hold such files, so it must
+// never be edited. format_test.go has a record with every field.
 const formatOne = `{"claim":{"uid":"u","namespace":"ns","name":"n"},"phase":"prepared",` +
-	`"partition":{"device":"npu-3-vnpu-a-0","chips":["npu-3"],"profile":"a","aliases":["b"],"placement":2,"static":true,"card":{"id":"card-4","name":"card-4"},"id":149},` +
-	`"costs":{"npu-3":{"memory":5}},"admin":true,"boot":"b","made":"2026-01-02T03:00:00Z","replayUntil":"2026-01-02T03:04:05Z","formerIDs":[148],"serial":7}`
+	`"partition":{"device":"npu-3-vnpu-a-0","chips":["npu-3"],"profile":"a","aliases":["b"],"placement":2,"static":true,` +
+	`"card":{"id":"card-4","name":"card-4"},"id":149},` +
+	`"costs":{"npu-3":{"memory":5}},"admin":true,"boot":"b",` +
+	`"made":"2026-01-02T03:00:00Z","replayUntil":"2026-01-02T03:04:05Z","formerIDs":[148],"serial":7}`
 
 var sample = Record{
 	Claim: Claim{UID: "u", Namespace: "ns", Name: "n"},
 	Phase: Prepared,
 	Partition: device.Partition{
-		PartitionSpec: device.PartitionSpec{DeviceName: "npu-3-vnpu-a-0", Chips: []string{"npu-3"}, Profile: "a", Aliases: []string{"b"}, Placement: 2, Static: true},
-		Card:          device.Address{ID: "card-4", Name: "card-4"},
-		ID:            149,
+		PartitionSpec: device.PartitionSpec{
+			DeviceName: "npu-3-vnpu-a-0", Chips: []string{"npu-3"}, Profile: "a", Aliases: []string{"b"}, Placement: 2, Static: true,
+		},
+		Card: device.Address{ID: "card-4", Name: "card-4"},
+		ID:   149,
 	},
 	ConsumesCounters:    device.CounterSets{"npu-3": {"memory": 5}},
 	Admin:               true,
@@ -36,11 +40,11 @@ var sample = Record{
 	FormerIDs:           []int{148},
 }
 
-func sealed(body string) []byte {
+func withEnvelope(body string) []byte {
 	return fmt.Appendf(nil, `{"version":1,"crc32":%d,"record":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
 }
 
-func holding(t *testing.T, text []byte) *Journal {
+func journalWith(t *testing.T, text []byte) *Journal {
 	j := New(filepath.Join(t.TempDir(), "journal"))
 	require.NoError(t, os.WriteFile(j.path, text, 0o600))
 	return j
@@ -60,26 +64,26 @@ func all(t *testing.T, j *Journal) []Record {
 
 func TestFormatOneOpensWhole(t *testing.T) {
 	for _, body := range []string{formatOne, `{"addedLater":1,` + formatOne[1:]} {
-		j := holding(t, fmt.Appendf(nil, "\n\n%s\n\n\n", sealed(body)))
+		j := journalWith(t, fmt.Appendf(nil, "\n\n%s\n\n\n", withEnvelope(body)))
 		require.Equal(t, []Record{sample}, all(t, j))
 	}
 	written, err := encode(entry{sample, 7})
 	require.NoError(t, err)
-	require.Equal(t, string(sealed(formatOne)), string(written))
+	require.Equal(t, string(withEnvelope(formatOne)), string(written))
 }
 
-func TestDirectoryInPlaceOfTheFileIsSetAside(t *testing.T) {
+func TestDirectoryInPlaceOfTheFileIsQuarantined(t *testing.T) {
 	j := New(filepath.Join(t.TempDir(), "journal"))
 	require.NoError(t, os.Mkdir(j.path, 0o700))
 	require.Empty(t, all(t, j))
 	require.NoError(t, j.Put(sample))
-	_, err := j.moveDirectory()
-	require.ErrorIs(t, err, errMoved)
+	_, err := j.quarantineDirectory()
+	require.ErrorIs(t, err, errAlreadyQuarantined)
 	require.Equal(t, []Record{sample}, all(t, j))
 }
 
-func TestDamageThatCannotBeSetAsideIsPassedOver(t *testing.T) {
-	j := holding(t, []byte("torn"))
+func TestDamageThatCannotBeQuarantinedIsSkipped(t *testing.T) {
+	j := journalWith(t, []byte("torn"))
 	require.NoError(t, os.WriteFile(j.path+"-unreadable", nil, 0o600))
 	require.NoError(t, j.Put(sample))
 	require.Equal(t, []Record{sample}, all(t, j))
@@ -103,12 +107,12 @@ func TestNoSpliceOfTwoLinesIsAThird(t *testing.T) {
 	}
 }
 
-var contents = []string{formatOne, "\x00", `{}`, `null`, `{"phase":"prepared"}`, string(sealed(formatOne)), `{"version":2}`}
+var contents = []string{formatOne, "\x00", `{}`, `null`, `{"phase":"prepared"}`, string(withEnvelope(formatOne)), `{"version":2}`}
 
 func TestEachLineIsReadOrKept(t *testing.T) {
 	for _, content := range contents {
-		for _, data := range [][]byte{[]byte(content), sealed(content)} {
-			j, neighbour := holding(t, data), sample
+		for _, data := range [][]byte{[]byte(content), withEnvelope(content)} {
+			j, neighbour := journalWith(t, data), sample
 			neighbour.Claim.UID = "a"
 			require.NoError(t, j.Put(neighbour))
 			before := textOf(t, j)
@@ -134,7 +138,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte, seal bool) {
 		if seal { // or nothing would get past the checksum
-			data = sealed(string(data))
+			data = withEnvelope(string(data))
 		}
 		record, err := decode(data)
 		if err != nil {

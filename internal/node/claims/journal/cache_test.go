@@ -11,7 +11,7 @@ import (
 
 func TestReaderKeepsUpWithAnotherProcess(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	reader := holding(t, nil)
+	reader := journalWith(t, nil)
 	writer := New(reader.path)
 	disk{wrote: func() {}, syncing: func() error { return nil }}.under(writer)
 	for step := range 200 {
@@ -22,14 +22,14 @@ func TestReaderKeepsUpWithAnotherProcess(t *testing.T) {
 		require.NoError(t, change(variant(random.IntN(8), step, random)))
 		stored := all(t, New(reader.path))
 		require.Equal(t, stored, all(t, reader))
-		require.Len(t, reader.memo.byOffset, len(stored))
+		require.Len(t, reader.cache.byOffset, len(stored))
 	}
 }
 
 func TestDamageToAKnownLineIsSeen(t *testing.T) {
-	j := holding(t, sealed(formatOne))
+	j := journalWith(t, withEnvelope(formatOne))
 	require.Equal(t, []Record{sample}, all(t, j))
-	damaged := strings.Replace(string(sealed(formatOne)), `"id":149`, `"id":148`, 1)
+	damaged := strings.Replace(string(withEnvelope(formatOne)), `"id":149`, `"id":148`, 1)
 	require.NoError(t, os.WriteFile(j.path, []byte(damaged), 0o600))
 	require.Empty(t, all(t, j))
 }

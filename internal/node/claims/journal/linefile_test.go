@@ -68,14 +68,14 @@ func tear(random *rand.Rand, texts [][]byte) []byte {
 
 func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	j := holding(t, nil)
+	j := journalWith(t, nil)
 	unsynced := [][]byte{nil}
 	// allowed is what a power cut may leave of each record, the zero value being nothing.
 	allowed := map[types.UID][]Record{}
-	spec := func() {
+	checkPowerCuts := func() {
 		for range 4 {
 			found := map[types.UID]Record{}
-			for _, e := range j.surveyOf(lines(tear(random, unsynced))).entries {
+			for _, e := range j.scanLines(lines(tear(random, unsynced))).entries {
 				found[e.Claim.UID] = e.Record
 			}
 			for uid, versions := range allowed {
@@ -84,7 +84,10 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 		}
 	}
 	disk{
-		wrote:   func() { unsynced = append(unsynced, textOf(t, j)); spec() },
+		wrote: func() {
+			unsynced = append(unsynced, textOf(t, j))
+			checkPowerCuts()
+		},
 		syncing: func() error { unsynced = unsynced[len(unsynced)-1:]; return nil },
 	}.under(j)
 
@@ -102,13 +105,13 @@ func TestPowerCutLeavesTheOldRecordOrTheNew(t *testing.T) {
 			require.NoError(t, j.Put(record))
 		}
 		former[uid], stored[uid], allowed[uid] = stored[uid], record, []Record{record}
-		spec()
+		checkPowerCuts()
 	}
 }
 
 func TestCrashBetweenTwoVersions(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	j := holding(t, nil)
+	j := journalWith(t, nil)
 	var atSync []byte
 	disk{wrote: func() {}, syncing: func() error { atSync = textOf(t, j); return nil }}.under(j)
 	// The newer version lies now before the older, now behind it.
@@ -128,7 +131,7 @@ func TestReloadErasesTheOlderVersion(t *testing.T) {
 	older.Phase = Preparing
 	text, err := encode(entry{older, 6})
 	require.NoError(t, err)
-	j := holding(t, slices.Concat(sealed(formatOne), newlines(1), text))
+	j := journalWith(t, slices.Concat(withEnvelope(formatOne), newlines(1), text))
 	record, ok, err := j.Reload(older)
 	require.NoError(t, err)
 	require.True(t, ok)
@@ -138,7 +141,7 @@ func TestReloadErasesTheOlderVersion(t *testing.T) {
 }
 
 func TestChangesThatAFailedSyncDroppedAreWrittenByTheNext(t *testing.T) {
-	j := holding(t, sealed(formatOne))
+	j := journalWith(t, withEnvelope(formatOne))
 	stored, dirty, failure := textOf(t, j), false, error(unix.EIO)
 	disk{wrote: func() { dirty = true }, syncing: func() error {
 		if dirty && failure == nil {
@@ -155,7 +158,7 @@ func TestChangesThatAFailedSyncDroppedAreWrittenByTheNext(t *testing.T) {
 
 func TestStalledWriteHoldsUpOthersForALimitedTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := holding(t, nil)
+		j := journalWith(t, nil)
 		disk{wrote: func() { time.Sleep(time.Hour) }, syncing: func() error { return nil }}.under(j)
 		var wg sync.WaitGroup
 		wg.Go(func() { assert.NoError(t, j.Put(sample)) })
@@ -167,7 +170,7 @@ func TestStalledWriteHoldsUpOthersForALimitedTime(t *testing.T) {
 }
 
 func TestDamageThatCannotBeErasedIsCopiedOnce(t *testing.T) {
-	j := holding(t, []byte("torn"))
+	j := journalWith(t, []byte("torn"))
 	j.open = func(path string, _ int) (file, error) { return openFile(path, os.O_RDONLY) }
 	for range 3 {
 		require.Empty(t, all(t, j))
@@ -178,7 +181,7 @@ func TestDamageThatCannotBeErasedIsCopiedOnce(t *testing.T) {
 }
 
 func TestRecordThatCannotBeSyncedIsNotStored(t *testing.T) {
-	j, next := holding(t, sealed(formatOne)), sample
+	j, next := journalWith(t, withEnvelope(formatOne)), sample
 	disk{wrote: func() {}, syncing: func() error { return unix.EIO }}.under(j)
 	next.Phase = Releasing
 	require.ErrorIs(t, j.Put(next), unix.EIO)
@@ -186,7 +189,7 @@ func TestRecordThatCannotBeSyncedIsNotStored(t *testing.T) {
 }
 
 func TestFileRewrittenDuringAPutKeepsItsLines(t *testing.T) {
-	j, other := holding(t, sealed(formatOne)), sample
+	j, other := journalWith(t, withEnvelope(formatOne)), sample
 	other.Claim.UID = "v"
 	text, err := encode(entry{other, 1})
 	require.NoError(t, err)
@@ -196,7 +199,7 @@ func TestFileRewrittenDuringAPutKeepsItsLines(t *testing.T) {
 }
 
 func TestLockThatIsNeverReleasedIsAnError(t *testing.T) {
-	j := holding(t, nil)
+	j := journalWith(t, nil)
 	frozen, err := os.Open(j.path)
 	require.NoError(t, err)
 	defer frozen.Close()
@@ -209,7 +212,7 @@ func TestLockThatIsNeverReleasedIsAnError(t *testing.T) {
 
 func TestWritersDoNotDisturbEachOther(t *testing.T) {
 	const writers = 16
-	j := holding(t, nil)
+	j := journalWith(t, nil)
 	processes := []*Journal{j, New(j.path)}
 	var wg sync.WaitGroup
 	for claim := range writers {
@@ -229,5 +232,5 @@ func TestWritersDoNotDisturbEachOther(t *testing.T) {
 	wg.Wait()
 	require.Empty(t, all(t, j))
 	require.NoDirExists(t, j.path+"-unreadable")
-	require.LessOrEqual(t, len(textOf(t, j)), 2*keptSize)
+	require.LessOrEqual(t, len(textOf(t, j)), 2*minFileSize)
 }

@@ -12,9 +12,9 @@ import (
 
 func TestOnlyTheNewestUnreadableCopiesAreKept(t *testing.T) {
 	j := New(filepath.Join(t.TempDir(), "journal"))
-	require.NoError(t, os.Mkdir(j.keptAs(""), 0o700))
-	for age := range maxCopies {
-		path, written := j.keptAs(fmt.Sprint(age)), time.Now().Add(-time.Duration(1+age)*time.Hour)
+	require.NoError(t, os.Mkdir(j.quarantinePath(""), 0o700))
+	for age := range maxQuarantined {
+		path, written := j.quarantinePath(fmt.Sprint(age)), time.Now().Add(-time.Duration(1+age)*time.Hour)
 		require.NoError(t, os.WriteFile(path, nil, 0o600))
 		require.NoError(t, os.Chtimes(path, written, written))
 	}
@@ -22,8 +22,8 @@ func TestOnlyTheNewestUnreadableCopiesAreKept(t *testing.T) {
 	_, err := j.All()
 	require.NoError(t, err)
 
-	copies, err := os.ReadDir(j.keptAs(""))
+	copies, err := os.ReadDir(j.quarantinePath(""))
 	require.NoError(t, err)
-	require.Len(t, copies, maxCopies)
-	require.NoFileExists(t, j.keptAs(fmt.Sprint(maxCopies-1)))
+	require.Len(t, copies, maxQuarantined)
+	require.NoFileExists(t, j.quarantinePath(fmt.Sprint(maxQuarantined-1)))
 }

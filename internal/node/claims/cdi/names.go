@@ -1,0 +1,76 @@
+package cdi
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// A CDI id has these parts. Only a partition that has an id has the last one.
+//
+//	k8s.<driver>/claim=<claim UID>-<device name>.<partition id>
+//	|------ kind -----|            |---------- name ----------|
+//	                   |------------- entry name -------------|
+//
+// The hardware does not know who owns a partition. If the journal is lost, the partition
+// id in the name is all that ties the partition to its claim.
+
+// idSeparator cannot be part of a device's name.
+const idSeparator = "."
+
+// uidLength is the length of the UUIDs that the API server gives out.
+const uidLength = 36
+
+func cdiName(deviceName string, partitionID int) string {
+	if partitionID == 0 {
+		return deviceName
+	}
+	return fmt.Sprintf("%s%s%d", deviceName, idSeparator, partitionID)
+}
+
+func withoutPartitionID(name string) string {
+	before, _, _ := strings.Cut(name, idSeparator)
+	return before
+}
+
+func entryName(uid types.UID, name string) string { return string(uid) + "-" + name }
+
+func (f *Files) kind() string { return f.vendor + "/claim" }
+
+// ID returns the id by which the kubelet asks for a claim's partition.
+func (f *Files) ID(uid types.UID, p device.Partition) string {
+	return f.kind() + "=" + entryName(uid, cdiName(p.DeviceName, p.ID))
+}
+
+// ParseID reads a CDI id. It reports false if the id is not one of this driver's.
+func (f *Files) ParseID(id string) (DeviceRef, bool) {
+	entry, ours := strings.CutPrefix(id, f.kind()+"=")
+	if !ours || len(entry) < uidLength {
+		return DeviceRef{}, false
+	}
+	return parseEntryName(types.UID(entry[:uidLength]), entry)
+}
+
+func parseEntryName(uid types.UID, entry string) (DeviceRef, bool) {
+	name, ok := strings.CutPrefix(entry, entryName(uid, ""))
+	if !ok {
+		return DeviceRef{}, false
+	}
+	deviceName, id, hasID := strings.Cut(name, idSeparator)
+	if !hasID {
+		return DeviceRef{UID: uid, Device: deviceName}, true
+	}
+	partitionID, err := strconv.Atoi(id)
+	return DeviceRef{UID: uid, Device: deviceName, ID: partitionID}, err == nil
+}
+
+// NamesDevice reports whether one of the names, as Device.Names returns them, has this
+// device name in it.
+func NamesDevice(names []string, deviceName string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return withoutPartitionID(name) == deviceName })
+}

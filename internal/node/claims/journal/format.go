@@ -1,0 +1,181 @@
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/internal/device"
+)
+
+// This file defines what is on the disk. Its structs share no struct with the rest of
+// Kerf, so that a change to the model cannot change the format by accident. Nodes have
+// files in this format, so a JSON name must never change.
+
+// Version is the format that this Kerf writes. A new field needs no new version if older
+// Kerfs can safely ignore the field, and drop it when they rewrite the record.
+const Version = 1
+
+// envelope is one line of the file. The checksum covers the record's bytes as stored, so
+// fields that a reader does not know cannot break it.
+type envelope struct {
+	Version  int             `json:"version"`
+	Checksum uint32          `json:"crc32"`
+	Record   json.RawMessage `json:"record"`
+}
+
+type recordV1 struct {
+	Claim               claimV1                     `json:"claim"`
+	Phase               string                      `json:"phase"`
+	Partition           partitionV1                 `json:"partition"`
+	ConsumesCounters    map[string]map[string]int64 `json:"costs,omitempty"`
+	Admin               bool                        `json:"admin,omitempty"`
+	BootID              string                      `json:"boot,omitempty"`
+	CreatedAt           time.Time                   `json:"made,omitzero"`
+	HostRestoreDeadline time.Time                   `json:"replayUntil,omitzero"`
+	WasPrepared         bool                        `json:"served,omitempty"`
+	FormerIDs           []int                       `json:"formerIDs,omitempty"`
+	Requests            []string                    `json:"requests,omitempty"`
+	CDIAliases          []string                    `json:"cdiAliases,omitempty"`
+	HeldSince           time.Time                   `json:"heldSince,omitzero"`
+	Serial              uint64                      `json:"serial"`
+}
+
+type claimV1 struct {
+	UID       string `json:"uid"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+type partitionV1 struct {
+	DeviceName string   `json:"device"`
+	Chips      []string `json:"chips"`
+	Profile    string   `json:"profile,omitempty"`
+	Aliases    []string `json:"aliases,omitempty"`
+	Placement  int      `json:"placement,omitempty"`
+	Static     bool     `json:"static,omitempty"`
+	Card       cardV1   `json:"card"`
+	ID         int      `json:"id,omitempty"`
+	Config     string   `json:"tuning,omitempty"`
+}
+
+type cardV1 struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// entry is one version of a record. The version with the highest serial counts.
+type entry struct {
+	Record
+	Serial uint64
+}
+
+// encode returns an entry's line.
+func encode(e entry) ([]byte, error) {
+	body, err := json.Marshal(toV1(e))
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(envelope{Version: Version, Checksum: crc32.ChecksumIEEE(body), Record: body})
+}
+
+// decode reads a line. It fails if the line is damaged, or in another format.
+func decode(data []byte) (entry, error) {
+	var outer envelope
+	err := json.Unmarshal(data, &outer)
+	switch {
+	case outer.Version > Version: // before err, since a newer format may have changed the other fields' types
+		return entry{}, fmt.Errorf("format %d is that of a newer Kerf", outer.Version)
+	case err != nil:
+		return entry{}, err
+	case outer.Version != Version:
+		return entry{}, fmt.Errorf("unknown format %d", outer.Version)
+	case outer.Checksum != crc32.ChecksumIEEE(outer.Record):
+		return entry{}, errors.New("wrong checksum")
+	}
+	var stored recordV1
+	if err := json.Unmarshal(outer.Record, &stored); err != nil {
+		return entry{}, err
+	}
+	switch Phase(stored.Phase) {
+	case Preparing, Prepared, Releasing:
+		return fromV1(stored), nil
+	default:
+		return entry{}, fmt.Errorf("unknown phase %q", stored.Phase)
+	}
+}
+
+func toV1(e entry) recordV1 {
+	counters := make(map[string]map[string]int64, len(e.ConsumesCounters))
+	for chip, amounts := range e.ConsumesCounters {
+		counters[chip] = amounts
+	}
+	return recordV1{
+		Claim: claimV1{UID: string(e.Claim.UID), Namespace: e.Claim.Namespace, Name: e.Claim.Name},
+		Phase: string(e.Phase),
+		Partition: partitionV1{
+			DeviceName: e.Partition.DeviceName,
+			Chips:      e.Partition.Chips,
+			Profile:    e.Partition.Profile,
+			Aliases:    e.Partition.Aliases,
+			Placement:  e.Partition.Placement,
+			Static:     e.Partition.Static,
+			Card:       cardV1{ID: e.Partition.Card.ID, Name: e.Partition.Card.Name},
+			ID:         e.Partition.ID,
+			Config:     string(e.Partition.Config),
+		},
+		ConsumesCounters:    counters,
+		Admin:               e.Admin,
+		BootID:              e.BootID,
+		CreatedAt:           e.CreatedAt,
+		HostRestoreDeadline: e.HostRestoreDeadline,
+		WasPrepared:         e.WasPrepared,
+		FormerIDs:           e.FormerIDs,
+		Requests:            e.Requests,
+		CDIAliases:          e.CDIAliases,
+		HeldSince:           e.HeldSince,
+		Serial:              e.Serial,
+	}
+}
+
+func fromV1(stored recordV1) entry {
+	var counters device.CounterSets
+	if stored.ConsumesCounters != nil {
+		counters = make(device.CounterSets, len(stored.ConsumesCounters))
+	}
+	for chip, amounts := range stored.ConsumesCounters {
+		counters[chip] = amounts
+	}
+	record := Record{
+		Claim: Claim{UID: types.UID(stored.Claim.UID), Namespace: stored.Claim.Namespace, Name: stored.Claim.Name},
+		Phase: Phase(stored.Phase),
+		Partition: device.Partition{
+			PartitionSpec: device.PartitionSpec{
+				DeviceName: stored.Partition.DeviceName,
+				Chips:      stored.Partition.Chips,
+				Profile:    stored.Partition.Profile,
+				Aliases:    stored.Partition.Aliases,
+				Placement:  stored.Partition.Placement,
+				Static:     stored.Partition.Static,
+			},
+			Card:   device.Address{ID: stored.Partition.Card.ID, Name: stored.Partition.Card.Name},
+			ID:     stored.Partition.ID,
+			Config: device.ClaimConfig(stored.Partition.Config),
+		},
+		ConsumesCounters:    counters,
+		Admin:               stored.Admin,
+		BootID:              stored.BootID,
+		CreatedAt:           stored.CreatedAt,
+		HostRestoreDeadline: stored.HostRestoreDeadline,
+		WasPrepared:         stored.WasPrepared,
+		FormerIDs:           stored.FormerIDs,
+		Requests:            stored.Requests,
+		CDIAliases:          stored.CDIAliases,
+		HeldSince:           stored.HeldSince,
+	}
+	return entry{Record: record, Serial: stored.Serial}
+}

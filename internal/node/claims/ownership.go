@@ -1,0 +1,61 @@
+package claims
+
+import (
+	"slices"
+
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/node/claims/journal"
+)
+
+// The hardware does not say who created a partition, and it reuses ids. This file
+// decides which instances are Kerf's. Kerf destroys no others.
+
+// canOwnInstance reports whether an instance in the record's place would be the one
+// that Kerf created for the record. A partition does not survive a reboot unless the
+// host restores it, so after a reboot such an instance is someone else's.
+func (m *Manager) canOwnInstance(record journal.Record, bootID string) bool {
+	return record.Kind() == journal.DynamicPartition && (record.BootID == bootID || m.vendor.RestoresPartitionsOnBoot)
+}
+
+// needsHardwareCleanup reports whether releasing the record needs a call to the card:
+// Kerf may have created its partition, or applied its config.
+func (m *Manager) needsHardwareCleanup(record journal.Record, bootID string) bool {
+	return m.canOwnInstance(record, bootID) || record.Partition.Config != device.DefaultConfig
+}
+
+// ownedInstance returns the instance that Kerf created for a record, if it exists.
+func (t *cardTxn) ownedInstance(record journal.Record) (_ device.Instance, owned bool) {
+	instance, found := t.observed.Find(record.Partition)
+	if !found || !t.m.canOwnInstance(record, t.bootID) {
+		return device.Instance{}, false
+	}
+	// A released record can match another claim's instance: it may have given up its id,
+	// or have been deleted and come back from a backup. The claim that is not over wins.
+	belongsToLiveClaim := func(other journal.Record) bool {
+		live := other.Phase != journal.Releasing || other.OnHold()
+		return live && other.Claim.UID != record.Claim.UID && t.m.canOwnInstance(other, t.bootID) && instance.Is(other.Partition)
+	}
+	if record.Phase == journal.Releasing && slices.ContainsFunc(t.records, belongsToLiveClaim) {
+		return device.Instance{}, false
+	}
+	return instance, true
+}
+
+// ownsInstance is ownedInstance for callers that do not need the instance.
+func (t *cardTxn) ownsInstance(record journal.Record) bool {
+	_, owned := t.ownedInstance(record)
+	return owned
+}
+
+// partitionMissing reports whether the card lacks a partition that Kerf may have created.
+func (t *cardTxn) partitionMissing(record journal.Record) bool {
+	_, found := t.observed.Find(record.Partition)
+	return !found && t.m.canOwnInstance(record, t.bootID)
+}
+
+// foreignInstances returns the instances that no record owns.
+func (t *cardTxn) foreignInstances() []device.Instance {
+	return filter(t.observed.Instances, func(instance device.Instance) bool {
+		return !slices.ContainsFunc(t.records, func(r journal.Record) bool { return instance.Is(r.Partition) && t.ownsInstance(r) })
+	})
+}
