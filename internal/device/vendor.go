@@ -2,6 +2,7 @@ package device
 
 import (
 	"regexp"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -85,6 +86,20 @@ func (v Vendor) RequiredMode(spec PartitionSpec) Mode {
 		return NoMode
 	}
 	return v.ModeFor(spec)
+}
+
+// CardsByVendor has a node's cards, by Vendor.Name.
+type CardsByVendor map[string][]Card
+
+// DisplayName returns the name of a vendor's chip, as VENDOR/CHIP if another vendor
+// on the node has a chip of that name.
+func (c CardsByVendor) DisplayName(vendor, chip string) string {
+	for other, cards := range c {
+		if other != vendor && slices.ContainsFunc(cards, func(card Card) bool { return card.HasChip(chip) }) {
+			return v1alpha1.QualifyChipName(vendor, chip)
+		}
+	}
+	return chip
 }
 
 // CheckpointEntry is what another DRA driver has stored of a device, beyond what

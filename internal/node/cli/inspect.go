@@ -21,9 +21,10 @@ import (
 
 // inspection is what the node has.
 type inspection struct {
-	cards    []device.Card
-	byVendor map[string][]device.Card
-	slices   []*resourceapi.ResourceSlice
+	// vendors are the keys of cards, in the order in which to print them.
+	vendors []string
+	cards   device.CardsByVendor
+	slices  []*resourceapi.ResourceSlice
 	// problems do not keep the rest from being printed.
 	problems error
 }
@@ -32,8 +33,9 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect",
 		Short: "Show this node's chips, or the ResourceSlices that it would publish",
-		Long:  "Show this node's chips or, as JSON or YAML, the ResourceSlices that it would publish when idle, in order.\nIt changes nothing and needs no cluster.",
-		Args:  cobra.NoArgs,
+		Long: "Show this node's chips or, as JSON or YAML, the ResourceSlices that it would publish when idle, in order.\n" +
+			"It changes nothing and needs no cluster.",
+		Args: cobra.NoArgs,
 	}
 	node := addNodeFlags(cmd.Flags(), vendors)
 	format := cmd.Flags().StringP("output", "o", "table", "table, json or yaml")
@@ -58,7 +60,7 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 		warnings := loaded.Warnings
 		// A rule may be meant for a card that could not be read.
 		if len(found.cards) > 0 && found.problems == nil {
-			warnings = append(warnings, config.WarningsOnNode(loaded.Config, node.known, config.Node{Labels: *labels, Cards: found.byVendor})...)
+			warnings = append(warnings, config.WarningsOnNode(loaded.Config, node.known, config.Node{Labels: *labels, Cards: found.cards})...)
 		}
 		for _, warning := range warnings {
 			cmd.PrintErrln("Warning:", oneLine(warning))
@@ -68,28 +70,27 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 	return cmd
 }
 
-func inspect(ctx context.Context, node *nodeFlags, config v1alpha1.Config) inspection {
-	result := inspection{byVendor: map[string][]device.Card{}, slices: []*resourceapi.ResourceSlice{}}
-	for _, vendor := range node.vendors {
-		if vendor.Library(node.host(vendor)) == "" {
-			continue
-		}
-		backend := node.backend(vendor)
-		found, err := inventory.Discover(ctx, backend, config.ForVendor(vendor.Name))
-		backend.Close()
+func inspect(ctx context.Context, node *nodeFlags, onNode v1alpha1.Config) inspection {
+	result := inspection{cards: device.CardsByVendor{}, slices: []*resourceapi.ResourceSlice{}}
+	for _, vendor := range node.installed() {
+		pool := node.newPool(vendor)
+		found, err := inventory.Discover(ctx, pool, onNode.ForVendor(vendor.Name))
+		pool.Close()
 		result.problems = errors.Join(result.problems, err)
 		for _, problem := range found.Problems {
 			result.problems = errors.Join(result.problems, errors.New(problem))
 		}
-		result.byVendor[vendor.Name] = found.Cards
-		result.cards = append(result.cards, found.Cards...)
-		result.slices = append(result.slices, publish.Objects(vendor.Driver, node.name, publish.Idle(found.Cards, config.Order()))...)
+		if len(found.Cards) > 0 {
+			result.vendors = append(result.vendors, vendor.Name)
+			result.cards[vendor.Name] = found.Cards
+		}
+		result.slices = append(result.slices, publish.Objects(vendor.Driver, node.name, publish.Idle(found.Cards, onNode.Order()))...)
 	}
 	return result
 }
 
 var formats = map[string]func(io.Writer, inspection) error{
-	"table": func(out io.Writer, found inspection) error { return printTable(out, found.cards) },
+	"table": printTable,
 	"json": func(out io.Writer, found inspection) error {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")

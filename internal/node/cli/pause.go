@@ -4,60 +4,54 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
+	"github.com/spf13/cobra"
 
 	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// pausePoll leaves most of the seconds that an upgrade takes to get from its
-// label to the unload. It only reads memory and a file's presence.
-const pausePoll = 250 * time.Millisecond
+const pauseTimeout = time.Minute
 
-// alternatives are label selectors of which any one may match. A single selector
-// cannot say "or" across labels.
-type alternatives []labels.Selector
+func pauseCommand(vendors []device.Vendor) *cobra.Command {
+	cmd := &cobra.Command{Use: "pause [VENDOR...]", Short: "Let go of a vendor's driver, so that it can be unloaded or a chip reset"}
+	runPerVendor(cmd, vendors, worker.Pause, "Kerf has let go of the %s driver, until `kerf resume` or a reboot.\n")
+	return cmd
+}
 
-// parseAlternatives reads selectors that are separated by semicolons.
-func parseAlternatives(text string) (selectors alternatives, err error) {
-	for part := range strings.SplitSeq(text, ";") {
-		selector, err := labels.Parse(part)
+func resumeCommand(vendors []device.Vendor) *cobra.Command {
+	cmd := &cobra.Command{Use: "resume [VENDOR...]", Short: "Undo pause"}
+	resume := func(_ context.Context, host device.Host) error { return worker.Resume(host) }
+	runPerVendor(cmd, vendors, resume, "Kerf uses the %s driver again.\n")
+	return cmd
+}
+
+// runPerVendor makes a command act on the vendors that its arguments name, or on all
+// that have state on this node. doneFormat is printed with each vendor's name.
+func runPerVendor(cmd *cobra.Command, vendors []device.Vendor, act func(context.Context, device.Host) error, doneFormat string) {
+	cmd.Args = cobra.OnlyValidArgs
+	for _, vendor := range vendors {
+		cmd.ValidArgs = append(cmd.ValidArgs, vendor.Name)
+	}
+	node := addNodeFlags(cmd.Flags(), vendors)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if err := node.complete(); err != nil {
+			return err
+		}
+		unnamed := func(vendor device.Vendor) bool { return len(names) > 0 && !slices.Contains(names, vendor.Name) }
+		chosen, err := node.withState(slices.DeleteFunc(slices.Clone(vendors), unnamed))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if !selector.Empty() {
-			selectors = append(selectors, selector)
-		}
-	}
-	return selectors, nil
-}
-
-func (a alternatives) match(nodeLabels labels.Set) bool {
-	return slices.ContainsFunc(a, func(selector labels.Selector) bool { return selector.Matches(nodeLabels) })
-}
-
-// followPause pauses a vendor while the node's labels match its selector, by
-// which a program that upgrades drivers asks their clients to leave.
-func (r *runFlags) followPause(ctx context.Context, vendor device.Vendor, nodeLabels func() (map[string]string, bool)) error {
-	host := r.host(vendor)
-	selectors, err := parseAlternatives(*r.pauseSelectors[vendor.Name])
-	if err != nil {
-		return fmt.Errorf("--%s-pause-selector: %w; write it as for `kubectl get nodes -l`", vendor.Name, err)
-	}
-	if len(selectors) == 0 {
-		return worker.SetPausedByLabel(host, false)
-	}
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if current, known := nodeLabels(); known {
-			if err := worker.SetPausedByLabel(host, selectors.match(current)); err != nil {
-				klog.FromContext(ctx).Error(err, "Cannot follow the pause selector", "vendor", vendor.Name)
+		ctx, cancel := context.WithTimeout(cmd.Context(), pauseTimeout)
+		defer cancel()
+		for _, vendor := range chosen {
+			if err := act(ctx, node.host(vendor)); err != nil {
+				return err
 			}
+			fmt.Fprintf(cmd.OutOrStdout(), doneFormat, vendor.Name)
 		}
-	}, pausePoll)
-	return nil
+		return nil
+	}
 }

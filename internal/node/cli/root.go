@@ -2,15 +2,10 @@
 package cli
 
 import (
-	"errors"
 	"flag"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/backend/worker"
@@ -23,8 +18,9 @@ func New(vendors ...device.Vendor) *cobra.Command {
 	root := &cobra.Command{
 		Use:     "kerf",
 		Version: version.String(),
-		Short:   "Carve accelerator partitions on demand for Kubernetes DRA",
-		Long: "Kerf publishes every way in which a node's accelerators can be cut, and makes the cut that the scheduler picks.\n\n" +
+		Short:   "Create accelerator partitions on demand for Kubernetes DRA",
+		Long: "Kerf publishes every way in which a node's accelerators can be partitioned,\n" +
+			"and creates the partition that the scheduler picks.\n\n" +
 			"Each flag can also be set in the environment: --node-name as KERF_NODE_NAME.",
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -53,17 +49,4 @@ func New(vendors ...device.Vendor) *cobra.Command {
 func CleansUp(root *cobra.Command, args []string) bool {
 	cmd, _, err := root.Find(args)
 	return err == nil && slices.Contains([]string{"run", "selftest", "cleanup", "worker"}, cmd.Name())
-}
-
-// readEnvironment sets the flags that the command line left out.
-func readEnvironment(flags *pflag.FlagSet) (errs error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		name := "KERF_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "version" && f.Name != "help" {
-			if err := flags.Set(f.Name, value); err != nil {
-				errs = errors.Join(errs, fmt.Errorf("%s: %w", name, err))
-			}
-		}
-	})
-	return errs
 }

@@ -3,28 +3,24 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/node/daemon"
 	"github.com/kerf-dra/kerf/internal/node/driver"
-	"github.com/kerf-dra/kerf/internal/node/event"
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
 type runFlags struct {
 	*clusterFlags
-	interval    time.Duration
-	reorder     time.Duration
-	httpAddress string
-	uninstall   bool
+	syncInterval    time.Duration
+	reorderInterval time.Duration
+	httpAddress     string
+	uninstall       bool
 	// pauseSelectors are by vendor.
 	pauseSelectors map[string]*string
 }
@@ -39,12 +35,16 @@ func runCommand(vendors []device.Vendor) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	r.clusterFlags = addClusterFlags(flags, vendors)
-	flags.DurationVar(&r.interval, "sync-interval", 5*time.Second, "time between checks of the hardware, the kubelet and the configuration")
-	flags.DurationVar(&r.reorder, "reorder-interval", time.Second, "least time between two writes that only change the order of devices")
+	flags.DurationVar(&r.syncInterval, "sync-interval", 5*time.Second,
+		"time between checks of the hardware, the kubelet and the configuration")
+	flags.DurationVar(&r.reorderInterval, "reorder-interval", time.Second,
+		"least time between two writes that only change the order of devices")
 	flags.StringVar(&r.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :8080 (default: none)")
-	flags.BoolVar(&r.uninstall, "cleanup", false, "serve only until no claim is prepared, then clean up as the cleanup command does and exit")
+	flags.BoolVar(&r.uninstall, "cleanup", false,
+		"serve only until no claim is prepared, then clean up as the cleanup command does and exit")
 	for _, vendor := range vendors {
-		r.pauseSelectors[vendor.Name] = flags.String(vendor.Name+"-pause-selector", "", "let go of the "+vendor.Name+" driver while the node's labels match this selector")
+		r.pauseSelectors[vendor.Name] = flags.String(vendor.Name+"-pause-selector", "",
+			"let go of the "+vendor.Name+" driver while the node's labels match this selector")
 	}
 	return cmd
 }
@@ -53,65 +53,53 @@ func (r *runFlags) run(ctx context.Context) error {
 	if err := r.complete(); err != nil {
 		return err
 	}
-	if r.interval <= 0 || r.reorder <= 0 {
-		return fmt.Errorf("--sync-interval is %s and --reorder-interval %s; give durations above zero", r.interval, r.reorder)
+	if r.syncInterval <= 0 || r.reorderInterval <= 0 {
+		return fmt.Errorf("--sync-interval is %s and --reorder-interval %s; give durations above zero",
+			r.syncInterval, r.reorderInterval)
 	}
-	client, err := r.client()
+	options, err := r.daemonOptions()
 	if err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "node", r.name)
-	if r.uninstall {
-		return r.serveUntilCleanedUp(ctx, client)
+	if !r.uninstall {
+		return daemon.Run(ctx, options)
 	}
-	return r.serve(ctx, client, driver.RunAll)
-}
-
-// serve sets up the drivers of all vendors, and has run run them.
-func (r *runFlags) serve(ctx context.Context, client kubernetes.Interface, run func(context.Context, []*driver.Driver) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	broadcaster := event.NewBroadcaster(ctx)
-	defer broadcaster.Shutdown()
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	events := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf", Host: r.name})
-
-	labels := r.watchLabels(ctx, client)
-	source, err := r.followConfig(ctx, labels, events)
-	if source == nil {
+	if err := daemon.RunUntilCleanedUp(ctx, options, r.cleanUp); err != nil {
 		return err
 	}
-	var drivers []*driver.Driver
-	for _, vendor := range r.vendors {
-		if err := r.followPause(ctx, vendor, labels); err != nil {
-			return err
-		}
-		backend := r.backend(vendor)
-		defer backend.Close()
-		drivers = append(drivers, driver.New(driver.Options{
-			Vendor:         vendor,
-			Host:           r.host(vendor),
-			Backend:        backend,
-			Config:         func() *v1alpha1.Config { return source.CurrentFor(vendor.Name) },
-			Client:         client,
-			Events:         events,
-			NodeName:       r.name,
-			KubeletDir:     r.kubeletDir,
-			CDIDir:         r.cdiDir,
-			HookDir:        r.hookDir,
-			PrepareTimeout: r.patience,
-			Interval:       r.interval,
-			GracePeriod:    r.grace,
+	klog.FromContext(ctx).Info(cleanedUpMessage)
+	return nil
+}
 
-			ReorderInterval: r.reorder,
-		}))
+func (r *runFlags) daemonOptions() (daemon.Options, error) {
+	client, err := r.client()
+	if err != nil {
+		return daemon.Options{}, err
 	}
-	if r.httpAddress != "" {
-		stop, err := serveHTTP(ctx, r.httpAddress, drivers, source)
+	options := daemon.Options{
+		Driver: driver.Options{
+			Client:          client,
+			NodeName:        r.name,
+			KubeletDir:      r.kubeletDir,
+			CDIDir:          r.cdiDir,
+			HookDir:         r.hookDir,
+			PrepareTimeout:  r.prepareTimeout,
+			GracePeriod:     r.gracePeriod,
+			Interval:        r.syncInterval,
+			ReorderInterval: r.reorderInterval,
+		},
+		ConfigPath:         r.configPath,
+		LastGoodConfigPath: filepath.Join(r.stateDir(), "config.json"),
+		KnownVendors:       r.known,
+		HTTPAddress:        r.httpAddress,
+	}
+	for _, vendor := range r.vendors {
+		pauseWhen, err := daemon.ParseSelectors(*r.pauseSelectors[vendor.Name])
 		if err != nil {
-			return err
+			return daemon.Options{}, fmt.Errorf("--%s-pause-selector: %w; write it as for `kubectl get nodes -l`", vendor.Name, err)
 		}
-		defer stop()
+		options.Vendors = append(options.Vendors, daemon.Vendor{Worker: r.workerOptions(vendor), PauseWhen: pauseWhen})
 	}
-	return run(ctx, drivers)
+	return options, nil
 }

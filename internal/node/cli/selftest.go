@@ -9,13 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/backend/worker"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/driver"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
@@ -25,21 +26,21 @@ import (
 
 type selftestFlags struct {
 	*clusterFlags
-	chip, dir string
-	out       io.Writer
+	chip, reportDir string
+	out             io.Writer
 }
 
 func selftestCommand(vendors []device.Vendor) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "selftest --chip CHIP",
-		Short: "Carve, verify and destroy every profile on an idle, cordoned chip",
-		Long: "Carve, verify and destroy every profile on an idle, cordoned chip, then restore its mode.\n" +
+		Use:   "selftest --chip [VENDOR/]CHIP",
+		Short: "Create, verify and destroy every profile on an idle, cordoned chip",
+		Long: "Create, verify and destroy every profile on an idle, cordoned chip, then restore its mode.\n" +
 			"It writes a report and a model file for the simulator; attach both to a bug report.",
 		Args: cobra.NoArgs,
 	}
 	s := selftestFlags{clusterFlags: addClusterFlags(cmd.Flags(), vendors)}
-	cmd.Flags().StringVar(&s.chip, "chip", "", "the chip to test, such as gpu-0")
-	cmd.Flags().StringVar(&s.dir, "report-dir", ".", "directory for the report and the model file")
+	cmd.Flags().StringVar(&s.chip, "chip", "", "the chip to test, as kerf inspect names it")
+	cmd.Flags().StringVar(&s.reportDir, "report-dir", ".", "directory for the report and the model file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s.out = cmd.OutOrStdout()
 		// The results say all that the log would.
@@ -55,60 +56,79 @@ func (s selftestFlags) run(ctx context.Context) error {
 	if s.chip == "" {
 		return errors.New("name the chip to test with --chip; `kerf inspect` lists them")
 	}
-	file, err := s.config(ctx)
+	file, err := s.readConfig(ctx)
 	if err != nil {
 		return err
 	}
-	config := file.Config
-	// The configuration still gives templates, but forbids nothing here.
-	config.Rules = append(config.Rules, v1alpha1.Rule{Settings: v1alpha1.Settings{
-		Ignore: new(false), Mode: v1alpha1.Dynamic, MIGMode: v1alpha1.MIGAuto, Profiles: []string{"*"},
-	}})
-	problems := fmt.Errorf("this node has no chip %q; `kerf inspect` lists them", s.chip)
-	for _, vendor := range s.vendors {
-		if vendor.Library(s.host(vendor)) == "" {
-			continue
-		}
-		backend := s.backend(vendor)
-		defer backend.Close()
-		found, err := inventory.Discover(ctx, backend, config)
-		problems = errors.Join(problems, err)
-		if i := slices.IndexFunc(found.Cards, func(card device.Card) bool { return card.HasChip(s.chip) }); i >= 0 {
-			return s.test(ctx, selftest.Test{
-				Claims: s.manager(vendor, backend, found), Backend: backend, Vendor: vendor, NodeName: s.name,
-				Card: found.Cards[i], Chip: s.chip, Progress: s.progress,
-			})
-		}
+	arg := chipArg(s.chip)
+	pools := map[string]*worker.Pool{}
+	cards := device.CardsByVendor{}
+	var discoveryErr error
+	for _, vendor := range arg.candidates(s.installed()) {
+		pool := s.newPool(vendor)
+		defer pool.Close()
+		found, err := inventory.Discover(ctx, pool, selftest.Unrestricted(file.Config, vendor))
+		discoveryErr = errors.Join(discoveryErr, err)
+		pools[vendor.Name], cards[vendor.Name] = pool, found.Cards
 	}
-	return problems
+	chip, err := arg.find(s.vendors, cards)
+	// A vendor that could not be asked may have the chip that is meant.
+	if err := errors.Join(err, discoveryErr); err != nil {
+		return err
+	}
+	pool := pools[chip.vendor.Name]
+	return s.test(ctx, selftest.Test{
+		Claims:   s.newManager(chip.vendor, pool, inventory.Inventory{Cards: cards[chip.vendor.Name]}),
+		Backend:  pool,
+		Vendor:   chip.vendor,
+		NodeName: s.name,
+		Card:     chip.card,
+		Chip:     chip.name,
+		Progress: s.printResult,
+	})
 }
 
 func (s selftestFlags) test(ctx context.Context, test selftest.Test) error {
-	if err := s.checkCordoned(ctx, test.Vendor, test.Card); err != nil {
+	if err := s.checkNotAllocatable(ctx, test.Vendor, test.Card); err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(s.dir, 0o755), os.MkdirAll(s.host(test.Vendor).PluginDir, 0o750)); err != nil {
+	if err := errors.Join(os.MkdirAll(s.reportDir, 0o755), os.MkdirAll(s.host(test.Vendor).PluginDir, 0o750)); err != nil {
 		return fmt.Errorf("%w; run as root, and check --report-dir", err)
 	}
 	report, model, err := test.Run(ctx)
 	if err != nil {
 		return err
 	}
-	reportPath, modelPath := filepath.Join(s.dir, s.chip+"-report.yaml"), filepath.Join(s.dir, s.chip+"-model.yaml")
-	reportFile, reportErr := yaml.Marshal(report)
-	modelFile, modelErr := yaml.JSONToYAML(model)
-	if err := errors.Join(reportErr, modelErr, os.WriteFile(reportPath, reportFile, 0o644), os.WriteFile(modelPath, modelFile, 0o644)); err != nil {
-		return fmt.Errorf("%w; set --report-dir to a writable directory", err)
+	if err := s.writeFiles(report, model); err != nil {
+		return err
 	}
-	fmt.Fprintf(s.out, "Wrote %s and %s.\n", reportPath, modelPath)
 	if report.Failed() {
 		return fmt.Errorf("%s; attach both files to a bug report", cmp.Or(report.Error, "the test failed"))
 	}
 	return nil
 }
 
-// checkCordoned fails if anything could hand the card to a pod meanwhile.
-func (s selftestFlags) checkCordoned(ctx context.Context, vendor device.Vendor, card device.Card) error {
+// writeFiles writes the report and the model file, named after the --chip argument.
+func (s selftestFlags) writeFiles(report selftest.Report, modelJSON []byte) error {
+	reportYAML, err := yaml.Marshal(report)
+	if err != nil {
+		return err
+	}
+	modelYAML, err := yaml.JSONToYAML(modelJSON)
+	if err != nil {
+		return err
+	}
+	prefix := filepath.Join(s.reportDir, strings.ReplaceAll(s.chip, "/", "-"))
+	reportPath, modelPath := prefix+"-report.yaml", prefix+"-model.yaml"
+	if err := errors.Join(os.WriteFile(reportPath, reportYAML, 0o644), os.WriteFile(modelPath, modelYAML, 0o644)); err != nil {
+		return fmt.Errorf("%w; set --report-dir to a writable directory", err)
+	}
+	fmt.Fprintf(s.out, "Wrote %s and %s.\n", reportPath, modelPath)
+	return nil
+}
+
+// checkNotAllocatable fails if anything could hand the card to a pod meanwhile.
+func (s selftestFlags) checkNotAllocatable(ctx context.Context, vendor device.Vendor, card device.Card) error {
 	if err := kubelet.CheckNoRival(ctx, s.kubeletDir, vendor.Driver); err != nil {
 		return err
 	}
@@ -127,9 +147,11 @@ func (s selftestFlags) checkCordoned(ctx context.Context, vendor device.Vendor, 
 	if published[i].Name != card.Name {
 		return fmt.Errorf("%s is published as %s; stop Kerf and run `kerf cleanup` first", card.ChipNames(), published[i].ChipNames())
 	}
-	if unlock, stopped, err := driver.Exclude(s.host(vendor)); err != nil {
+	unlock, stopped, err := driver.Exclude(s.host(vendor))
+	if err != nil {
 		return err
-	} else if stopped {
+	}
+	if stopped { // with no Kerf running, no claim can be prepared
 		unlock()
 		return nil
 	}
@@ -140,7 +162,7 @@ func (s selftestFlags) checkCordoned(ctx context.Context, vendor device.Vendor, 
 	return selftest.CheckCordoned(ctx, client, vendor.Driver, s.name, published[i])
 }
 
-func (s selftestFlags) progress(result selftest.Result) {
+func (s selftestFlags) printResult(result selftest.Result) {
 	outcome := "ok"
 	if result.Error != "" {
 		outcome = "FAILED: " + result.Error

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -94,7 +95,7 @@ func TestRulesWithoutEffectOnANodeAreReported(t *testing.T) {
 	} {
 		file, err := decodeRules(rules)
 		require.NoError(t, err)
-		node := Node{Labels: map[string]string{"pool": "a"}, Cards: map[string][]device.Card{"nvidia": cards}}
+		node := Node{Labels: map[string]string{"pool": "a"}, Cards: device.CardsByVendor{"nvidia": cards}}
 		warnings := WarningsOnNode(file.Config, vendors, node)
 		if want == "" {
 			require.Empty(t, warnings, rules)
@@ -142,7 +143,7 @@ func TestProfilesAtOddsWithMIGMode(t *testing.T) {
 	} {
 		file, err := decodeRules(rules)
 		require.NoError(t, err)
-		onNode := WarningsOnNode(file.Config, vendors, Node{Cards: map[string][]device.Card{"nvidia": cards}})
+		onNode := WarningsOnNode(file.Config, vendors, Node{Cards: device.CardsByVendor{"nvidia": cards}})
 		require.Equal(t, []string{want}, append(file.Warnings, onNode...), rules)
 	}
 }
@@ -160,5 +161,25 @@ func TestValuesOfTheWrongTypeHaveARemedy(t *testing.T) {
 		_, err := decodeRules(rules)
 		require.Error(t, err, rules)
 		require.Regexp(t, want, err.Error())
+	}
+}
+
+func TestChipsCanBeQualifiedByVendor(t *testing.T) {
+	other := device.Vendor{Name: "other", ConfigSchema: device.ConfigSchema{ChipPrefix: "gpu-", ModelPrefixes: []string{"Other"}}}
+	three := append(slices.Clone(vendors), other)
+	for rule, want := range map[string]string{
+		"{match: {chips: [gpu-0, other/gpu-1, ascend/*]}, ignore: true}":   "^$",
+		"{match: {chips: [gpu-0], models: [Other*]}, ignore: true}":        "^$",
+		"{match: {chips: [other/gpu-0]}, migMode: on}":                     "migMode is only for GPUs",
+		"{match: {chips: [amd/gpu-0]}, ignore: true}":                      "no such vendor; before the slash, write one of nvidia, ascend, other",
+		"{match: {chips: [ascend/gpu-0]}, ignore: true}":                   "write one like ascend/npu-0",
+		"{match: {chips: [other/gpu-0], models: [NVIDIA*]}, ignore: true}": "one names GPUs and the other chips of other",
+	} {
+		file, err := decode(strings.NewReader(header+"rules: ["+rule+"]"), three)
+		said := strings.Join(file.Warnings, "\n")
+		if err != nil {
+			said = err.Error()
+		}
+		require.Regexp(t, want, said, rule)
 	}
 }

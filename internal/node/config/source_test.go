@@ -44,3 +44,18 @@ func TestSourceKeepsTheLastGoodConfiguration(t *testing.T) {
 		require.Equal(t, v1alpha1.Static, mode())
 	}
 }
+
+func TestEachVendorGetsItsOwnRules(t *testing.T) {
+	dir := t.TempDir()
+	s := &Source{Path: filepath.Join(dir, "config.yaml"), LastGood: filepath.Join(dir, "good.json"), Vendors: vendors}
+	require.Nil(t, s.CurrentFor("nvidia"))
+	for _, mode := range []v1alpha1.Mode{v1alpha1.Static, v1alpha1.Dynamic} {
+		require.NoError(t, os.WriteFile(s.Path, []byte(header+"rules: [{match: {chips: [nvidia/*]}, mode: "+string(mode)+"}]"), 0o644))
+		require.NoError(t, s.Reload(t.Context()))
+		current := s.CurrentFor("nvidia")
+		require.Equal(t, mode, current.For("", "gpu-0").Mode)
+		require.Empty(t, s.CurrentFor("ascend").Rules)
+		require.NoError(t, s.Reload(t.Context()))
+		require.Same(t, current, s.CurrentFor("nvidia"))
+	}
+}

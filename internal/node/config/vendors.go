@@ -90,7 +90,7 @@ func (c checker) canMatchModels(vendor device.Vendor, patterns []string) bool {
 
 // chipKind returns what messages call a vendor's chips.
 func chipKind(vendor device.Vendor) string {
-	return cmp.Or(vendor.ConfigSchema.ChipKind, vendor.Name+" chips")
+	return cmp.Or(vendor.ConfigSchema.ChipKind, "chips of "+vendor.Name)
 }
 
 func hasVendor(vendors []device.Vendor, name string) bool {

@@ -54,8 +54,8 @@ func profilesConflict(vendor device.Vendor, settings v1alpha1.Settings) device.P
 // Node is what the rules of a configuration are matched against.
 type Node struct {
 	Labels map[string]string
-	// Cards has, by vendor name, all of the node's cards as the configuration shapes them.
-	Cards map[string][]device.Card
+	// Cards are all of the node's cards, as the configuration shapes them.
+	Cards device.CardsByVendor
 }
 
 // WarningsOnNode names the rules and settings that have no effect on one node,

@@ -15,24 +15,24 @@ import (
 
 const classesCheck = "DeviceClasses"
 
-func (e *examination) classes(ctx context.Context) {
-	list, err := e.Client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{})
+func (d *diagnosis) checkClasses(ctx context.Context) {
+	list, err := d.Client.ResourceV1().DeviceClasses().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		e.note(Warn, classesCheck, "not checked: %v; allow listing them", err)
+		d.report(Warn, classesCheck, "not checked: %v; allow listing them", err)
 		return
 	}
-	for _, v := range e.present {
-		before := len(e.findings)
+	for _, v := range d.present {
+		before := len(d.findings)
 		for _, class := range list.Items {
-			e.classWidth(v, class)
+			d.checkClassWidth(v, class)
 		}
 		if slices.ContainsFunc(list.Items, func(class resourceapi.DeviceClass) bool { return mentions(class, v.Driver) }) {
-			e.classCoverage(v, list.Items)
+			d.checkClassCoverage(v, list.Items)
 		} else {
-			e.note(Warn, classesCheck, "none selects %s; install the chart with its classes on", v.Driver)
+			d.report(Warn, classesCheck, "none selects %s; install the chart with its classes on", v.Driver)
 		}
-		if len(e.findings) == before {
-			e.note(OK, classesCheck, "claims can ask for %s", v.Driver)
+		if len(d.findings) == before {
+			d.report(OK, classesCheck, "claims can ask for %s", v.Driver)
 		}
 	}
 }
@@ -48,46 +48,46 @@ func mentions(class resourceapi.DeviceClass, driver string) bool {
 func classNames(driver string, dev device.AllocatableDevice) []string {
 	_, domain, _ := strings.Cut(driver, ".")
 	ofType := attribute(dev, "type") + "." + domain
-	kind := strings.NewReplacer("+", ".", "_", "-").Replace(strings.ToLower(kindOf(dev)))
+	kind := strings.NewReplacer("+", ".", "_", "-").Replace(strings.ToLower(profileOrModel(dev)))
 	return []string{ofType, kind + "." + ofType}
 }
 
-// kindOf returns a partition's profile, or a whole chip's model.
-func kindOf(dev device.AllocatableDevice) string {
+// profileOrModel returns a partition's profile, or a whole chip's model.
+func profileOrModel(dev device.AllocatableDevice) string {
 	return cmp.Or(dev.Profile, attribute(dev, "productName"))
 }
 
-// classWidth fails a class that has one of Kerf's names and selects more than
+// checkClassWidth fails a class that has one of Kerf's names and selects more than
 // the name says. The chart leaves a class of another owner alone, and the class
 // of Huawei's DRA driver would give a vNPU to a claim for a whole chip.
-func (e *examination) classWidth(v presentVendor, class resourceapi.DeviceClass) {
-	devices := v.offers()
+func (d *diagnosis) checkClassWidth(v presentVendor, class resourceapi.DeviceClass) {
+	devices := v.devices()
 	meant := func(dev device.AllocatableDevice) bool { return slices.Contains(classNames(v.Driver, dev), class.Name) }
 	if class.Name != v.Driver && !slices.ContainsFunc(devices, meant) {
 		return
 	}
 	s, readable := readSelector(class)
 	if !readable {
-		e.note(Warn, classesCheck, "not checked: %s has a selector that doctor cannot read; make sure that it selects only what its name says",
+		d.report(Warn, classesCheck, "not checked: %s has a selector that doctor cannot read; make sure that it selects only what its name says",
 			class.Name)
 		return
 	}
-	stray := slices.IndexFunc(devices, func(dev device.AllocatableDevice) bool { return !meant(dev) && s.selects(v.Driver, dev) })
+	unmeant := slices.IndexFunc(devices, func(dev device.AllocatableDevice) bool { return !meant(dev) && s.selects(v.Driver, dev) })
 	var excess string
 	switch {
-	case stray >= 0:
-		excess = "it also selects " + devices[stray].DeviceName
+	case unmeant >= 0:
+		excess = "it also selects " + devices[unmeant].DeviceName
 	case len(s.conditions) == 0:
 		excess = "it does not tell whole chips from partitions"
 	default:
 		return
 	}
-	e.note(Fail, classesCheck, "%s is too wide, and may be left from another driver: %s; "+
+	d.report(Fail, classesCheck, "%s is too wide, and may be left from another driver: %s; "+
 		"run `kubectl delete deviceclass %s`, then `helm upgrade` to install Kerf's", class.Name, excess, class.Name)
 }
 
-// classCoverage warns of the profiles and models that a pod cannot name in its limits.
-func (e *examination) classCoverage(v presentVendor, classes []resourceapi.DeviceClass) {
+// checkClassCoverage warns of the profiles and models that a pod cannot name in its limits.
+func (d *diagnosis) checkClassCoverage(v presentVendor, classes []resourceapi.DeviceClass) {
 	var selectors []selector
 	for _, class := range classes {
 		if s, readable := readSelector(class); readable && class.Spec.ExtendedResourceName != nil {
@@ -95,23 +95,23 @@ func (e *examination) classCoverage(v presentVendor, classes []resourceapi.Devic
 		}
 	}
 	profiles, models := sets.New[string](), sets.New[string]()
-	for _, dev := range v.offers() {
+	for _, dev := range v.devices() {
 		served := slices.ContainsFunc(selectors, func(s selector) bool { return s.selects(v.Driver, dev) })
 		switch {
 		case served || len(dev.Chips) > 1: // Extended resources count single chips.
 		case dev.Whole():
-			models.Insert(kindOf(dev))
+			models.Insert(profileOrModel(dev))
 		default:
-			profiles.Insert(kindOf(dev))
+			profiles.Insert(profileOrModel(dev))
 		}
 	}
 	const problem = "no class with an extended resource selects %s, so only claims can ask for that; "
 	if len(profiles) > 0 {
-		e.note(Warn, classesCheck, problem+"add it to the chart's %s.profiles, or name a resource in deviceClasses.extendedResourceNames",
+		d.report(Warn, classesCheck, problem+"add it to the chart's %s.profiles, or name a resource in deviceClasses.extendedResourceNames",
 			strings.Join(sets.List(profiles), ", "), v.Name)
 	}
 	if len(models) > 0 {
-		e.note(Warn, classesCheck, problem+"give its class a resource in the chart's deviceClasses.extendedResourceNames",
+		d.report(Warn, classesCheck, problem+"give its class a resource in the chart's deviceClasses.extendedResourceNames",
 			"a whole "+strings.Join(sets.List(models), " or "))
 	}
 }

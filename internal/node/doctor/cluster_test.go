@@ -22,8 +22,9 @@ const (
 	anyVNPU   = ofDriver + ` && device.attributes["npu.huawei.com"].?type.orValue("") == "vnpu"`
 )
 
-func npuOffer(name, kind, profile string) device.AllocatableDevice {
-	dev := device.AllocatableDevice{PartitionSpec: device.PartitionSpec{DeviceName: name, Profile: profile, Chips: []string{"npu-3"}}, Attributes: device.Attributes{}}
+func npuDevice(name, kind, profile string) device.AllocatableDevice {
+	spec := device.PartitionSpec{DeviceName: name, Profile: profile, Chips: []string{"npu-3"}}
+	dev := device.AllocatableDevice{PartitionSpec: spec, Attributes: device.Attributes{}}
 	dev.Attributes.SetString("type", kind)
 	dev.Attributes.SetString("productName", "Ascend910B3")
 	if profile != "" {
@@ -32,16 +33,16 @@ func npuOffer(name, kind, profile string) device.AllocatableDevice {
 	return dev
 }
 
-var npuOffers = []device.AllocatableDevice{
-	npuOffer("npu-3", "npu", ""), npuOffer("npu-3-quarter", "vnpu", "vir05_1c_16g"), npuOffer("npu-3-half", "vnpu", "vir10_3c_32g"),
+var npuDevices = []device.AllocatableDevice{
+	npuDevice("npu-3", "npu", ""), npuDevice("npu-3-quarter", "vnpu", "vir05_1c_16g"), npuDevice("npu-3-half", "vnpu", "vir10_3c_32g"),
 }
 
 // nodeWithNPU returns a node whose one card has the chip npu-3, in a cluster with these objects.
-func nodeWithNPU(t *testing.T, objects ...runtime.Object) *examination {
+func nodeWithNPU(t *testing.T, objects ...runtime.Object) *diagnosis {
 	vendor := Vendor{Vendor: device.Vendor{Name: "ascend", Driver: npuDriver}, Host: device.Host{PluginDir: t.TempDir()}}
-	card := device.Card{Address: device.Address{Name: "card-10"}, Devices: npuOffers}
-	return &examination{
-		Patient: Patient{NodeName: "node", Client: fake.NewClientset(objects...)},
+	card := device.Card{Address: device.Address{Name: "card-10"}, Devices: npuDevices}
+	return &diagnosis{
+		Options: Options{NodeName: "node", Client: fake.NewClientset(objects...)},
 		present: []presentVendor{{vendor, []device.Card{card}}},
 	}
 }
@@ -81,19 +82,19 @@ func TestClasses(t *testing.T) {
 		"a model without a resource": {[]runtime.Object{vnpus}, Warn, "a whole Ascend910B3"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := nodeWithNPU(t, c.classes...)
-			e.classes(t.Context())
-			requireFinding(t, e, c.verdict, c.detail)
+			d := nodeWithNPU(t, c.classes...)
+			d.checkClasses(t.Context())
+			requireFinding(t, d, c.verdict, c.detail)
 		})
 	}
 }
 
 // The class does no harm on this node, and would on any that has vNPUs.
 func TestHuaweisClassFailsOnANodeOfWholeChips(t *testing.T) {
-	e := nodeWithNPU(t, class(npuDriver, "example.com/npu", ofDriver))
-	e.present[0].cards[0].Devices = npuOffers[:1]
-	e.classes(t.Context())
-	requireFinding(t, e, Fail, "does not tell whole chips from partitions")
+	d := nodeWithNPU(t, class(npuDriver, "example.com/npu", ofDriver))
+	d.present[0].cards[0].Devices = npuDevices[:1]
+	d.checkClasses(t.Context())
+	requireFinding(t, d, Fail, "does not tell whole chips from partitions")
 }
 
 func TestSelectorsAgreeWithCEL(t *testing.T) {
@@ -109,7 +110,7 @@ func TestSelectorsAgreeWithCEL(t *testing.T) {
 		require.True(t, readable, expression)
 		compiled := cel.GetCompiler(cel.Features{}).CompileCELExpression(expression, cel.Options{})
 		require.Nil(t, compiled.Error)
-		for _, dev := range npuOffers {
+		for _, dev := range npuDevices {
 			want, _, err := compiled.DeviceMatches(t.Context(), cel.Device{Driver: npuDriver, Attributes: dev.Attributes})
 			require.NoError(t, err)
 			require.Equal(t, want, s.selects(npuDriver, dev), "%s on %s", expression, dev.DeviceName)
@@ -140,7 +141,8 @@ func TestTaints(t *testing.T) {
 		"another node's cordon": {[]runtime.Object{rule("a", v1alpha1.TaintCordoned, "other", nil, cordon)}, OK, "no published device"},
 		"cordon": {
 			[]runtime.Object{
-				rule("a", v1alpha1.TaintCordoned, "node", new("npu-3"), cordon), rule("b", v1alpha1.TaintCordoned, "node", new("npu-3-half"), cordon),
+				rule("a", v1alpha1.TaintCordoned, "node", new("npu-3"), cordon),
+				rule("b", v1alpha1.TaintCordoned, "node", new("npu-3-half"), cordon),
 			},
 			Warn, "^2 devices of npu-3 are cordoned; `kubectl kerf uncordon node/npu-3`",
 		},
@@ -149,9 +151,30 @@ func TestTaints(t *testing.T) {
 		"in the slice": {[]runtime.Object{sick}, Fail, "kerf.dev/unhealthy=critical, on npu-3;"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := nodeWithNPU(t, c.objects...)
-			e.taints(t.Context())
-			requireFinding(t, e, c.verdict, c.detail)
+			d := nodeWithNPU(t, c.objects...)
+			d.checkTaints(t.Context())
+			requireFinding(t, d, c.verdict, c.detail)
 		})
 	}
+}
+
+func TestChipsOfOneNameAreToldApart(t *testing.T) {
+	d := nodeWithNPU(t, &resourceapi.DeviceTaintRule{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{v1alpha1.LabelChip: "npu-3"}},
+		Spec: resourceapi.DeviceTaintRuleSpec{
+			DeviceSelector: &resourceapi.DeviceTaintSelector{Driver: new(npuDriver)},
+			Taint:          resourceapi.DeviceTaint{Key: v1alpha1.TaintCordoned, Effect: resourceapi.DeviceTaintEffectNoSchedule},
+		},
+	})
+	card := device.Card{Chips: []device.Chip{{Name: "npu-3"}}}
+	d.cards = device.CardsByVendor{"ascend": {card}, "other": {card}}
+	d.checkTaints(t.Context())
+	requireFinding(t, d, Warn, "of ascend/npu-3 are cordoned; `kubectl kerf uncordon node/npu.huawei.com/npu-3`")
+
+	d.findings = nil
+	for _, pattern := range []string{"npu-3", "other/npu-3", "absent/npu-3"} {
+		d.Config.Rules = append(d.Config.Rules, v1alpha1.Rule{Match: v1alpha1.Match{Chips: []string{pattern}}})
+	}
+	d.checkRules()
+	requireFinding(t, d, Warn, "absent/npu-3.* matches no chip")
 }

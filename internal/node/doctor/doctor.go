@@ -44,8 +44,8 @@ type Vendor struct {
 	Backend device.Backend
 }
 
-// Patient is the node to examine.
-type Patient struct {
+// Options describe the node to check.
+type Options struct {
 	Vendors []Vendor
 	Config  v1alpha1.Config
 	// Client is nil where ClientErr says why there is none.
@@ -55,11 +55,13 @@ type Patient struct {
 	NodeName, HostRoot, KubeletDir, CDIDir, HookDir string
 }
 
-type examination struct {
-	Patient
+// diagnosis collects the findings of one run.
+type diagnosis struct {
+	Options
 	findings []Finding
-	chips    []device.Chip
-	present  []presentVendor
+	// cards are all that were found, even those that the configuration ignores.
+	cards   device.CardsByVendor
+	present []presentVendor
 }
 
 // presentVendor is a vendor whose library the node has, and the cards to serve.
@@ -68,18 +70,18 @@ type presentVendor struct {
 	cards []device.Card
 }
 
-// offers returns the devices that the hardware and the configuration give now.
-func (v presentVendor) offers() (devices []device.AllocatableDevice) {
+// devices returns the devices that the hardware and the configuration give now.
+func (v presentVendor) devices() (devices []device.AllocatableDevice) {
 	for _, card := range v.cards {
 		devices = append(devices, card.Devices...)
 	}
 	return devices
 }
 
-// knownOffers adds the devices that a running Kerf still publishes, such as
+// knownDevices adds the devices that a running Kerf still publishes, such as
 // those of a chip that is lost.
-func (v presentVendor) knownOffers() []device.AllocatableDevice {
-	devices := v.offers()
+func (v presentVendor) knownDevices() []device.AllocatableDevice {
+	devices := v.devices()
 	for _, card := range inventory.OpenCatalog(v.Host.PluginDir).Snapshot().Cards {
 		for _, published := range card.Devices {
 			if !slices.ContainsFunc(devices, func(dev device.AllocatableDevice) bool { return dev.DeviceName == published.DeviceName }) {
@@ -90,100 +92,122 @@ func (v presentVendor) knownOffers() []device.AllocatableDevice {
 	return devices
 }
 
-func (e *examination) note(verdict Verdict, check, format string, args ...any) {
-	e.findings = append(e.findings, Finding{verdict, check, fmt.Sprintf(format, args...)})
+func (d *diagnosis) report(verdict Verdict, check, format string, args ...any) {
+	d.findings = append(d.findings, Finding{verdict, check, fmt.Sprintf(format, args...)})
 }
 
-// require notes err as a failure, or else the good news.
-func (e *examination) require(check string, err error, good string) bool {
+// reportErr reports err as a failure, or else okDetail. It returns whether the check passed.
+func (d *diagnosis) reportErr(check string, err error, okDetail string) bool {
 	if err != nil {
-		e.note(Fail, check, "%v", err)
+		d.report(Fail, check, "%v", err)
 	} else {
-		e.note(OK, check, "%s", good)
+		d.report(OK, check, "%s", okDetail)
 	}
 	return err == nil
 }
 
-// Examine runs every check.
-func Examine(ctx context.Context, patient Patient) []Finding {
-	e := &examination{Patient: patient}
-	usage := e.kubelet(ctx)
-	for _, vendor := range e.Vendors {
+// Run runs every check.
+func Run(ctx context.Context, options Options) []Finding {
+	d := &diagnosis{Options: options, cards: device.CardsByVendor{}}
+	usage := d.checkKubelet(ctx)
+	for _, vendor := range d.Vendors {
 		if vendor.Library(vendor.Host) != "" {
-			cards := e.vendor(ctx, vendor, usage)
-			e.present = append(e.present, presentVendor{vendor, cards})
+			cards := d.checkVendor(ctx, vendor, usage)
+			d.present = append(d.present, presentVendor{vendor, cards})
 		}
 	}
-	if len(e.present) == 0 {
-		for _, vendor := range e.Vendors {
-			e.note(Fail, vendor.Name+" driver", "its library is not under %s; if this node has such chips, install the driver or set --%s-driver-root", vendor.Host.DriverRoot, vendor.Name)
+	if len(d.present) == 0 {
+		for _, vendor := range d.Vendors {
+			d.report(Fail, vendor.Name+" driver", "its library is not under %s; if this node has such chips, "+
+				"install the driver or set --%s-driver-root",
+				vendor.Host.DriverRoot, vendor.Name)
 		}
 	}
-	e.rules()
-	e.runtime(e.cluster(ctx))
-	return e.findings
+	d.checkRules()
+	runtime := d.checkCluster(ctx)
+	d.checkRuntime(runtime)
+	return d.findings
 }
 
-// rules finds patterns that are misspelt, or meant for other nodes.
-func (e *examination) rules() {
-	for _, rule := range e.Config.Rules {
-		if len(e.chips) > 0 && !slices.ContainsFunc(e.chips, func(chip device.Chip) bool { return rule.Match.Selects(chip.Model, chip.Name) }) {
-			e.note(Warn, "configuration", "the rule for models %q and chips %q matches no chip here; `kerf inspect` shows their names", rule.Match.Models, rule.Match.Chips)
+// checkRules finds patterns that are misspelt, or meant for other nodes.
+func (d *diagnosis) checkRules() {
+	if len(d.cards) == 0 {
+		return
+	}
+	for _, rule := range d.Config.Rules {
+		if !d.selectsAnyChip(rule.Match) {
+			d.report(Warn, "configuration", "the rule for models %q and chips %q matches no chip here; `kerf inspect` shows their names",
+				rule.Match.Models, rule.Match.Chips)
 		}
 	}
 }
 
-func (e *examination) kubelet(ctx context.Context) (usage kubelet.Usage) {
-	_, err := os.Stat(kubelet.RegistryDir(e.KubeletDir))
+func (d *diagnosis) selectsAnyChip(match v1alpha1.Match) bool {
+	for vendor, cards := range d.cards {
+		for _, card := range cards {
+			if slices.ContainsFunc(card.Chips, func(chip device.Chip) bool { return match.SelectsChip(vendor, chip.Model, chip.Name) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (d *diagnosis) checkKubelet(ctx context.Context) (usage kubelet.Usage) {
+	_, err := os.Stat(kubelet.RegistryDir(d.KubeletDir))
 	if err == nil {
-		usage, err = kubelet.AskUsage(ctx, e.KubeletDir)
+		usage, err = kubelet.AskUsage(ctx, d.KubeletDir)
 	}
 	if err != nil {
 		err = fmt.Errorf("%w; check that the kubelet runs, that you are root, and --kubelet-dir", err)
 	}
-	e.require("kubelet", err, "answers under "+e.KubeletDir)
+	d.reportErr("kubelet", err, "answers under "+d.KubeletDir)
 	return usage
 }
 
-// vendor checks one vendor's driver, and returns the cards to serve.
-func (e *examination) vendor(ctx context.Context, v Vendor, usage kubelet.Usage) []device.Card {
-	e.require(v.Name+" DRA driver name", kubelet.CheckNoRival(ctx, e.KubeletDir, v.Driver), "no other program serves "+v.Driver)
-	found, err := inventory.OpenCatalog(v.Host.PluginDir).Discover(ctx, v.Backend, e.Config)
-	if !e.require(v.Name+" driver", err, v.Library(v.Host)) {
+// checkVendor checks one vendor's driver, and returns the cards to serve.
+func (d *diagnosis) checkVendor(ctx context.Context, v Vendor, usage kubelet.Usage) []device.Card {
+	d.reportErr(v.Name+" DRA driver name", kubelet.CheckNoRival(ctx, d.KubeletDir, v.Driver), "no other program serves "+v.Driver)
+	found, err := inventory.OpenCatalog(v.Host.PluginDir).Discover(ctx, v.Backend, d.Config.ForVendor(v.Name))
+	if !d.reportErr(v.Name+" driver", err, v.Library(v.Host)) {
 		return nil
 	}
 	for _, problem := range found.Problems {
-		e.note(Fail, v.Name+" cards", "%s", problem)
+		d.report(Fail, v.Name+" cards", "%s", problem)
 	}
-	for _, card := range found.Cards {
-		e.chips = append(e.chips, card.Chips...)
+	if len(found.Cards) > 0 {
+		d.cards[v.Name] = found.Cards
 	}
-	cards := slices.DeleteFunc(found.Cards, func(card device.Card) bool { return card.Ignored })
+	cards := slices.DeleteFunc(slices.Clone(found.Cards), func(card device.Card) bool { return card.Ignored })
 	if len(cards) == 0 {
 		if len(found.Problems) == 0 {
-			e.note(Warn, v.Name+" cards", "there are none to serve; see `kerf inspect`")
+			d.report(Warn, v.Name+" cards", "there are none to serve; see `kerf inspect`")
 		}
 		return nil
 	}
-	e.require(v.Name+" device nodes", handover(ctx, v, cards), "containers can be given the nodes and libraries")
-	e.require(v.Name+" files", e.files(v), "all that Kerf writes is in place")
-	e.hooks(ctx, v)
-
-	plugins := usage.PluginChips(v.Vendor, cards)
-	if err = nil; len(plugins) > 0 {
-		chips := slices.Sorted(maps.Keys(plugins))
-		err = fmt.Errorf("one serves %s as %s; remove it from this node and let its pods end", strings.Join(chips, ", "), plugins[chips[0]])
-	}
-	e.require(v.Name+" device plugins", err, "none serves these chips")
-	e.modeSwitch(ctx, v, cards)
+	d.reportErr(v.Name+" device nodes", tryEdits(ctx, v, cards), "containers can be given the nodes and libraries")
+	d.reportErr(v.Name+" files", d.unwritablePaths(v), "all that Kerf writes is in place")
+	d.checkHooks(ctx, v)
+	d.reportErr(v.Name+" device plugins", checkNoDevicePlugin(usage.PluginChips(v.Vendor, cards)), "none serves these chips")
+	d.checkModeSwitch(ctx, v, cards)
 	return cards
 }
 
-// handover works out what a container would get for each whole chip.
-func handover(ctx context.Context, v Vendor, cards []device.Card) error {
+// checkNoDevicePlugin takes the resources under which device plugins serve chips, by chip.
+func checkNoDevicePlugin(resources map[string]string) error {
+	if len(resources) == 0 {
+		return nil
+	}
+	chips := slices.Sorted(maps.Keys(resources))
+	return fmt.Errorf("one serves %s as %s; remove it from this node and let its pods end", strings.Join(chips, ", "), resources[chips[0]])
+}
+
+// tryEdits works out what a container would get for each whole chip.
+func tryEdits(ctx context.Context, v Vendor, cards []device.Card) error {
 	for _, card := range cards {
 		for _, chip := range card.Chips {
-			if _, err := v.Backend.Edits(ctx, device.Partition{Card: card.Address, PartitionSpec: device.PartitionSpec{DeviceName: chip.Name, Chips: []string{chip.Name}}}); err != nil {
+			whole := device.PartitionSpec{DeviceName: chip.Name, Chips: []string{chip.Name}}
+			if _, err := v.Backend.Edits(ctx, device.Partition{Card: card.Address, PartitionSpec: whole}); err != nil {
 				return fmt.Errorf("%s: %w", chip.Name, err)
 			}
 		}
@@ -191,8 +215,9 @@ func handover(ctx context.Context, v Vendor, cards []device.Card) error {
 	return nil
 }
 
-func (e *examination) files(v Vendor) (errs error) {
-	for _, path := range append([]string{v.Host.PluginDir, e.CDIDir}, v.WritablePaths...) {
+// unwritablePaths returns an error for each path that Kerf must write and cannot.
+func (d *diagnosis) unwritablePaths(v Vendor) (errs error) {
+	for _, path := range append([]string{v.Host.PluginDir, d.CDIDir}, v.WritablePaths...) {
 		// What does not exist yet is made in its nearest parent that does.
 		nearest := path
 		for errors.Is(unix.Access(nearest, unix.F_OK), unix.ENOENT) && nearest != filepath.Dir(nearest) {

@@ -22,10 +22,10 @@ func TestRuntime(t *testing.T) {
 		{"cri-o://1.36.0", "etc/crio/crio.conf.d/10", `cdi_spec_dirs = ["/etc/cdi"]`, Fail, "add it to cdi_spec_dirs"},
 		{"docker://28.0.0", "unused", "", Warn, "not checked"},
 	} {
-		e := examination{Patient: Patient{HostRoot: t.TempDir(), CDIDir: "/var/run/cdi"}}
-		require.NoError(t, durable.WriteFile(filepath.Join(e.HostRoot, c.file), []byte(c.settings), 0o644))
-		e.runtime(c.runtime)
-		require.Equal(t, c.verdict, e.findings[0].Verdict, c)
-		require.Contains(t, e.findings[0].Detail, c.detail)
+		d := diagnosis{Options: Options{HostRoot: t.TempDir(), CDIDir: "/var/run/cdi"}}
+		require.NoError(t, durable.WriteFile(filepath.Join(d.HostRoot, c.file), []byte(c.settings), 0o644))
+		d.checkRuntime(c.runtime)
+		require.Equal(t, c.verdict, d.findings[0].Verdict, c)
+		require.Contains(t, d.findings[0].Detail, c.detail)
 	}
 }

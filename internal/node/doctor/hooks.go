@@ -17,33 +17,33 @@ import (
 
 const hookTimeout = 10 * time.Second
 
-// hooks runs the programs that the container runtime runs for each container.
-func (e *examination) hooks(ctx context.Context, v Vendor) {
+// checkHooks runs the programs that the container runtime runs for each container.
+func (d *diagnosis) checkHooks(ctx context.Context, v Vendor) {
 	check := v.Name + " CDI hook"
 	for _, hook := range v.Hooks {
-		shipped, installed := filepath.Join(e.HookDir, hook), filepath.Join(v.Host.PluginDir, hook)
+		shipped, installed := filepath.Join(d.HookDir, hook), filepath.Join(v.Host.PluginDir, hook)
 		if err := runHook(ctx, "/", shipped); err != nil {
-			e.note(Fail, check, "%s does not run: %v; put the one that `make build` makes beside kerf, or set --hook-dir", shipped, err)
+			d.report(Fail, check, "%s does not run: %v; put the one that `make build` makes beside kerf, or set --hook-dir", shipped, err)
 			continue
 		}
 		_, err := os.Stat(installed)
 		switch {
 		case !errors.Is(err, fs.ErrNotExist):
-			e.require(check, e.runOnHost(ctx, installed), installed+" runs on the host")
+			d.reportErr(check, d.runOnHost(ctx, installed), installed+" runs on the host")
 		case len(inventory.OpenCatalog(v.Host.PluginDir).Snapshot().Cards) > 0:
-			e.note(Fail, check, "%s is gone, so no container with a device can start; restart Kerf, which installs it", installed)
-		case filepath.Clean(e.HostRoot) == "/":
-			e.note(OK, check, "%s runs on the host", shipped)
+			d.report(Fail, check, "%s is gone, so no container with a device can start; restart Kerf, which installs it", installed)
+		case filepath.Clean(d.HostRoot) == "/":
+			d.report(OK, check, "%s runs on the host", shipped)
 		default:
-			e.note(Warn, check, "not checked on the host, since Kerf has not installed %s yet; start Kerf and check again", installed)
+			d.report(Warn, check, "not checked on the host, since Kerf has not installed %s yet; start Kerf and check again", installed)
 		}
 	}
 }
 
 // runOnHost runs an installed hook with the host's libraries and mount options,
 // and explains a failure.
-func (e *examination) runOnHost(ctx context.Context, path string) error {
-	err := runHook(ctx, e.HostRoot, path)
+func (d *diagnosis) runOnHost(ctx context.Context, path string) error {
+	err := runHook(ctx, d.HostRoot, path)
 	if err == nil {
 		return nil
 	}

@@ -14,11 +14,11 @@ import (
 const soundHook = "#!/bin/sh\nexit 0\n"
 
 // nodeWithHook returns a node on which the shipped hook is sound, and none is installed.
-func nodeWithHook(t *testing.T) (*examination, Vendor) {
+func nodeWithHook(t *testing.T) (*diagnosis, Vendor) {
 	t.Helper()
-	e := &examination{Patient: Patient{HostRoot: "/", HookDir: t.TempDir()}}
-	require.NoError(t, os.WriteFile(filepath.Join(e.HookDir, "hook"), []byte(soundHook), 0o755))
-	return e, Vendor{Vendor: device.Vendor{Name: "nvidia", Hooks: []string{"hook"}}, Host: device.Host{PluginDir: t.TempDir()}}
+	d := &diagnosis{Options: Options{HostRoot: "/", HookDir: t.TempDir()}}
+	require.NoError(t, os.WriteFile(filepath.Join(d.HookDir, "hook"), []byte(soundHook), 0o755))
+	return d, Vendor{Vendor: device.Vendor{Name: "nvidia", Hooks: []string{"hook"}}, Host: device.Host{PluginDir: t.TempDir()}}
 }
 
 func TestHooks(t *testing.T) {
@@ -37,40 +37,40 @@ func TestHooks(t *testing.T) {
 		"deleted under Kerf": {"cards.json", `{"version": 1, "cards": [{"id": "a"}]}`, 0o644, Fail, "restart Kerf"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e, v := nodeWithHook(t)
+			d, v := nodeWithHook(t)
 			require.NoError(t, os.WriteFile(filepath.Join(v.Host.PluginDir, c.file), []byte(c.content), c.mode))
-			e.hooks(t.Context(), v)
-			requireFinding(t, e, c.verdict, c.detail)
+			d.checkHooks(t.Context(), v)
+			requireFinding(t, d, c.verdict, c.detail)
 		})
 	}
 }
 
 func TestMissingShippedHook(t *testing.T) {
-	e, v := nodeWithHook(t)
-	e.HookDir = t.TempDir()
-	e.hooks(t.Context(), v)
-	requireFinding(t, e, Fail, "--hook-dir")
+	d, v := nodeWithHook(t)
+	d.HookDir = t.TempDir()
+	d.checkHooks(t.Context(), v)
+	requireFinding(t, d, Fail, "--hook-dir")
 }
 
 // The hook's interpreter exists where doctor runs, and not in the host's root.
 func TestHookRunsInTheHostsRoot(t *testing.T) {
-	e, v := nodeWithHook(t)
-	e.HostRoot = t.TempDir()
-	for _, root := range []string{"/", e.HostRoot} {
+	d, v := nodeWithHook(t)
+	d.HostRoot = t.TempDir()
+	for _, root := range []string{"/", d.HostRoot} {
 		require.NoError(t, durable.WriteFile(filepath.Join(root, v.Host.PluginDir, "hook"), []byte(soundHook), 0o755))
 	}
-	e.hooks(t.Context(), v)
+	d.checkHooks(t.Context(), v)
 	if os.Geteuid() == 0 {
-		requireFinding(t, e, Fail, "lacks the program's loader")
+		requireFinding(t, d, Fail, "lacks the program's loader")
 	} else {
-		requireFinding(t, e, Fail, "as root")
+		requireFinding(t, d, Fail, "as root")
 	}
 }
 
 // requireFinding fails unless there is one finding, whose detail matches the pattern.
-func requireFinding(t *testing.T, e *examination, verdict Verdict, pattern string) {
+func requireFinding(t *testing.T, d *diagnosis, verdict Verdict, pattern string) {
 	t.Helper()
-	require.Len(t, e.findings, 1)
-	require.Equal(t, verdict, e.findings[0].Verdict, e.findings[0].Detail)
-	require.Regexp(t, pattern, e.findings[0].Detail)
+	require.Len(t, d.findings, 1)
+	require.Equal(t, verdict, d.findings[0].Verdict, d.findings[0].Detail)
+	require.Regexp(t, pattern, d.findings[0].Detail)
 }

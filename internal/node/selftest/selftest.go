@@ -1,6 +1,6 @@
 // Package selftest tries every profile of one chip on the real hardware. It
 // goes through Prepare and Unprepare like any claim, so what an interrupted run
-// leaves is in the journal, and nothing can be carved on top of it.
+// leaves is in the journal, and nothing can be created on top of it.
 package selftest
 
 import (
@@ -64,61 +64,97 @@ type Test struct {
 	Progress func(Result)
 }
 
+// Unrestricted returns a vendor's configuration with nothing forbidden, so that a test
+// covers all of a chip's profiles. Settings that add devices stay in force.
+func Unrestricted(config v1alpha1.Config, vendor device.Vendor) v1alpha1.Config {
+	settings := vendor.ConfigSchema.Unrestricted
+	settings.Ignore = new(false)
+	settings.Mode = v1alpha1.Dynamic
+	settings.Profiles = []string{"*"}
+	config = config.ForVendor(vendor.Name)
+	config.Rules = append(config.Rules, v1alpha1.Rule{Settings: settings})
+	return config
+}
+
 // Run refuses a busy card. Otherwise it returns a report, even if ctx ends, and
 // the card's model file for the simulator.
 func (t Test) Run(ctx context.Context) (report Report, model []byte, err error) {
-	before, survey, err := t.checkIdle(ctx)
+	info, err := t.Backend.SelfTestInfo(ctx, t.Card.Address)
+	if err != nil {
+		return report, nil, err
+	}
+	modeBefore, err := t.checkIdle(ctx, info)
 	if err != nil {
 		return report, nil, err
 	}
 	report = Report{Kerf: version.String(), Time: metav1.Now(), Chip: t.Chip, Model: t.Card.Chips[0].Model}
-	for _, devices := range packing.New([]device.Card{t.Card}).Groups() {
-		if i := slices.IndexFunc(devices, func(o device.AllocatableDevice) bool { return slices.Contains(o.Chips, t.Chip) }); i >= 0 && ctx.Err() == nil {
-			result := t.try(ctx, devices[i])
-			t.Progress(result)
-			report.Results = append(report.Results, result)
+	for _, dev := range t.onePerProfile() {
+		if ctx.Err() != nil {
+			break
 		}
+		result := t.try(ctx, dev)
+		t.Progress(result)
+		report.Results = append(report.Results, result)
 	}
-	if err := errors.Join(ctx.Err(), t.Claims.SetMode(context.WithoutCancel(ctx), t.Card.Address, before.Mode)); err != nil {
+	err = ctx.Err()
+	if modeBefore != device.NoMode {
+		err = errors.Join(err, t.Claims.SetMode(context.WithoutCancel(ctx), t.Card.Address, modeBefore))
+	}
+	if err != nil {
 		report.Error = err.Error()
 	}
-	return report, survey.Model, nil
+	return report, info.Model, nil
 }
 
-func (t Test) checkIdle(ctx context.Context) (seen device.Observation, survey device.SelfTestInfo, err error) {
+// onePerProfile returns a device of each of the chip's profiles, the smallest first.
+func (t Test) onePerProfile() (devices []device.AllocatableDevice) {
+	for _, group := range packing.New([]device.Card{t.Card}).Groups() {
+		i := slices.IndexFunc(group, func(dev device.AllocatableDevice) bool { return slices.Contains(dev.Chips, t.Chip) })
+		if i >= 0 {
+			devices = append(devices, group[i])
+		}
+	}
+	return devices
+}
+
+// checkIdle fails if the card has claims, partitions or processes, and otherwise
+// returns the card's mode. It first releases what a killed test has left.
+func (t Test) checkIdle(ctx context.Context, info device.SelfTestInfo) (device.Mode, error) {
 	records, err := t.Claims.Prepared()
 	if err != nil {
-		return seen, survey, err
+		return "", err
 	}
 	for _, record := range records {
 		if record.Partition.Card.ID != t.Card.ID {
 			continue
 		}
 		if record.Claim.Name != claimName {
-			return seen, survey, fmt.Errorf("%s is busy: claim %s has %s; end its pods first", t.Chip, record.Claim, record.Partition.DeviceName)
+			return "", fmt.Errorf("%s is busy: claim %s has %s; end its pods first", t.Chip, record.Claim, record.Partition.DeviceName)
 		}
-		if err := t.Claims.Unprepare(ctx, record.Claim.UID); err != nil { // of a test that was killed
-			return seen, survey, err
+		if err := t.Claims.Unprepare(ctx, record.Claim.UID); err != nil {
+			return "", err
 		}
 	}
-	if seen, err = t.Backend.Observe(ctx, t.Card.Address); err != nil {
-		return seen, survey, err
+	observation, err := t.Backend.Observe(ctx, t.Card.Address)
+	switch {
+	case err != nil:
+		return "", err
+	case len(observation.Instances) > 0:
+		return "", fmt.Errorf("%s is busy: it has the partitions %v; destroy them first", t.Chip, observation.Instances)
+	case info.Processes > 0:
+		return "", fmt.Errorf("%s is busy: %d processes compute on it; stop them first", t.Chip, info.Processes)
 	}
-	if len(seen.Instances) > 0 {
-		return seen, survey, fmt.Errorf("%s is busy: it has the partitions %v; destroy them first", t.Chip, seen.Instances)
-	}
-	if survey, err = t.Backend.SelfTestInfo(ctx, t.Card.Address); err == nil && survey.Processes > 0 {
-		err = fmt.Errorf("%s is busy: %d processes compute on it; stop them first", t.Chip, survey.Processes)
-	}
-	return seen, survey, err
+	return observation.Mode, nil
 }
 
+// try prepares a device for a made-up claim, verifies it, and unprepares it.
 func (t Test) try(ctx context.Context, dev device.AllocatableDevice) Result {
 	result := Result{Device: dev.DeviceName, Profile: dev.Profile}
+	allocated := resourceapi.DeviceRequestAllocationResult{Request: "test", Driver: t.Vendor.Driver, Pool: t.NodeName, Device: dev.DeviceName}
 	claim := &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: claimName, UID: uuid.NewUUID()},
 		Status: resourceapi.ResourceClaimStatus{Allocation: &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
-			Results: []resourceapi.DeviceRequestAllocationResult{{Request: "test", Driver: t.Vendor.Driver, Pool: t.NodeName, Device: dev.DeviceName}},
+			Results: []resourceapi.DeviceRequestAllocationResult{allocated},
 		}}},
 	}
 	began := time.Now()
@@ -140,13 +176,14 @@ func (t Test) try(ctx context.Context, dev device.AllocatableDevice) Result {
 // the compute units that the device advertises.
 func (t Test) verify(ctx context.Context, dev device.AllocatableDevice) (v1alpha1.Identity, error) {
 	partition := device.Partition{PartitionSpec: dev.PartitionSpec, Card: t.Card.Address}
-	seen, err := t.Backend.Observe(ctx, t.Card.Address)
+	observation, err := t.Backend.Observe(ctx, t.Card.Address)
 	if err != nil {
 		return v1alpha1.Identity{}, err
 	}
-	for i, instance := range seen.Instances {
-		if partition.ID = instance.ID; i > 0 || !instance.Is(partition) {
-			return v1alpha1.Identity{}, fmt.Errorf("the card has %v", seen.Instances)
+	for i, instance := range observation.Instances {
+		partition.ID = instance.ID
+		if i > 0 || !instance.Is(partition) {
+			return v1alpha1.Identity{}, fmt.Errorf("the card has %v", observation.Instances)
 		}
 		if instance.Compute != dev.Size.Compute {
 			return v1alpha1.Identity{}, fmt.Errorf("it has %d compute units, and Kerf advertises %d", instance.Compute, dev.Size.Compute)

@@ -39,10 +39,12 @@ func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
 	flags.StringVar(&n.roots.Sys, "sys-root", "/sys", "where sysfs is mounted")
 	for _, vendor := range vendors {
 		n.vendorNames = append(n.vendorNames, vendor.Name)
-		n.driverRoots[vendor.Name] = flags.String(vendor.Name+"-driver-root", "/", "path on the host under which the "+vendor.Name+" driver is installed")
+		n.driverRoots[vendor.Name] = flags.String(vendor.Name+"-driver-root", "/",
+			"path on the host under which the "+vendor.Name+" driver is installed")
 	}
 	flags.StringSliceVar(&n.vendorNames, "vendors", n.vendorNames, "the vendors to serve")
-	flags.DurationVar(&n.hardwareTimeout, "hardware-timeout", 20*time.Second, "how long a call to the hardware may take before it counts as hung")
+	flags.DurationVar(&n.hardwareTimeout, "hardware-timeout", 20*time.Second,
+		"how long a call to the hardware may take before it counts as hung")
 	return n
 }
 
@@ -58,7 +60,7 @@ func (n *nodeFlags) complete() error {
 	if len(validation.IsDNS1123Subdomain(n.name)) > 0 {
 		return fmt.Errorf("%q cannot be a node's name; set --node-name to the name that `kubectl get nodes` shows", n.name)
 	}
-	// These end up in CDI files, which the runtime reads from elsewhere.
+	// These paths end up in CDI files, which the runtime reads from another directory.
 	if !filepath.IsAbs(n.kubeletDir) {
 		return fmt.Errorf("--kubelet-dir is %q; give an absolute path", n.kubeletDir)
 	}
@@ -89,12 +91,33 @@ func (n *nodeFlags) host(vendor device.Vendor) device.Host {
 	return host
 }
 
-func (n *nodeFlags) backend(vendor device.Vendor) *worker.Pool {
-	return worker.NewPool(worker.Options{
+func (n *nodeFlags) workerOptions(vendor device.Vendor) worker.Options {
+	return worker.Options{
 		Vendor: vendor,
 		Host:   n.host(vendor),
-		// This stays our own program even if its file is replaced.
+		// This path stays the running program even if the program's file is replaced.
 		Command: []string{"/proc/self/exe", "worker"},
 		Timeout: n.hardwareTimeout,
+	}
+}
+
+func (n *nodeFlags) newPool(vendor device.Vendor) *worker.Pool {
+	return worker.NewPool(n.workerOptions(vendor))
+}
+
+// installed returns the vendors whose library is on this node.
+func (n *nodeFlags) installed() []device.Vendor {
+	return slices.DeleteFunc(slices.Clone(n.vendors), func(vendor device.Vendor) bool { return vendor.Library(n.host(vendor)) == "" })
+}
+
+// withState returns those of the vendors that Kerf has served on this node. It fails if there is none.
+func (n *nodeFlags) withState(vendors []device.Vendor) ([]device.Vendor, error) {
+	vendors = slices.DeleteFunc(slices.Clone(vendors), func(vendor device.Vendor) bool {
+		_, err := os.Stat(n.host(vendor).PluginDir)
+		return err != nil
 	})
+	if len(vendors) == 0 {
+		return nil, fmt.Errorf("no state of Kerf's is under %s; run this as root where Kerf runs, or set --kubelet-dir", n.kubeletDir)
+	}
+	return vendors, nil
 }

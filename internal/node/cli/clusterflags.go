@@ -20,19 +20,19 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/config"
 )
 
-// maxPatience leaves time within the kubelet's 45 s to undo a failed Prepare.
-const maxPatience = 30 * time.Second
+// maxPrepareTimeout leaves time within the kubelet's 45 s to undo a failed Prepare.
+const maxPrepareTimeout = 30 * time.Second
 
 // clusterFlags are those of the commands that deal with claims.
 type clusterFlags struct {
 	*nodeFlags
-	kubeconfig string
-	qps        float32
-	burst      int
-	cdiDir     string
-	hookDir    string
-	patience   time.Duration
-	grace      time.Duration
+	kubeconfig     string
+	qps            float32
+	burst          int
+	cdiDir         string
+	hookDir        string
+	prepareTimeout time.Duration
+	gracePeriod    time.Duration
 }
 
 func addClusterFlags(flags *pflag.FlagSet, vendors []device.Vendor) *clusterFlags {
@@ -42,17 +42,19 @@ func addClusterFlags(flags *pflag.FlagSet, vendors []device.Vendor) *clusterFlag
 	flags.IntVar(&c.burst, "kube-api-burst", 200, "requests to the API server in one burst; each Prepare makes three")
 	flags.StringVar(&c.cdiDir, "cdi-dir", "/var/run/cdi", "directory in which the container runtime looks for CDI files")
 	flags.StringVar(&c.hookDir, "hook-dir", "", "directory that has the CDI hook programs (default: that of kerf)")
-	flags.DurationVar(&c.patience, "prepare-timeout", maxPatience, "how long Prepare and Unprepare keep trying")
-	flags.DurationVar(&c.grace, "grace-period", 10*time.Minute, "how long a claim must be over before Kerf releases it unasked, and the host may take to replay partitions after a reboot")
+	flags.DurationVar(&c.prepareTimeout, "prepare-timeout", maxPrepareTimeout, "how long Prepare and Unprepare keep trying")
+	flags.DurationVar(&c.gracePeriod, "grace-period", 10*time.Minute,
+		"how long a claim must be over before Kerf releases it unasked, and the host may take to replay partitions after a reboot")
 	return c
 }
 
 func (c *clusterFlags) complete() error {
-	if c.patience <= 0 || c.patience > maxPatience {
-		return fmt.Errorf("--prepare-timeout is %s; give a duration above zero and up to %s, since the kubelet waits no longer", c.patience, maxPatience)
+	if c.prepareTimeout <= 0 || c.prepareTimeout > maxPrepareTimeout {
+		return fmt.Errorf("--prepare-timeout is %s; give a duration above zero and up to %s, since the kubelet waits no longer",
+			c.prepareTimeout, maxPrepareTimeout)
 	}
-	if c.grace <= 0 {
-		return fmt.Errorf("--grace-period is %s; give a duration above zero", c.grace)
+	if c.gracePeriod <= 0 {
+		return fmt.Errorf("--grace-period is %s; give a duration above zero", c.gracePeriod)
 	}
 	if c.hookDir == "" {
 		self, err := os.Executable()
@@ -66,19 +68,19 @@ func (c *clusterFlags) complete() error {
 
 func (c *clusterFlags) client() (kubernetes.Interface, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: c.kubeconfig}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	restConfig, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("there is no cluster to connect to; run kerf in a pod or set --kubeconfig")
 	} else if err != nil {
 		return nil, fmt.Errorf("read --kubeconfig: %w", err)
 	}
-	config.QPS, config.Burst = c.qps, c.burst
-	config.ContentType = runtime.ContentTypeProtobuf
-	return kubernetes.NewForConfig(config)
+	restConfig.QPS, restConfig.Burst = c.qps, c.burst
+	restConfig.ContentType = runtime.ContentTypeProtobuf
+	return kubernetes.NewForConfig(restConfig)
 }
 
-// config returns the file, with only the rules that apply to this node now.
-func (c *clusterFlags) config(ctx context.Context) (config.File, error) {
+// readConfig returns the file, with only the rules that apply to this node now.
+func (c *clusterFlags) readConfig(ctx context.Context) (config.File, error) {
 	file, err := config.Read(ctx, c.configPath, c.known)
 	if err != nil || !file.UsesLabels() {
 		return file, err
@@ -95,10 +97,10 @@ func (c *clusterFlags) config(ctx context.Context) (config.File, error) {
 	return file, nil
 }
 
-// manager returns a manager for a command that has no events to send.
-func (c *clusterFlags) manager(vendor device.Vendor, backend claims.Backend, catalog claims.Catalog) *claims.Manager {
+// newManager returns a manager for a command that has no events to send.
+func (c *clusterFlags) newManager(vendor device.Vendor, backend claims.Backend, catalog claims.Catalog) *claims.Manager {
 	return claims.New(claims.Options{
 		Vendor: vendor, Host: c.host(vendor), NodeName: c.name, CDIDir: c.cdiDir, Backend: backend, Catalog: catalog,
-		PrepareTimeout: c.patience, GracePeriod: c.grace, Warn: func(journal.Claim, string, string) {},
+		PrepareTimeout: c.prepareTimeout, GracePeriod: c.gracePeriod, Warn: func(journal.Claim, string, string) {},
 	})
 }

@@ -1,4 +1,4 @@
-package cli
+package daemon
 
 import (
 	"context"
@@ -19,6 +19,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
+// serveHTTP serves the metrics and the probes, until stop is called.
 func serveHTTP(ctx context.Context, address string, drivers []*driver.Driver, source *config.Source) (stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
@@ -36,7 +37,8 @@ func serveHTTP(ctx context.Context, address string, drivers []*driver.Driver, so
 		}
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry(drivers, source), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	metrics := promhttp.HandlerFor(newRegistry(drivers, source), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	mux.Handle("GET /metrics", metrics)
 	mux.Handle("GET /healthz", probe((*driver.Driver).Alive))
 	mux.Handle("GET /readyz", probe((*driver.Driver).Ready))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
@@ -48,7 +50,7 @@ func serveHTTP(ctx context.Context, address string, drivers []*driver.Driver, so
 	return func() { _ = server.Close() }, nil
 }
 
-func registry(drivers []*driver.Driver, source *config.Source) *prometheus.Registry {
+func newRegistry(drivers []*driver.Driver, source *config.Source) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
