@@ -47,10 +47,10 @@ func eachVendor(t *testing.T, test func(*testing.T, vendor)) {
 // requireServed checks that the ids lead to the only partition, and that it is whole.
 func requireServed(t *testing.T, r *rig.Rig, ids []string) {
 	t.Helper()
-	carved := r.Carved()
-	require.Len(t, carved, 1)
-	require.NotZero(t, carved[0].ComputeUnits)
-	require.Subset(t, r.Nodes(ids...), carved[0].DeviceNodes)
+	partitions := r.Carved()
+	require.Len(t, partitions, 1)
+	require.NotZero(t, partitions[0].ComputeUnits)
+	require.Subset(t, r.Nodes(ids...), partitions[0].DeviceNodes)
 }
 
 func TestAnyOneCallMayFailOrLie(t *testing.T) {

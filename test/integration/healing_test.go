@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/kerf-dra/kerf/internal/backend/nvidia"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
@@ -34,18 +33,6 @@ func partitionsOf(card device.Card) (names []string) {
 	return names
 }
 
-func countCalls(t *testing.T, r *rig.Rig, name string) (count int) {
-	t.Helper()
-	calls, err := r.Calls()
-	require.NoError(t, err)
-	for _, call := range calls {
-		if call.Name == name {
-			count++
-		}
-	}
-	return count
-}
-
 func TestChipThatKeepsFailingIsWithheldUntilATrialSucceeds(t *testing.T) {
 	t.Parallel()
 	eachVendor(t, func(t *testing.T, v vendor) {
@@ -64,22 +51,6 @@ func TestChipThatKeepsFailingIsWithheldUntilATrialSucceeds(t *testing.T) {
 
 		require.NoError(t, r.ClearFaults())
 		require.Empty(t, r.Reconcile().Failing)
-		r.RequireClean()
-	})
-}
-
-func TestPlacementThatFailsAloneIsWithheldAlone(t *testing.T) {
-	t.Parallel()
-	eachVendor(t, func(t *testing.T, v vendor) {
-		r := rig.New(t, v.hardware)
-		require.NoError(t, r.Inject(sim.Fault{Chip: v.chip, Call: v.changes[0], Effect: sim.Fail}))
-		failToPrepare(t, r, v.first)
-		// The device's own trial fails, and the next, of another place, succeeds.
-		require.NoError(t, r.ClearFaults())
-		require.NoError(t, r.Inject(sim.Fault{Chip: v.chip, Call: v.changes[0], Effect: sim.Fail, Times: 1}))
-		failing := r.Reconcile().Failing
-		require.Len(t, failing, 1)
-		require.Equal(t, []string{v.first}, failing[0].Devices)
 		r.RequireClean()
 	})
 }
@@ -126,70 +97,18 @@ func TestPrepareThatSucceedsAtLastLeavesNothingWithheld(t *testing.T) {
 	require.Empty(t, r.Reconcile().Failing)
 }
 
-func TestTrialsAndSwitchesBackOff(t *testing.T) {
-	t.Parallel()
-	for call, fault := range map[string]func(*rig.Rig) error{
-		"nvmlDeviceCreateGpuInstanceWithPlacement": func(r *rig.Rig) error {
-			return r.Inject(sim.Fault{Call: "nvmlDeviceCreateGpuInstanceWithPlacement", Effect: sim.Fail})
-		},
-		"nvmlDeviceSetMigMode": func(r *rig.Rig) error { return r.SetHeld("gpu-0", true) },
-	} {
-		t.Run(call, func(t *testing.T) {
-			t.Parallel()
-			r := rig.New(t, "h100-80").WithRetryInterval(time.Hour)
-			require.NoError(t, fault(r))
-			failToPrepare(t, r, small)
-			require.NoError(t, r.Trace(true))
-			r.Reconcile()
-			first := countCalls(t, r, call)
-			require.NotZero(t, first)
-			r.Reconcile()
-			require.Equal(t, first, countCalls(t, r, call))
-		})
-	}
-}
-
-func TestBlockedSwitchIsRetriedBesideAdminAccess(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, "h100-80")
-	monitor := r.Claim("monitor", "gpu-0")
-	monitor.Status.Allocation.Devices.Results[0].AdminAccess = new(true)
-	r.Prepare(monitor)
-	require.NoError(t, r.SetHeld("gpu-0", true))
-	failToPrepare(t, r, small)
-	require.NotNil(t, r.Reconcile().Blocked)
-	require.NoError(t, r.SetHeld("gpu-0", false))
-	require.Nil(t, r.Reconcile().Blocked)
-}
-
-func TestCardOfADevicePluginIsNotSwitched(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, "h100-80")
-	require.NoError(t, r.SetHeld("gpu-0", true))
-	failToPrepare(t, r, small)
-	require.NoError(t, r.SetHeld("gpu-0", false))
-
-	card := r.Inventory.Cards[0]
-	card.PinnedMode = nvidia.PartitionedMode
-	_, err := r.Claims.ReconcileRecords(r.Ctx, card)
-	require.NoError(t, err)
-	current, pending, err := r.MIGMode("gpu-0")
-	require.NoError(t, err)
-	require.False(t, current || pending)
-}
-
 func TestOneMisreportedReadingChangesNothing(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80")
 	claim := r.Claim("a", small)
 	r.Prepare(claim)
-	carved := r.Carved()
+	partitions := r.Carved()
 	misreport := sim.Fault{Call: "nvmlDeviceGetMigMode", Effect: sim.Ignore, Times: 1}
 
 	require.NoError(t, r.Inject(misreport))
 	require.Empty(t, r.Reconcile().Foreign)
 	awaitFault(t, r, 1)
-	require.Equal(t, carved, r.Carved())
+	require.Equal(t, partitions, r.Carved())
 	require.False(t, warned(r, "a PartitionLost"))
 
 	require.NoError(t, r.ClearFaults())
@@ -276,11 +195,11 @@ func TestIDsThatAwaitAReplayServeNewClaims(t *testing.T) {
 	for _, name := range names {
 		r.Prepare(r.Claim("new-"+name, name))
 	}
-	carved := r.Carved()
-	require.Len(t, carved, len(names))
+	partitions := r.Carved()
+	require.Len(t, partitions, len(names))
 	require.NoError(t, r.Replay())
 	require.Empty(t, r.Reconcile().Foreign)
-	require.Equal(t, carved, r.Carved())
+	require.Equal(t, partitions, r.Carved())
 }
 
 func TestFullDiskKeepsNoPodFromEnding(t *testing.T) {

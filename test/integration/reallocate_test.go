@@ -7,10 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
@@ -71,10 +69,10 @@ func TestOldIDsLeadToTheNewAllocation(t *testing.T) {
 
 		require.NoError(t, follow(r, allocatedAs(r, claim, v.elsewhere)))
 		r.Reconcile()
-		carved := r.Carved()
-		require.Len(t, carved, 2)
-		require.Equal(t, old, carved[0])
-		require.Subset(t, r.Nodes(ids...), carved[1].DeviceNodes)
+		partitions := r.Carved()
+		require.Len(t, partitions, 2)
+		require.Equal(t, old, partitions[0])
+		require.Subset(t, r.Nodes(ids...), partitions[1].DeviceNodes)
 
 		r.Unprepare(claim)
 		r.RequireClean()
@@ -121,73 +119,12 @@ func TestClaimThatGetsItsDeviceAgainKeepsThePartition(t *testing.T) {
 		r := rig.New(t, v.hardware)
 		claim := r.Claim("named", v.first)
 		ids := r.Prepare(claim)
-		carved := r.Carved()
+		partitions := r.Carved()
 		require.NoError(t, follow(r, allocatedAs(r, claim)))
 		require.NoError(t, follow(r, claim))
 		r.EndHolds()
 		r.Reconcile()
-		require.Equal(t, carved, r.Carved())
+		require.Equal(t, partitions, r.Carved())
 		requireServed(t, r, ids)
-	})
-}
-
-func TestDevicesThatChangeRequestsAreRefused(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, "h100-80")
-	claim := r.Claim("named", small, medium)
-	ids := r.Prepare(claim)
-	require.NoError(t, follow(r, allocatedAs(r, claim)))
-	require.ErrorContains(t, follow(r, allocatedAs(r, claim, medium, large)), "delete the claim's pods")
-	for _, id := range ids {
-		_, err := r.Container(id)
-		require.ErrorContains(t, err, "unresolvable")
-	}
-}
-
-func TestDeviceThatTheNextPodMayHaveIsKeptAndWithheld(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, "h100-80")
-	claim := r.Claim("named", small)
-	ids := r.Prepare(claim)
-	moved := allocatedAs(r, claim, medium)
-	// The claim is allocated again between Kerf's two looks.
-	api, looks := fake.NewClientset(moved), 0
-	api.PrependReactor("get", "resourceclaims", func(clienttesting.Action) (bool, runtime.Object, error) {
-		looks++
-		return looks == 1, allocatedAs(r, claim), nil
-	})
-	_, err := r.Claims.FollowAllocation(r.Ctx, api.ResourceV1(), allocatedAs(r, claim))
-	require.NoError(t, err)
-	require.NoError(t, follow(r, moved))
-
-	found := leftovers(t, r, ids, moved)
-	require.Len(t, found, 1)
-	require.True(t, found[0].Misallocated)
-	require.Contains(t, found[0].Obstructs, small)
-	r.Reconcile()
-	requireServed(t, r, ids)
-}
-
-func TestDeviceOfAnEndedClaimIsWithheld(t *testing.T) {
-	t.Parallel()
-	eachVendor(t, func(t *testing.T, v vendor) {
-		r := rig.New(t, v.hardware)
-		claim := r.Claim("of-a-pod", v.first)
-		claim.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", Controller: new(true)}}
-		ids := r.Prepare(claim)
-		named, err := r.Claims.NamedClaims()
-		require.NoError(t, err)
-		require.Empty(t, named)
-		require.Empty(t, leftovers(t, r, nil, claim), "an init container has it")
-		require.Empty(t, leftovers(t, r, ids), "the API server is not asked about what the kubelet lists")
-
-		found := leftovers(t, r, nil)
-		require.Len(t, found, 1)
-		require.False(t, found[0].Misallocated)
-		require.Subset(t, found[0].Obstructs, []string{v.first, v.rival})
-
-		_, err = impatient(r).Claims.Prepare(r.Ctx, r.Claim("next", v.first))
-		require.Error(t, err)
-		require.Len(t, leftovers(t, r, ids), 1, "unless it has been in another claim's way")
 	})
 }

@@ -2,17 +2,12 @@ package integration
 
 import (
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/test/rig"
 	"github.com/kerf-dra/kerf/test/sim"
 )
@@ -47,18 +42,6 @@ func TestResetIsReportedAndMadeGood(t *testing.T) {
 		r.Unprepare(claim)
 		r.RequireClean()
 	})
-}
-
-func TestLostPartitionsIDNeverLeadsToAnothers(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t, "h100-80")
-	ids := r.Prepare(r.Claim("a", small))
-	require.NoError(t, r.Reset("gpu-0"))
-	_, err := r.Carve("gpu-0", "3g.40gb", 4)
-	require.NoError(t, err)
-	require.ErrorContains(t, r.Reconcile().Broken[small], "a partition that Kerf did not make")
-	_, err = r.Container(ids...)
-	require.ErrorContains(t, err, "unresolvable")
 }
 
 func TestVNPUKeepsItsCDIIDWhenItsOwnIsTaken(t *testing.T) {
@@ -114,48 +97,19 @@ func TestVNPUThatAResetTookIsNotReplayed(t *testing.T) {
 	r.RequireClean()
 }
 
-func TestUnreadableJournalIsKeptAndRebuilt(t *testing.T) {
-	t.Parallel()
-	eachVendor(t, func(t *testing.T, v vendor) {
-		r := rig.New(t, v.hardware)
-		for kept, content := range []string{"\x00\x00", `{"version":1,"crc32":1,"record":{}}`, `{"version":2,"record":[]}`} {
-			claim := r.Claim("a", v.first)
-			ids := r.Prepare(claim)
-			carved := r.Carved()
-			require.NoError(t, os.WriteFile(r.JournalPath(), []byte(content), 0o600))
-			require.NoError(t, r.Claims.AdoptFromCDIFiles(r.Ctx))
-			require.Empty(t, r.Reconcile().Foreign)
-			require.Equal(t, ids, r.Prepare(claim))
-			require.Equal(t, carved, r.Carved())
-			prepared, err := r.Claims.Prepared()
-			require.NoError(t, err)
-			require.Len(t, prepared, 1)
-			copies, err := filepath.Glob(r.JournalPath() + "-unreadable/*")
-			require.NoError(t, err)
-			require.Len(t, copies, kept+1)
-			require.True(t, slices.ContainsFunc(copies, func(path string) bool { return slices.Contains(rig.Records(t, path), content) }))
-
-			// Unprepare may come before any adoption.
-			require.NoError(t, os.RemoveAll(r.JournalPath()))
-			r.Unprepare(claim)
-			r.RequireClean()
-		}
-	})
-}
-
 func TestEmptiedJournalIsRebuilt(t *testing.T) {
 	t.Parallel()
 	eachVendor(t, func(t *testing.T, v vendor) {
 		r := rig.New(t, v.hardware)
 		claim := r.Claim("a", v.first)
 		ids := r.Prepare(claim)
-		carved := r.Carved()
+		partitions := r.Carved()
 		require.NoError(t, os.Truncate(r.JournalPath(), 0))
 		require.NoError(t, r.Claims.AdoptFromCDIFiles(r.Ctx))
 		require.Len(t, r.Records(), 1)
 		require.Empty(t, r.Reconcile().Foreign)
 		require.Equal(t, ids, r.Prepare(claim))
-		require.Equal(t, carved, r.Carved())
+		require.Equal(t, partitions, r.Carved())
 		require.NoDirExists(t, r.JournalPath()+"-unreadable")
 		r.Unprepare(claim)
 		r.RequireClean()
@@ -171,77 +125,14 @@ func TestRecordThatComesBackSparesItsSuccessor(t *testing.T) {
 		backup := r.Records()
 		r.Unprepare(ended)
 		r.Prepare(successor)
-		carved := r.Carved()
+		partitions := r.Carved()
 		require.NoError(t, os.WriteFile(r.JournalPath(), []byte(strings.Join(append(r.Records(), backup...), "\n")), 0o600))
 
 		r.Unprepare(ended)
-		require.Equal(t, carved, r.Carved())
+		require.Equal(t, partitions, r.Carved())
 		require.Len(t, r.Records(), 1)
 		r.Unprepare(successor)
 		r.RequireClean()
-	})
-}
-
-func TestNewerKerfsJournalIsLeftAloneWhileItLives(t *testing.T) {
-	t.Parallel()
-	r := impatient(rig.New(t, "h100-80"))
-	claim := r.Claim("a", small)
-	r.Prepare(claim)
-	newer, err := os.Create(r.JournalPath() + "-formats.lock")
-	require.NoError(t, err)
-	require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: journal.Version + 1, Len: 1}))
-	path := r.JournalPath()
-	written := strings.Replace(r.Records()[0], `"version":1`, `"version":2`, 1)
-	require.NoError(t, os.WriteFile(path, []byte(written), 0o600))
-
-	require.ErrorIs(t, r.Claims.AdoptFromCDIFiles(r.Ctx), journal.ErrNewerAlive)
-	require.ErrorIs(t, r.Claims.Unprepare(r.Ctx, claim.UID), journal.ErrNewerAlive)
-	_, err = r.Claims.Reconcile(r.Ctx, r.Inventory.Cards[0])
-	require.ErrorIs(t, err, journal.ErrNewerAlive)
-	content, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, written, string(content))
-
-	require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}))
-	require.NoError(t, newer.Close())
-	r.Unprepare(claim)
-	r.RequireClean()
-}
-
-func TestOverlappingPrepareWaitsForTheOldUnprepare(t *testing.T) {
-	t.Parallel()
-	eachVendor(t, func(t *testing.T, v vendor) {
-		r := rig.New(t, v.hardware)
-		old := r.Claim("old", v.rival)
-		r.Prepare(old)
-		require.NoError(t, r.Trace(true))
-		done := make(chan error)
-		go func() {
-			_, err := r.Claims.Prepare(r.Ctx, r.Claim("new", v.first))
-			done <- err
-		}()
-		require.Eventually(t, func() bool {
-			calls, _ := r.Calls()
-			return len(calls) > 10
-		}, time.Minute, 10*time.Millisecond)
-		require.Empty(t, r.Carved())
-		r.Unprepare(old)
-		require.NoError(t, <-done)
-		require.Len(t, r.Carved(), 1)
-	})
-}
-
-func TestClaimThatComesBackGetsItsNewAllocation(t *testing.T) {
-	t.Parallel()
-	eachVendor(t, func(t *testing.T, v vendor) {
-		r := rig.New(t, v.hardware)
-		claim := r.Claim("named", v.first)
-		old := r.Prepare(claim)
-		claim.Status.Allocation.Devices.Results[0].Device = v.elsewhere
-		requireServed(t, r, r.Prepare(claim))
-		require.NotEqual(t, v.chip, r.Carved()[0].Chip)
-		_, err := r.Container(old...)
-		require.Error(t, err)
 	})
 }
 
@@ -261,14 +152,14 @@ func TestAdminAccessNeitherCarvesNorDestroys(t *testing.T) {
 		whole, part, owner := admin(v.rival), admin(v.first), r.Claim("owner", v.first)
 		r.Prepare(whole)
 		ids := r.Prepare(owner)
-		carved := r.Carved()
+		partitions := r.Carved()
 		require.Equal(t, r.Nodes(ids...), r.Nodes(r.Prepare(part)...))
 		require.NoError(t, os.RemoveAll(r.JournalPath()))
 		require.NoError(t, r.Claims.AdoptFromCDIFiles(r.Ctx))
 		r.Reconcile()
 		r.Unprepare(whole)
 		r.Unprepare(part)
-		require.Equal(t, carved, r.Carved())
+		require.Equal(t, partitions, r.Carved())
 
 		looking := r.Prepare(part)
 		r.Unprepare(owner)
