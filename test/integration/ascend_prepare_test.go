@@ -17,9 +17,10 @@ const (
 	half    = "npu-0-vnpu-vir10-3c-32g-0"
 )
 
-func TestEveryAscendDeviceIsCarvedAsPublished(t *testing.T) {
+func TestEveryAscendDeviceIsCreatedAsPublished(t *testing.T) {
 	t.Parallel()
-	for _, hardware := range strings.Fields("310p3-duo:first=2 910a 910b2 910b3:first=5 910b4 910b4-1:names=32g 910c 910c-24:policy=independent") {
+	const models = "310p3-duo:first=2 910a 910b2 910b3:first=5 910b4 910b4-1:names=32g 910c 910c-24:policy=independent"
+	for hardware := range strings.FieldsSeq(models) {
 		t.Run(hardware, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, hardware)
@@ -27,18 +28,18 @@ func TestEveryAscendDeviceIsCarvedAsPublished(t *testing.T) {
 				claim := r.Claim("each", dev.DeviceName)
 				ids := r.Prepare(claim)
 				want := []string{"/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc"}
-				if carved := r.Carved(); dev.Whole() {
-					require.Empty(t, carved)
+				if created := r.Carved(); dev.Whole() {
+					require.Empty(t, created)
 					for _, chip := range dev.Chips {
 						want = append(want, strings.Replace(chip, "npu-", "/dev/davinci", 1))
 					}
 				} else {
-					require.Len(t, carved, 1)
-					require.Equal(t, dev.Chips[0], carved[0].Chip)
-					require.Equal(t, dev.Placement, carved[0].Start)
-					require.EqualValues(t, dev.Capacity["aiCores"], carved[0].ComputeUnits)
-					require.Equal(t, fmt.Sprintf("k8s.npu.huawei.com/claim=%s-%s.%d", claim.UID, dev.DeviceName, carved[0].ID), ids[0])
-					want = append(want, carved[0].DeviceNodes...)
+					require.Len(t, created, 1)
+					require.Equal(t, dev.Chips[0], created[0].Chip)
+					require.Equal(t, dev.Placement, created[0].Start)
+					require.EqualValues(t, dev.Capacity["aiCores"], created[0].ComputeUnits)
+					require.Equal(t, fmt.Sprintf("k8s.npu.huawei.com/claim=%s-%s.%d", claim.UID, dev.DeviceName, created[0].ID), ids[0])
+					want = append(want, created[0].DeviceNodes...)
 				}
 				require.ElementsMatch(t, want, r.Nodes(ids...))
 				r.Unprepare(claim)

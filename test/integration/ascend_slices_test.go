@@ -48,7 +48,8 @@ func TestWhatEachAscendChipPublishes(t *testing.T) {
 	t.Parallel()
 	const b3 = "4xvir05_1c_16g=15Gi 2xvir10_3c_32g=30Gi 1xnpu=64Gi"
 	for _, c := range []struct{ hardware, product, want, note string }{
-		{"310p3", "Ascend310P3", "8xvir01=2690Mi 4xvir02=5381Mi 4xvir02_1c=5381Mi 6xvir04=10763Mi 6xvir04_3c=10763Mi 6xvir04_3c_ndvpp=10763Mi 6xvir04_4c_dvpp=10763Mi 1xnpu=21527Mi", ""},
+		{"310p3", "Ascend310P3", "8xvir01=2690Mi 4xvir02=5381Mi 4xvir02_1c=5381Mi 6xvir04=10763Mi " +
+			"6xvir04_3c=10763Mi 6xvir04_3c_ndvpp=10763Mi 6xvir04_4c_dvpp=10763Mi 1xnpu=21527Mi", ""},
 		{"910a", "Ascend910A", "15xvir02=2Gi 7xvir04=4Gi 3xvir08=8Gi 1xvir16=16Gi 1xnpu=32Gi", ""},
 		{"910a-32", "", "16xvir02=2Gi 8xvir04=4Gi 4xvir08=8Gi 2xvir16=16Gi 1xnpu=32Gi", ""},
 		{"910a:mode=smp", "", "1xnpu=32Gi", "SMP"},

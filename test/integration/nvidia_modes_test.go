@@ -124,7 +124,7 @@ func TestOldDriverHonoursPinnedMIG(t *testing.T) {
 	require.Len(t, describeAgain(t, r).Devices, 25)
 }
 
-func TestMIGOnWithoutProfilesOffersNothing(t *testing.T) {
+func TestMIGOnWithoutProfilesServesNothing(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80:mig=on")
 	const notSupported = 3

@@ -13,9 +13,10 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-func TestEveryMIGDeviceIsCarvedAsPublished(t *testing.T) {
+func TestEveryMIGDeviceIsCreatedAsPublished(t *testing.T) {
 	t.Parallel()
-	for _, model := range strings.Fields("a30 a100-40 a100-80 h100-80 h100-94 gh200 h200 b200 gb200 rtx-pro-6000 l4 testdata/unheard-of.yaml") {
+	const models = "a30 a100-40 a100-80 h100-80 h100-94 gh200 h200 b200 gb200 rtx-pro-6000 l4 testdata/unheard-of.yaml"
+	for model := range strings.FieldsSeq(models) {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t, model)
@@ -23,14 +24,14 @@ func TestEveryMIGDeviceIsCarvedAsPublished(t *testing.T) {
 				claim := r.Claim("each", dev.DeviceName)
 				nodes := r.Nodes(r.Prepare(claim)...)
 				own := []string{"/dev/nvidia0"}
-				if carved := r.Carved(); dev.Whole() {
-					require.Empty(t, carved)
+				if created := r.Carved(); dev.Whole() {
+					require.Empty(t, created)
 				} else {
-					require.Len(t, carved, 1)
-					require.Equal(t, dev.Profile, carved[0].Profile)
-					require.Equal(t, dev.Placement, carved[0].Start)
-					require.EqualValues(t, dev.Capacity["multiprocessors"], carved[0].ComputeUnits, dev.DeviceName)
-					own = append(own, carved[0].DeviceNodes...)
+					require.Len(t, created, 1)
+					require.Equal(t, dev.Profile, created[0].Profile)
+					require.Equal(t, dev.Placement, created[0].Start)
+					require.EqualValues(t, dev.Capacity["multiprocessors"], created[0].ComputeUnits, dev.DeviceName)
+					own = append(own, created[0].DeviceNodes...)
 				}
 				own = append(own, "/dev/nvidiactl", "/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
 				slices.Sort(own)

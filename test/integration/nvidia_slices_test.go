@@ -57,21 +57,21 @@ func TestGB200MatchesNVIDIAsDriver(t *testing.T) {
 				require.NotEmpty(t, attributeOf(device, "resource.kubernetes.io/"+standard), "%s of %s", standard, name)
 			}
 
-			cost := map[string]string{}
+			consumed := map[string]string{}
 			for i, figure := range strings.Fields(want.figures) {
 				capacity := device.Capacity[resourceapi.QualifiedName(capacities[i])].Value
 				require.Equal(t, figure, capacity.String(), "%s of %s", capacities[i], name)
-				cost[counters[i]] = figure
+				consumed[counters[i]] = figure
 			}
 			for slice := range want.size {
-				cost[fmt.Sprintf("memory-slice-%d", start+slice)] = "1"
+				consumed[fmt.Sprintf("memory-slice-%d", start+slice)] = "1"
 			}
 			if want.profile == "" || want.profile == "1g.23gb+me" {
-				cost["profile-20-instances"] = "1" // Kerf's own
+				consumed["profile-20-instances"] = "1" // Kerf's own
 			}
 			require.Len(t, device.ConsumesCounters, 1)
 			require.Equal(t, "gpu-2-counter-set", device.ConsumesCounters[0].CounterSet)
-			require.Equal(t, cost, amounts(device.ConsumesCounters[0].Counters), name)
+			require.Equal(t, consumed, amounts(device.ConsumesCounters[0].Counters), name)
 		}
 	}
 	set := r.Slices()[0].Spec.SharedCounters[2]

@@ -13,8 +13,11 @@ import (
 	"github.com/kerf-dra/kerf/test/rig"
 )
 
-func sharing(source resourceapi.AllocationConfigSource, kind, interval string, requests ...string) resourceapi.DeviceAllocationConfiguration {
-	raw := fmt.Sprintf(`{"apiVersion": "resource.nvidia.com/v1beta1", "kind": %q, "sharing": {"strategy": "TimeSlicing", "timeSlicingConfig": {"interval": %q}}}`, kind, interval)
+func sharing(
+	source resourceapi.AllocationConfigSource, kind, interval string, requests ...string,
+) resourceapi.DeviceAllocationConfiguration {
+	raw := fmt.Sprintf(`{"apiVersion": "resource.nvidia.com/v1beta1", "kind": %q,
+		"sharing": {"strategy": "TimeSlicing", "timeSlicingConfig": {"interval": %q}}}`, kind, interval)
 	return resourceapi.DeviceAllocationConfiguration{Source: source, Requests: requests, DeviceConfiguration: resourceapi.DeviceConfiguration{
 		Opaque: &resourceapi.OpaqueDeviceConfiguration{Driver: "gpu.nvidia.com", Parameters: runtime.RawExtension{Raw: []byte(raw)}},
 	}}
@@ -22,7 +25,8 @@ func sharing(source resourceapi.AllocationConfigSource, kind, interval string, r
 
 func TestTimeSlicing(t *testing.T) {
 	t.Parallel()
-	const class, own, gpu, mig = resourceapi.AllocationConfigSourceClass, resourceapi.AllocationConfigSourceClaim, "GpuConfig", "MigDeviceConfig"
+	const class, own = resourceapi.AllocationConfigSourceClass, resourceapi.AllocationConfigSourceClaim
+	const gpu, mig = "GpuConfig", "MigDeviceConfig"
 	type configs = []resourceapi.DeviceAllocationConfiguration
 	r := rig.New(t, "h100-80:3")
 	slices := func() (intervals [2]int) {

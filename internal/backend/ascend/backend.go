@@ -45,7 +45,8 @@ func library(host device.Host) string {
 }
 
 func missingLibrary(host device.Host) error {
-	return device.Unloaded.Errorf("there is no libdcmi.so under %s; install the Ascend driver or set --ascend-driver-root", host.DriverRoot)
+	return device.Unloaded.Errorf("there is no libdcmi.so under %s; install the Ascend driver or set --ascend-driver-root",
+		host.DriverRoot)
 }
 
 // loaderPath lets libdcmi.so find the libraries that it links against.
@@ -57,8 +58,8 @@ func loaderPath(host device.Host) []string {
 type backend struct {
 	host device.Host
 	dcmi *dcmi.Library
-	// noted has the ids of the cards that noteCard has dealt with.
-	noted map[string]bool
+	// storedCards has the ids of the cards whose chip this process has stored.
+	storedCards map[string]bool
 }
 
 var (
@@ -73,11 +74,13 @@ func open(host device.Host) (device.Backend, error) {
 	}
 	lib, err := dcmi.Open(path)
 	if errors.Is(err, dcmi.NotSupported) {
-		return nil, device.Refused.Errorf("start %s: %v; these chips need DCMI's second API (Ascend 950), which Kerf does not speak", path, err)
+		return nil, device.Refused.Errorf("start %s: %v; these chips need DCMI's second API (Ascend 950), which Kerf does not speak",
+			path, err)
 	} else if err != nil {
-		return nil, device.Unloaded.Errorf("start %s: %v; check that `npu-smi info` works on the node, and that Kerf is privileged", path, err)
+		return nil, device.Unloaded.Errorf("start %s: %v; check that `npu-smi info` works on the node, and that Kerf is privileged",
+			path, err)
 	}
-	return &backend{host: host, dcmi: lib, noted: map[string]bool{}}, nil
+	return &backend{host: host, dcmi: lib, storedCards: map[string]bool{}}, nil
 }
 
 // List implements device.Backend.
@@ -116,7 +119,8 @@ func failure(action string, err error) error {
 	case errors.Is(err, dcmi.NoDevice):
 		kind, remedy = device.Lost, "reset the chip or reboot the node"
 	case errors.Is(err, dcmi.NotPermitted):
-		kind, remedy = device.Refused, "run Kerf as root in a privileged container, on a host that slices for containers and is no virtual machine"
+		kind, remedy = device.Refused, "run Kerf as root in a privileged container, "+
+			"on a host that slices for containers and is no virtual machine"
 	case errors.Is(err, dcmi.NotSupported):
 		kind, remedy = device.Refused, "upgrade the Ascend driver, or ask for a whole chip"
 	case errors.Is(err, dcmi.FileFailed), errors.Is(err, dcmi.Occupied):

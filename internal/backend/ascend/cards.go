@@ -17,7 +17,7 @@ import (
 
 // A card's address holds DCMI's card id, and the journal holds the address. But
 // libdcmi numbers plug-in cards by slot if it can run dmidecode, and otherwise
-// by PCI bus, so another image can see other ids. Kerf therefore notes which chip
+// by PCI bus, so another image can see other ids. Kerf therefore stores which chip
 // is behind each id that a claim has used. A renumbered card answers to its
 // former id too, so that its claims can end.
 
@@ -28,50 +28,50 @@ func addressOf(cardID int32) device.Address {
 	return device.Address{ID: name, Name: name}
 }
 
-// chipNote identifies one chip of a card.
-type chipNote struct {
+// cardChip identifies one chip of a card.
+type cardChip struct {
 	Physical int    `json:"physical"`
 	UUID     string `json:"uuid"`
 }
 
-func (b *backend) notePath(card device.Address) string {
+func (b *backend) cardChipPath(card device.Address) string {
 	return filepath.Join(b.host.PluginDir, card.ID+".json")
 }
 
-// noteCard stores which chip is on a card, once in the life of the process.
-func (b *backend) noteCard(card device.Address, c dcmi.Chip) error {
-	if b.noted[card.ID] || b.host.ReadOnly {
+// storeCardChip stores which chip is on a card, once in the life of the process.
+func (b *backend) storeCardChip(card device.Address, c dcmi.Chip) error {
+	if b.storedCards[card.ID] || b.host.ReadOnly {
 		return nil
 	}
 	uuid, err := c.UUID()
 	if err != nil {
 		return err
 	}
-	note := chipNote{Physical: c.Physical, UUID: uuid}
-	if stored, err := b.readNote(card); err != nil || stored != note {
-		data, err := json.Marshal(note)
+	known := cardChip{Physical: c.Physical, UUID: uuid}
+	if stored, err := b.readCardChip(card); err != nil || stored != known {
+		data, err := json.Marshal(known)
 		if err != nil {
 			return err
 		}
-		if err := durable.Replace(b.notePath(card), data, 0o600); err != nil {
+		if err := durable.Replace(b.cardChipPath(card), data, 0o600); err != nil {
 			return err
 		}
 	}
-	b.noted[card.ID] = true
+	b.storedCards[card.ID] = true
 	return nil
 }
 
-func (b *backend) readNote(card device.Address) (note chipNote, err error) {
-	data, err := os.ReadFile(b.notePath(card))
+func (b *backend) readCardChip(card device.Address) (known cardChip, err error) {
+	data, err := os.ReadFile(b.cardChipPath(card))
 	if err == nil {
-		err = json.Unmarshal(data, &note)
+		err = json.Unmarshal(data, &known)
 	}
-	return note, err
+	return known, err
 }
 
 // renumbered returns the present id of a card whose former id DCMI no longer lists.
 func (b *backend) renumbered(formerID int32) (id int32, ok bool) {
-	note, err := b.readNote(addressOf(formerID))
+	known, err := b.readCardChip(addressOf(formerID))
 	if err != nil {
 		return 0, false
 	}
@@ -79,12 +79,12 @@ func (b *backend) renumbered(formerID int32) (id int32, ok bool) {
 	if err != nil || slices.Contains(listed, formerID) {
 		return 0, false
 	}
-	c, err := b.dcmi.Chip(note.Physical)
+	c, err := b.dcmi.Chip(known.Physical)
 	if err != nil {
 		return 0, false
 	}
 	uuid, err := c.UUID()
-	return c.Card(), err == nil && uuid == note.UUID
+	return c.Card(), err == nil && uuid == known.UUID
 }
 
 // chips returns the chips of a card, by physical id.

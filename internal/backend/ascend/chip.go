@@ -14,7 +14,7 @@ import (
 type chip struct {
 	dcmi.Chip
 	name, uuid string
-	// reported is what it calls itself, and model its productName.
+	// reported is the model name that the chip gives, and model is its productName attribute.
 	reported, model string
 	family          family
 	aiCores, memory int64
@@ -25,7 +25,7 @@ type chip struct {
 // hccsGroupSize is how many chips with consecutive physical ids HCCS joins.
 var hccsGroupSize = map[family]int{family910A: 4, family910B: 8, family910C: 16}
 
-func (b *backend) read(handle dcmi.Chip) (chip, error) {
+func (b *backend) readChip(handle dcmi.Chip) (chip, error) {
 	c := chip{Chip: handle, name: chipName(handle)}
 	reported, cores, err := c.Model()
 	if err != nil {
@@ -33,7 +33,7 @@ func (b *backend) read(handle dcmi.Chip) (chip, error) {
 	}
 	c.reported = reported
 	c.family, c.aiCores, c.model = familyOf(reported), cores, "Ascend"+strings.TrimPrefix(reported, "Ascend")
-	// Their own names mislead: a 910C is Ascend910, and some 910As are 910B.
+	// The reported names mislead: a 910C is Ascend910, and some 910As are 910B.
 	if c.family == family910A || c.family == family910C {
 		c.model = "Ascend" + string(c.family)
 	}
@@ -67,7 +67,7 @@ func unavailable(err error) bool {
 	return errors.Is(err, dcmi.NotSupported) || errors.Is(err, dcmi.NotPermitted)
 }
 
-// optional reads an unavailable query as false.
+// optional passes on the result of a query, with false for one that is unavailable.
 func optional(answer bool, err error) (bool, error) {
 	if unavailable(err) {
 		return false, nil
@@ -120,8 +120,9 @@ func hasHCCS(c chip) (bool, error) {
 	return c.family == family910C, nil
 }
 
-// linkedToNeighbour asks about the first neighbour that answers, since some 910B
-// boards have PCIe only. With no answer there is no one to tell apart, or no call.
+// linkedToNeighbour reports whether HCCS joins the chip to the first neighbour that
+// answers, since some 910B boards have PCIe only. Without any answer it assumes HCCS:
+// either the chip has no neighbour, or the driver lacks the call.
 func linkedToNeighbour(c chip) bool {
 	groupSize := hccsGroupSize[c.family]
 	first := c.Physical / groupSize * groupSize

@@ -3,6 +3,7 @@ package ascend
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
@@ -13,20 +14,24 @@ const (
 
 	// A 310P has four function groups of two AI cores. Two one-core vNPUs
 	// can share a group; any other has its groups to itself.
-	groups, coresPerGroup = 4, 2
+	groups        = 4
+	coresPerGroup = 2
 
 	// Both chips of a Duo card must be sliced, or both whole. A whole chip
 	// takes all of this counter, and each vNPU of its sibling takes one.
-	siblingCounter, vnpusPer310P = "sibling-vnpus", 7
+	siblingCounter = "sibling-vnpus"
+	vnpusPer310P   = 7
 )
 
 func groupCounter(group int) string { return fmt.Sprintf("group-%d", group) }
 
-// counters returns the cost of a share of a chip, or the chip's own totals.
+// counters returns what a vNPU with these figures consumes. For a chip's figures, that is its totals.
 func (t table) counters(aiCores, memory int64, e v1alpha1.Engines) device.Counters {
 	counters := device.Counters{coresCounter: aiCores, device.Memory: memory}
 	if !t.EnginesAreShared {
-		maps.Copy(counters, device.Counters{"ai-cpus": e.AICPUs, "vpc": e.VPC, "venc": e.VENC, "vdec": e.VDEC, "jpegd": e.JPEGD, "jpege": e.JPEGE})
+		maps.Copy(counters, device.Counters{
+			"ai-cpus": e.AICPUs, "vpc": e.VPC, "venc": e.VENC, "vdec": e.VDEC, "jpegd": e.JPEGD, "jpege": e.JPEGE,
+		})
 	}
 	return counters
 }
@@ -34,34 +39,34 @@ func (t table) counters(aiCores, memory int64, e v1alpha1.Engines) device.Counte
 // slot is one place for a template on a chip.
 type slot struct {
 	// group is the function group to ask for, on a 310P.
-	group int
-	cost  device.Counters
+	group    int
+	consumes device.Counters
 }
 
-// copies returns as many slots as can coexist. Further ones would only slow
+// identicalSlots returns as many slots as can coexist. Further ones would only slow
 // the scheduler's search.
-func copies(cost, totals device.Counters, limit int) []slot {
+func identicalSlots(consumes, totals device.Counters, limit int) []slot {
 	count := int64(limit)
-	for name, amount := range cost {
+	for name, amount := range consumes {
 		if amount > 0 {
 			count = min(count, totals[name]/amount)
 		}
 	}
 	slots := make([]slot, count)
 	for i := range slots {
-		slots[i].cost = maps.Clone(cost)
+		slots[i].consumes = maps.Clone(consumes)
 	}
 	return slots
 }
 
 // groupSlots returns a slot for each way to lay a template on a 310P's groups.
 // Sums alone go wrong after churn: four vir01 can hold all four groups.
-func groupSlots(aiCores int64, cost device.Counters) []slot {
+func groupSlots(aiCores int64, consumes device.Counters) []slot {
 	var slots []slot
 	add := func(each int64, taken ...int) {
-		s := slot{group: taken[0], cost: maps.Clone(cost)}
+		s := slot{group: taken[0], consumes: maps.Clone(consumes)}
 		for _, group := range taken {
-			s.cost[groupCounter(group)] = each
+			s.consumes[groupCounter(group)] = each
 		}
 		slots = append(slots, s)
 	}
@@ -81,10 +86,10 @@ func groupSlots(aiCores int64, cost device.Counters) []slot {
 	return slots
 }
 
-// separate keeps a chip to one template at a time. Each copy of a template has
-// a counter that it takes whole and of which every other template's copies take
-// one. The template with most copies needs none of its own.
-func separate(totals device.Counters, byTemplate [][]slot) {
+// forbidMixing keeps a chip to one template at a time. Each slot gets a
+// counter that it consumes entirely, and of which each slot of the other templates
+// consumes 1. The template with the most slots needs no counters of its own.
+func forbidMixing(totals device.Counters, byTemplate [][]slot) {
 	most := 0
 	for i, slots := range byTemplate {
 		if len(slots) > len(byTemplate[most]) {
@@ -96,17 +101,14 @@ func separate(totals device.Counters, byTemplate [][]slot) {
 		if i == most {
 			continue
 		}
+		otherSlots := slices.Concat(slices.Concat(byTemplate[:i]...), slices.Concat(byTemplate[i+1:]...))
 		for _, own := range slots {
 			name := fmt.Sprintf("unmixed-%d", counters)
 			counters++
 			totals[name] = int64(len(byTemplate[most]))
-			own.cost[name] = totals[name]
-			for j, others := range byTemplate {
-				for _, other := range others {
-					if j != i {
-						other.cost[name] = 1
-					}
-				}
+			own.consumes[name] = totals[name]
+			for _, other := range otherSlots {
+				other.consumes[name] = 1
 			}
 		}
 	}

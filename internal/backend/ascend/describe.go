@@ -19,7 +19,7 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 	}
 	chips := make([]chip, len(handles))
 	for i, handle := range handles {
-		if chips[i], err = b.read(handle); err != nil {
+		if chips[i], err = b.readChip(handle); err != nil {
 			return device.Card{}, err
 		}
 	}
@@ -35,19 +35,19 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 	var wholes []device.AllocatableDevice
 	for i, c := range chips {
 		settings := config.For(c.model, c.name)
-		plan := newPlan(c, tableFor(c, settings.Templates))
+		layout := newLayout(c, tableFor(c, settings.Templates))
 		if isDuo(c.family, len(chips)) {
-			plan.coupleTo(chips[1-i].name)
+			layout.coupleTo(chips[1-i].name)
 		}
 		if allowed.vnpus {
-			devices, notes, err := plan.vnpus(settings)
+			devices, notes, err := layout.vnpus(settings)
 			if err != nil {
 				return device.Card{}, err
 			}
 			card.Devices, card.Notes = append(card.Devices, devices...), append(card.Notes, notes...)
 		}
-		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, UUID: c.uuid, Counters: plan.totals})
-		wholes = append(wholes, plan.whole())
+		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, UUID: c.uuid, Counters: layout.totals})
+		wholes = append(wholes, layout.whole())
 	}
 	card.Devices = append(card.Devices, wholes...)
 	if chips[0].family == family910C && len(wholes) == 2 {
@@ -86,11 +86,13 @@ func (b *backend) policy(c chip) (policy, error) {
 	}
 	switch c.family {
 	case family910C:
-		if independent, err := optional(b.dcmi.IndependentDies()); err != nil || !independent {
+		independent, err := optional(b.dcmi.IndependentDies())
+		if err != nil || !independent {
 			return policy{coupled: true, notes: []string{coupledDiesNote}}, err
 		}
 	case family910A:
-		if symmetric, err := optional(c.Symmetric()); err != nil || symmetric {
+		symmetric, err := optional(c.Symmetric())
+		if err != nil || symmetric {
 			return wholeOnly("A 910A in SMP mode cannot be sliced", "switch the server to AMP mode in its BMC"), err
 		}
 	}

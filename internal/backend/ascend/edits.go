@@ -61,7 +61,7 @@ func (b *backend) Edits(_ context.Context, p device.Partition) (device.Edits, er
 	if err != nil {
 		return edits, failure("read the model of "+chipName(chips[0]), err)
 	}
-	if err := b.noteCard(p.Card, chips[0]); err != nil {
+	if err := b.storeCardChip(p.Card, chips[0]); err != nil {
 		klog.ErrorS(err, "Cannot note which card a chip is on", "chip", chipName(chips[0]))
 	}
 	edits.Common, err = b.commonEdits(model)

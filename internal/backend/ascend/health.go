@@ -3,7 +3,6 @@ package ascend
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,30 +21,30 @@ func (b *backend) Check(_ context.Context, card device.Address, _ v1alpha1.Confi
 		return health, err
 	}
 	for _, c := range chips {
-		alarms := readAlarms(c)
-		if fault, ok := alarms.fault(); ok {
+		reported := readHealth(c)
+		if fault, ok := reported.fault(); ok {
 			fault.Chip = chipName(c)
 			health.Faults = append(health.Faults, fault)
 		}
-		if fault, ok := b.checkLink(c, alarms); ok {
+		if fault, ok := b.checkLink(c, reported); ok {
 			health.LinkFaults = append(health.LinkFaults, fault)
 		}
 	}
 	return health, nil
 }
 
-// alarms is what a chip says of its health.
-type alarms struct {
+// chipHealth is what a chip says of its health.
+type chipHealth struct {
 	grade              dcmi.Grade
 	codes              []dcmi.FaultCode
 	gradeErr, codesErr error
 }
 
-func readAlarms(c dcmi.Chip) (a alarms) {
-	a.grade, a.gradeErr = tryTwice(c.Health)
-	a.codes, a.codesErr = tryTwice(c.FaultCodes)
-	slices.Sort(a.codes)
-	return a
+func readHealth(c dcmi.Chip) (h chipHealth) {
+	h.grade, h.gradeErr = tryTwice(c.Health)
+	h.codes, h.codesErr = tryTwice(c.FaultCodes)
+	slices.Sort(h.codes)
+	return h
 }
 
 // tryTwice repeats a query that fails, since failing once is not a fault.
@@ -57,50 +56,37 @@ func tryTwice[T any](query func() (T, error)) (T, error) {
 }
 
 // fault returns what makes the chip unfit for new work.
-func (a alarms) fault() (device.Fault, bool) {
+func (h chipHealth) fault() (device.Fault, bool) {
 	const remedy = "see `npu-smi info -t health`, and reset the chip"
-	code, disabled := firstDisabling(a.codes)
-	excused := a.grade == dcmi.MajorAlarm && onlySubHealthy(a.codes)
+	code, disabled := firstDisabling(h.codes)
+	staysInService := h.grade == dcmi.MajorAlarm && onlySubHealthy(h.codes)
 	switch {
-	case a.gradeErr != nil:
-		return device.Fault{Code: "failing", Message: failure("read the chip's health", a.gradeErr).Error()}, true
-	case a.grade > dcmi.MinorAlarm && !excused:
-		return device.Fault{Code: a.grade.String(), Message: fmt.Sprintf("the chip reports its health as %s; %s", a.grade, remedy)}, true
+	case h.gradeErr != nil:
+		return device.Fault{Code: "failing", Message: failure("read the chip's health", h.gradeErr).Error()}, true
+	case h.grade > dcmi.MinorAlarm && !staysInService:
+		return device.Fault{Code: h.grade.String(), Message: fmt.Sprintf("the chip reports its health as %s; %s", h.grade, remedy)}, true
 	case disabled:
 		return device.Fault{
 			Code:    "code-" + strings.ToLower(code.String()),
 			Message: fmt.Sprintf("the chip reports fault code %s, for which Huawei takes a chip out of service; %s", code, remedy),
 		}, true
-	case a.grade == dcmi.MinorAlarm && a.codesErr != nil && !unavailable(a.codesErr):
-		return device.Fault{Code: "failing", Message: failure("read the fault codes of the chip's alarm", a.codesErr).Error()}, true
+	case h.grade == dcmi.MinorAlarm && h.codesErr != nil && !unavailable(h.codesErr):
+		return device.Fault{Code: "failing", Message: failure("read the fault codes of the chip's alarm", h.codesErr).Error()}, true
 	}
 	return device.Fault{}, false
 }
 
 // checkLink returns the fault of a RoCE link that is in use and down.
-func (b *backend) checkLink(c dcmi.Chip, a alarms) (device.Fault, bool) {
+func (b *backend) checkLink(c dcmi.Chip, h chipHealth) (device.Fault, bool) {
 	l, configured := linkOf(b.host, c)
 	if !configured {
 		return device.Fault{}, false
 	}
 	// Without the codes, the link counts as it was last seen.
-	if a.codesErr == nil {
-		if err := l.note(slices.Contains(a.codes, linkDown)); err != nil {
+	if h.codesErr == nil {
+		if err := l.record(slices.Contains(h.codes, linkDown)); err != nil {
 			klog.ErrorS(err, "Cannot keep track of a RoCE link; check that the node's disk is writable and has room", "chip", l.chip)
 		}
 	}
 	return l.fault()
-}
-
-var (
-	pluginResources = regexp.MustCompile(`^huawei\.com/(Ascend|npu)`)
-	// Huawei's plugin ends its ids, of chips and of vNPUs, in the physical id.
-	pluginID = regexp.MustCompile(`^(?:Ascend|npu).*-(\d+)$`)
-)
-
-func pluginChip(id string) string {
-	if match := pluginID.FindStringSubmatch(id); match != nil {
-		return "npu-" + match[1]
-	}
-	return ""
 }

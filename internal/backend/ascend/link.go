@@ -43,16 +43,16 @@ func linkOf(host device.Host, c dcmi.Chip) (l link, configured bool) {
 	return l, false
 }
 
-// note records whether the link is down now. A link that has never been up has
+// record stores whether the link is down now. A link that has never been up has
 // no cable, and is not expected to work.
-func (l link) note(down bool) error {
+func (l link) record(down bool) error {
 	if !down {
-		return errors.Join(os.RemoveAll(l.down), mark(l.seenUp))
+		return errors.Join(os.RemoveAll(l.down), touch(l.seenUp))
 	}
 	if _, err := os.Stat(l.seenUp); err != nil {
 		return nil
 	}
-	return mark(l.down)
+	return touch(l.down)
 }
 
 // fault returns the fault of a link that has been down for too long.
@@ -69,9 +69,9 @@ func (l link) fault() (device.Fault, bool) {
 	}, true
 }
 
-// mark makes an empty file, and leaves one that exists as it is. It does not
+// touch makes an empty file, and leaves one that exists as it is. It does not
 // make the plugin directory: without that, no Kerf is serving the node.
-func mark(path string) error {
+func touch(path string) error {
 	err := os.Mkdir(filepath.Dir(path), 0o750)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -71,8 +71,8 @@ var tables = sync.OnceValue(func() (all []table) {
 	return all
 })
 
-// tableFor returns a chip's table, in terms of its real memory and with the
-// operator's templates. A chip without one may still get those.
+// tableFor returns a chip's table, scaled to the chip's real memory and with the
+// operator's templates added. A chip that no table matches has only those.
 func tableFor(c chip, overrides []v1alpha1.Template) table {
 	found := table{EnginesAreShared: true}
 	for _, t := range tables() {
@@ -85,7 +85,8 @@ func tableFor(c chip, overrides []v1alpha1.Template) table {
 		return slices.ContainsFunc(overrides, func(o v1alpha1.Template) bool { return o.Name == t.Name })
 	})
 	for i, t := range found.Templates {
-		mib := t.Memory.Value() / device.MiB * (c.memory / device.MiB) / (found.Memory.Value() / device.MiB)
+		templateMiB, chipMiB, tableMiB := t.Memory.Value()/device.MiB, c.memory/device.MiB, found.Memory.Value()/device.MiB
+		mib := templateMiB * chipMiB / tableMiB
 		found.Templates[i].Memory = *resource.NewQuantity(mib*device.MiB, resource.BinarySI)
 	}
 	found.Templates = append(found.Templates, overrides...)

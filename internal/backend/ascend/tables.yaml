@@ -56,6 +56,6 @@
     - {name: vir10_3c_16g_nm, aiCores: 10, aiCPUs: 3, memory: 14Gi}
     - {name: vir10_4c_16g_m,  aiCores: 10, aiCPUs: 4, memory: 14Gi, vpc: 9, vdec: 2, jpegd: 24, jpege: 4}
 
-# A die of a 910C is cut like the 910B with as many cores.
+# A die of a 910C is sliced like the 910B with as many cores.
 - {<<: *cores24, family: 910C}
 - {<<: *cores20, family: 910C}

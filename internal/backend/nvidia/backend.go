@@ -47,7 +47,7 @@ type backend struct {
 
 	driverVersion string
 
-	slots  sync.Map // UUID to *slot
+	states sync.Map // UUID to *gpuState
 	common commonEdits
 }
 
@@ -62,7 +62,8 @@ var (
 func open(host device.Host) (device.Backend, error) {
 	path := library(host)
 	if path == "" {
-		return nil, device.Unloaded.Errorf("there is no libnvidia-ml.so.1 under %s; install the NVIDIA driver or set --nvidia-driver-root", host.DriverRoot)
+		return nil, device.Unloaded.Errorf("there is no libnvidia-ml.so.1 under %s; install the NVIDIA driver or set --nvidia-driver-root",
+			host.DriverRoot)
 	}
 	lib := nvml.New(nvml.WithLibraryPath(path))
 	if ret := lib.InitWithFlags(nvml.INIT_FLAG_NO_GPUS); ret != nvml.SUCCESS {
@@ -72,7 +73,7 @@ func open(host device.Host) (device.Backend, error) {
 	if ret != nvml.SUCCESS {
 		return nil, failure("read the driver version", ret)
 	}
-	return fabricGate{&backend{host: host, nvml: lib, nvlib: nvlib.New(lib), driverVersion: version}}, nil
+	return &backend{host: host, nvml: lib, nvlib: nvlib.New(lib), driverVersion: version}, nil
 }
 
 // List implements device.Backend. GPUs are named and ordered by minor number.
@@ -81,7 +82,7 @@ func (b *backend) List(ctx context.Context) (device.Listing, error) {
 	if ret != nvml.SUCCESS {
 		return device.Listing{}, failure("count GPUs", ret)
 	}
-	// Each on its own, so that one that hangs does not hide the others.
+	// Each GPU is asked in its own goroutine, so that one that hangs does not hide the others.
 	type answer struct {
 		address device.Address
 		err     error
@@ -90,18 +91,18 @@ func (b *backend) List(ctx context.Context) (device.Listing, error) {
 	for index := range answers {
 		answers[index] = make(chan answer, 1)
 		go func() {
-			address, err := b.identify(index)
+			address, err := b.addressOf(index)
 			answers[index] <- answer{address, err}
 		}()
 	}
 	var listing device.Listing
-	for index, coming := range answers {
+	for index, pending := range answers {
 		a := answer{err: failure("identify", nvml.ERROR_TIMEOUT)}
 		select {
-		case a = <-coming:
+		case a = <-pending:
 		case <-ctx.Done():
-			if len(coming) > 0 {
-				a = <-coming
+			if len(pending) > 0 { // select picks at random when both are ready
+				a = <-pending
 			}
 		}
 		if a.err != nil {
@@ -114,7 +115,7 @@ func (b *backend) List(ctx context.Context) (device.Listing, error) {
 	return listing, nil
 }
 
-func (b *backend) identify(index int) (device.Address, error) {
+func (b *backend) addressOf(index int) (device.Address, error) {
 	handle, ret := b.nvml.DeviceGetHandleByIndex(index)
 	if ret != nvml.SUCCESS {
 		return device.Address{}, failure("open", ret)

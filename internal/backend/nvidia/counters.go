@@ -58,15 +58,16 @@ func sharedCounters(profiles []profile) device.Counters {
 	for slice := range end {
 		counters[sliceCounter(slice)] = 1
 	}
-	// Engines usually imply a profile's instance limit, but a GB200 has two
-	// optical flow engines and allows one 1g.23gb+me.
+	// Add a counter where the others would admit more instances than NVML does. The
+	// engines usually imply a profile's limit, but a GB200 has two optical flow engines
+	// and allows one 1g.23gb+me.
 	for _, p := range profiles {
-		if p.copies(counters) > p.InstanceCount {
+		if p.maxInstances(counters) > p.InstanceCount {
 			counters[limitCounter(p)] = int64(p.InstanceCount)
 		}
 	}
-	// Of two placements that overlap, one covers the other's start, so the
-	// other slices can go where the API has no room for them.
+	// If the API has no room for all counters, keep only the slices at which a placement
+	// starts. They suffice: of two placements that overlap, one covers the other's start.
 	if len(counters) > resourceapi.ResourceSliceMaxCountersPerCounterSet {
 		for slice := range end {
 			if !starts[slice] {
@@ -80,6 +81,7 @@ func sharedCounters(profiles []profile) device.Counters {
 // mostMemory returns the most memory that any layout adds up to. The slices
 // already share out the memory, so its counter must never be what refuses.
 func mostMemory(profiles []profile, end uint32) int64 {
+	// within[n] is the most memory of any layout in the first n slices.
 	within := make([]int64, end+1)
 	for edge := uint32(1); edge <= end; edge++ {
 		within[edge] = within[edge-1]
@@ -94,33 +96,34 @@ func mostMemory(profiles []profile, end uint32) int64 {
 	return within[end]
 }
 
-// copies returns how many instances of the profile the counters admit.
-func (p profile) copies(counters device.Counters) (count uint32) {
+// maxInstances returns how many instances of the profile the counters admit.
+func (p profile) maxInstances(counters device.Counters) (count uint32) {
 	left := device.CounterSets{}
 	left.Add(device.CounterSets{"": counters})
 	for _, placement := range p.placements {
-		if cost := (device.CounterSets{"": p.cost(placement, counters)}); left.Covers(cost) {
-			left.Sub(cost)
+		consumed := device.CounterSets{"": p.consumption(placement, counters)}
+		if left.Covers(consumed) {
+			left.Sub(consumed)
 			count++
 		}
 	}
 	return count
 }
 
-// cost returns what an instance takes from the counter set.
-func (p profile) cost(placement nvml.GpuInstancePlacement, counters device.Counters) device.Counters {
-	cost := device.Counters{}
+// consumption returns what an instance takes from the counter set.
+func (p profile) consumption(placement nvml.GpuInstancePlacement, counters device.Counters) device.Counters {
+	consumed := device.Counters{}
 	for _, r := range resources {
-		cost[r.counter] = r.of(p)
+		consumed[r.counter] = r.of(p)
 	}
 	takeOne := func(name string) {
 		if counters[name] > 0 {
-			cost[name] = 1
+			consumed[name] = 1
 		}
 	}
 	for slice := range placement.Size {
 		takeOne(sliceCounter(placement.Start + slice))
 	}
 	takeOne(limitCounter(p))
-	return cost
+	return consumed
 }

@@ -22,6 +22,11 @@ func (b *backend) Edits(_ context.Context, partition device.Partition) (device.E
 	if err != nil {
 		return edits, err
 	}
+	if partition.Whole() {
+		if err := b.requireFabric(g); err != nil {
+			return edits, err
+		}
+	}
 	if edits.Common, err = b.common.get(b, time.Now()); err != nil {
 		return edits, err
 	}
@@ -62,17 +67,18 @@ func (b *backend) discoverCommon(driverRoot, version string) (cdispec.ContainerE
 		return cdispec.ContainerEdits{}, err
 	}
 	edits := *found.ContainerEdits
-	edits.Mounts = append(edits.Mounts, overlookedPrograms(b.host, edits.Mounts)...)
+	edits.Mounts = append(edits.Mounts, missedPrograms(b.host, edits.Mounts)...)
 	// This keeps NVIDIA's runtime from adding the GPUs that an image asks for.
 	const visible = "NVIDIA_VISIBLE_DEVICES="
-	edits.Env = append(slices.DeleteFunc(edits.Env, func(env string) bool { return strings.HasPrefix(env, visible) }), visible+"void")
+	edits.Env = slices.DeleteFunc(edits.Env, func(env string) bool { return strings.HasPrefix(env, visible) })
+	edits.Env = append(edits.Env, visible+"void")
 	return edits, nil
 }
 
-// overlookedPrograms returns mounts for the driver's programs that nvcdi has
+// missedPrograms returns mounts for the driver's programs that nvcdi has
 // not found. nvcdi looks only in the usual PATH, and follows an absolute link,
 // such as one of Debian's alternatives, out of the driver's root.
-func overlookedPrograms(host device.Host, found []*cdispec.Mount) (mounts []*cdispec.Mount) {
+func missedPrograms(host device.Host, found []*cdispec.Mount) (mounts []*cdispec.Mount) {
 	for _, program := range programs {
 		if mountsFile(found, program) {
 			continue

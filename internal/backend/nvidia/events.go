@@ -22,11 +22,9 @@ const (
 	noInstance = math.MaxUint32
 )
 
-var _ device.Watcher = (*backend)(nil)
-
 // Watch implements device.Watcher. The events are the XIDs that are not harmless.
 func (b *backend) Watch(card device.Address, report func(device.Event)) error {
-	s := b.slot(card)
+	s := b.state(card)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := b.refresh(s, card); err != nil {
@@ -36,9 +34,9 @@ func (b *backend) Watch(card device.Address, report func(device.Event)) error {
 	return b.listen(s)
 }
 
-// listen makes sure that a goroutine waits for the XIDs of the slot's GPU in its
-// present mode. The caller holds the slot's mutex.
-func (b *backend) listen(s *slot) error {
+// listen makes sure that a goroutine waits for the XIDs of the state's GPU in its
+// present mode. The caller holds the state's mutex.
+func (b *backend) listen(s *gpuState) error {
 	if s.listener == nil || s.listener.gpu != s.gpu {
 		set, ret := b.register(s.gpu)
 		if ret == nvml.ERROR_NOT_SUPPORTED {
@@ -109,11 +107,12 @@ func (l *listener) resume() nvml.Return {
 	return nvml.SUCCESS
 }
 
-// wait ends at the first failure, and leaves the retry to the next check.
+// wait forwards XIDs until the first failure, and leaves the retry to the next check.
 func (l *listener) wait() {
 	for {
 		ret := l.forward(waitMillis)
-		if l.stopsAfter(ret) {
+		stop := l.finishWait(ret)
+		if stop {
 			return
 		}
 		if ret == nvml.ERROR_TIMEOUT {
@@ -122,7 +121,9 @@ func (l *listener) wait() {
 	}
 }
 
-func (l *listener) stopsAfter(ret nvml.Return) bool {
+// finishWait reports whether the goroutine must stop after a wait with this result,
+// and frees the set if the listener was closed meanwhile.
+func (l *listener) finishWait(ret nvml.Return) (stop bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.waiting = !l.closed && (ret == nvml.SUCCESS || ret == nvml.ERROR_TIMEOUT)

@@ -1,7 +1,6 @@
 package nvidia
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -14,9 +13,9 @@ import (
 // registered with the fabric manager. Partitions do not use the fabric. The
 // kernel driver suspends the registration for them, and repeats it afterwards.
 
-// fabricGrace is how long a GPU may take to register after a switch of mode
+// fabricGracePeriod is how long a GPU may take to register after a switch of mode
 // before that counts as a fault.
-const fabricGrace = 30 * time.Second
+const fabricGracePeriod = 30 * time.Second
 
 // fabricProblem says why the whole GPU cannot run CUDA yet, or returns "".
 func (b *backend) fabricProblem(g *gpu) (string, error) {
@@ -24,7 +23,7 @@ func (b *backend) fabricProblem(g *gpu) (string, error) {
 	if g.mig == migOn || b.nvml.Extensions().LookupSymbol("nvmlDeviceGetGpuFabricInfo") != nil {
 		return "", nil
 	}
-	// The versioned call that succeeds this one is missing before driver 550.
+	// The versioned call that replaces this one is missing before driver 550.
 	info, ret := g.GetGpuFabricInfo()
 	if absent(ret) {
 		return "", nil
@@ -32,7 +31,8 @@ func (b *backend) fabricProblem(g *gpu) (string, error) {
 		return "", failure("read the state of the NVLink fabric", ret)
 	}
 	const remedy = "so CUDA cannot start on it; check that nvidia-fabricmanager runs on the node, and read its log"
-	switch status := nvml.Return(info.Status); {
+	status := nvml.Return(info.Status)
+	switch {
 	case info.State == nvml.GPU_FABRIC_STATE_NOT_SUPPORTED:
 		return "", nil
 	case info.State != nvml.GPU_FABRIC_STATE_COMPLETED:
@@ -46,31 +46,14 @@ func (b *backend) fabricProblem(g *gpu) (string, error) {
 
 func (b *backend) fabricFaults(g *gpu, card device.Address) ([]device.Fault, error) {
 	problem, err := b.fabricProblem(g)
-	if problem == "" || time.Since(g.switched) < fabricGrace {
+	if problem == "" || time.Since(g.switchedAt) < fabricGracePeriod {
 		return nil, err
 	}
 	return []device.Fault{{Chip: card.Name, Code: "fabric", Message: problem}}, nil
 }
 
-// fabricGate is a backend that hands out a whole GPU only once its fabric is
-// ready. The error is transient, so Prepare waits.
-type fabricGate struct{ *backend }
-
-// Edits implements device.Backend.
-func (f fabricGate) Edits(ctx context.Context, partition device.Partition) (device.Edits, error) {
-	if partition.Whole() {
-		if err := f.requireFabric(partition.Card); err != nil {
-			return device.Edits{}, err
-		}
-	}
-	return f.backend.Edits(ctx, partition)
-}
-
-func (b *backend) requireFabric(card device.Address) error {
-	g, err := b.gpu(card)
-	if err != nil {
-		return err
-	}
+// requireFabric fails until the whole GPU can run CUDA. The error is transient, so Prepare waits.
+func (b *backend) requireFabric(g *gpu) error {
 	problem, err := b.fabricProblem(g)
 	if problem != "" {
 		return device.Transient.Errorf("%s", problem)

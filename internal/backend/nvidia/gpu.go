@@ -10,7 +10,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// gpu is what holds of a GPU while its MIG mode stays the same. It is cached
+// gpu is what is known of a GPU, valid while its MIG mode stays the same. It is cached
 // because finding a handle by UUID can take seconds on a busy node.
 type gpu struct {
 	nvlib.Device
@@ -24,10 +24,10 @@ type gpu struct {
 	computeProfiles map[uint32][]nvml.ComputeInstanceProfileInfo
 	// profilesStored says that the plugin directory has the profiles.
 	profilesStored bool
-	// switched is when this process saw the mode change, or zero.
-	switched time.Time
-	// blockers is the last search for the processes that hold the GPU.
-	blockers blockerSearch
+	// switchedAt is when this process saw the mode change, or zero.
+	switchedAt time.Time
+	// lastHolders is the last search for the processes that hold the GPU.
+	lastHolders holderSearch
 }
 
 // migState is a GPU's current MIG mode.
@@ -50,8 +50,8 @@ func readMIGState(handle nvml.Device) (migState, nvml.Return) {
 	return migOff, ret
 }
 
-// slot is a GPU's place in the backend, which outlasts a switch of mode.
-type slot struct {
+// gpuState is what the backend keeps for one GPU. Unlike gpu, it outlasts a switch of mode.
+type gpuState struct {
 	mu  sync.Mutex
 	gpu *gpu
 	// report is nil until the GPU is watched, and listener until that succeeds.
@@ -59,14 +59,14 @@ type slot struct {
 	listener *listener
 }
 
-func (b *backend) slot(card device.Address) *slot {
-	s, _ := b.slots.LoadOrStore(card.ID, &slot{})
-	return s.(*slot)
+func (b *backend) state(card device.Address) *gpuState {
+	s, _ := b.states.LoadOrStore(card.ID, &gpuState{})
+	return s.(*gpuState)
 }
 
 // gpu returns a GPU as it is in its present mode.
 func (b *backend) gpu(card device.Address) (*gpu, error) {
-	s := b.slot(card)
+	s := b.state(card)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := b.refresh(s, card)
@@ -75,16 +75,16 @@ func (b *backend) gpu(card device.Address) (*gpu, error) {
 
 // refresh opens the GPU again if Kerf or anyone else has switched its mode.
 // NVML's header says that a switch may unbind the device, and that profiles hold
-// only while the mode lasts. The caller holds the slot's mutex.
-func (b *backend) refresh(s *slot, card device.Address) error {
+// only while the mode lasts. The caller holds the state's mutex.
+func (b *backend) refresh(s *gpuState, card device.Address) error {
 	if s.gpu != nil {
 		mig, ret := readMIGState(s.gpu.Device)
 		staleHandle := ret == nvml.ERROR_INVALID_ARGUMENT
 		if ret != nvml.SUCCESS && !staleHandle {
 			return failure("read the MIG mode", ret)
 		}
-		profilesDue := mig == migOn && len(s.gpu.profiles) == 0 && !s.gpu.isGuest()
-		if !staleHandle && mig == s.gpu.mig && !profilesDue {
+		profilesMissing := mig == migOn && len(s.gpu.profiles) == 0 && !s.gpu.isGuest()
+		if !staleHandle && mig == s.gpu.mig && !profilesMissing {
 			return nil
 		}
 	}
@@ -121,7 +121,7 @@ func (b *backend) openGPU(card device.Address, previous *gpu) (*gpu, error) {
 	}
 	known := b.storedProfiles(card.ID)
 	if previous != nil {
-		g.switched = time.Now()
+		g.switchedAt = time.Now()
 		if len(known) == 0 {
 			known = previous.profiles
 		}

@@ -18,7 +18,7 @@ func (b *backend) Check(_ context.Context, card device.Address, _ v1alpha1.Confi
 		return health, err
 	}
 	b.storeProfiles(g)
-	if health.RecoveryAction, err = g.verdict(); err != nil {
+	if health.RecoveryAction, err = g.recoveryAction(); err != nil {
 		return health, err
 	}
 	if health.RecoveryAction == device.RecoveryReset {
@@ -32,7 +32,8 @@ func (b *backend) Check(_ context.Context, card device.Address, _ v1alpha1.Confi
 	return health, err
 }
 
-func (g *gpu) verdict() (device.RecoveryAction, error) {
+// recoveryAction asks NVML what the GPU needs.
+func (g *gpu) recoveryAction() (device.RecoveryAction, error) {
 	field := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 	ret := g.GetFieldValues(field)
 	if ret == nvml.SUCCESS {

@@ -20,30 +20,44 @@ func (b *backend) Identify(_ context.Context, partition device.Partition) (v1alp
 	if err != nil {
 		return identity, err
 	}
-	gi, err := g.mustFind(partition.PartitionSpec)
+	gi, err := g.findExisting(partition.PartitionSpec)
 	if err != nil {
 		return identity, err
 	}
+	mig, ret := g.migHandle(int(gi.info.Id))
+	if ret != nvml.SUCCESS {
+		return identity, failure("find the MIG device", ret)
+	}
+	computeID, ret := mig.GetComputeInstanceId()
+	if ret != nvml.SUCCESS {
+		return identity, failure("find the MIG device", ret)
+	}
+	if identity.UUID, ret = mig.GetUUID(); ret != nvml.SUCCESS {
+		return identity, failure("find the MIG device", ret)
+	}
+	identity.GPUInstanceID, identity.ComputeInstanceID = new(int(gi.info.Id)), &computeID
+	return identity, nil
+}
+
+// migHandle returns the first MIG device in a GPU instance.
+func (g *gpu) migHandle(gpuInstanceID int) (nvml.Device, nvml.Return) {
 	count, ret := g.GetMaxMigDeviceCount()
-	for index := 0; index < count && (ret == nvml.SUCCESS || ret == nvml.ERROR_NOT_FOUND); index++ {
-		var mig nvml.Device
-		var giID, ciID int
-		if mig, ret = g.GetMigDeviceHandleByIndex(index); ret != nvml.SUCCESS { // NOT_FOUND is a hole
-			continue
+	if ret != nvml.SUCCESS {
+		return nil, ret
+	}
+	for index := range count {
+		var id int
+		mig, ret := g.GetMigDeviceHandleByIndex(index)
+		if ret == nvml.SUCCESS {
+			id, ret = mig.GetGpuInstanceId()
 		}
-		if giID, ret = mig.GetGpuInstanceId(); ret != nvml.SUCCESS || giID != int(gi.info.Id) {
-			continue
-		}
-		if ciID, ret = mig.GetComputeInstanceId(); ret != nvml.SUCCESS {
-			break
-		}
-		if identity.UUID, ret = mig.GetUUID(); ret == nvml.SUCCESS {
-			identity.GPUInstanceID, identity.ComputeInstanceID = &giID, &ciID
-			return identity, nil
+		switch {
+		case ret == nvml.ERROR_NOT_FOUND: // no device has this index
+		case ret != nvml.SUCCESS:
+			return nil, ret
+		case id == gpuInstanceID:
+			return mig, nvml.SUCCESS
 		}
 	}
-	if ret == nvml.SUCCESS {
-		ret = nvml.ERROR_NOT_FOUND
-	}
-	return identity, failure("find the MIG device", ret)
+	return nil, nvml.ERROR_NOT_FOUND
 }

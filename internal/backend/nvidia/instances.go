@@ -18,43 +18,44 @@ type gpuInstance struct {
 
 // Observe implements device.Backend.
 func (b *backend) Observe(_ context.Context, card device.Address) (device.Observation, error) {
-	var seen device.Observation
+	var observation device.Observation
 	g, err := b.gpu(card)
 	if err != nil {
-		return seen, err
+		return observation, err
 	}
-	if seen, err = g.observeMode(); err != nil || seen.Mode != PartitionedMode {
-		return seen, err
+	observation, err = g.observeMode()
+	if err != nil || observation.Mode != PartitionedMode {
+		return observation, err
 	}
 	for _, p := range g.profiles {
 		instances, err := g.instances(p)
 		if err != nil {
-			return seen, err
+			return observation, err
 		}
 		for _, gi := range instances {
 			compute, err := gi.computeInstances()
 			if err != nil {
-				return seen, err
+				return observation, err
 			}
 			var multiprocessors int64
 			for _, ci := range compute {
 				multiprocessors += ci.multiprocessors
 			}
-			seen.Instances = append(seen.Instances, device.Instance{
+			observation.Instances = append(observation.Instances, device.Instance{
 				Chip:             card.Name,
 				Profile:          p.name,
 				Placement:        int(gi.info.Placement.Start),
 				Complete:         len(compute) > 0,
 				Compute:          multiprocessors,
-				ConsumesCounters: device.CounterSets{card.Name: p.cost(gi.info.Placement, g.counters)},
+				ConsumesCounters: device.CounterSets{card.Name: p.consumption(gi.info.Placement, g.counters)},
 			})
 		}
 	}
-	return seen, nil
+	return observation, nil
 }
 
-// instances lists through GetGpuInstances, since MIG device handles do not
-// show a GPU instance that has no compute instance.
+// instances returns the GPU instances of a profile. It uses GetGpuInstances, since
+// MIG device handles do not show a GPU instance that has no compute instance.
 func (g *gpu) instances(p profile) ([]gpuInstance, error) {
 	// go-nvml sizes its buffer by the instance limit, which some drivers
 	// understate.
@@ -77,7 +78,7 @@ func (g *gpu) instances(p profile) ([]gpuInstance, error) {
 	return instances, nil
 }
 
-// find returns the GPU instance in the cut's place, or nil.
+// find returns the GPU instance in the partition's place, or nil.
 func (g *gpu) find(spec device.PartitionSpec) (*gpuInstance, error) {
 	p, placement, err := g.locate(spec)
 	if err != nil {
@@ -92,8 +93,8 @@ func (g *gpu) find(spec device.PartitionSpec) (*gpuInstance, error) {
 	return nil, err
 }
 
-// computeProfiles can only be asked of a live GPU instance, but is the same for
-// all of one profile.
+// computeProfiles returns the compute profiles of the instance. NVML tells them only
+// for a live instance, but they are the same for all instances of one GPU profile.
 func (gi *gpuInstance) computeProfiles() ([]nvml.ComputeInstanceProfileInfo, error) {
 	profiles := gi.gpu.computeProfiles[gi.info.ProfileId]
 	if len(profiles) > 0 {

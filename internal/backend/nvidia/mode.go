@@ -58,17 +58,17 @@ func (g *gpu) observeMode() (device.Observation, error) {
 	if err != nil || current && g.isGuest() {
 		return device.Observation{}, err
 	}
-	seen := device.Observation{Mode: WholeMode}
+	observation := device.Observation{Mode: WholeMode}
 	if current {
-		seen.Mode, seen.PartitionsOnly = PartitionedMode, true
+		observation.Mode, observation.PartitionsOnly = PartitionedMode, true
 	}
 	// On Ampere a pending mode is an operator's, and waits for a reboot.
 	if current != pending {
 		needsReset, err := g.needsResetToSwitch()
-		seen.SwitchPending = !needsReset
-		return seen, err
+		observation.SwitchPending = !needsReset
+		return observation, err
 	}
-	return seen, nil
+	return observation, nil
 }
 
 // SetMode implements device.ModeSwitcher.
@@ -83,12 +83,15 @@ func (b *backend) SetMode(_ context.Context, card device.Address, mode device.Mo
 		return err
 	}
 	if current == on {
-		return g.withdrawPending(current, pending)
+		return g.cancelPendingSwitch(current, pending)
 	}
-	if needsReset, err := g.needsResetToSwitch(); err != nil {
+	needsReset, err := g.needsResetToSwitch()
+	if err != nil {
 		return err
-	} else if needsReset {
-		return device.Refused.Errorf("MIG was switched %s after this device was allocated, and Ampere cannot switch back without a reset; delete the pod so that it is allocated anew", onOff(current))
+	}
+	if needsReset {
+		return device.Refused.Errorf("MIG was switched %s after this device was allocated, and Ampere cannot switch back without a reset; "+
+			"delete the pod so that it is allocated anew", onOff(current))
 	}
 	b.storeProfiles(g)
 
@@ -97,19 +100,20 @@ func (b *backend) SetMode(_ context.Context, card device.Address, mode device.Mo
 	if g, err = b.gpu(card); err != nil {
 		return err
 	}
-	if current, pending, err = g.migMode(); err != nil || current == on {
+	current, pending, err = g.migMode()
+	if err != nil || current == on {
 		return err
 	}
 	cause := b.changeFailure(g, "switch MIG "+onOff(on), cmp.Or(ret, activation, nvml.ERROR_UNKNOWN))
 	if cmp.Or(ret, activation) == nvml.ERROR_IN_USE {
 		cause = fmt.Errorf("%w, or, where a monitoring agent is always attached, pin migMode in the config file", cause)
 	}
-	return errors.Join(cause, g.withdrawPending(current, pending))
+	return errors.Join(cause, g.cancelPendingSwitch(current, pending))
 }
 
-// withdrawPending cancels a switch that would take effect at some later
-// moment, under a pod.
-func (g *gpu) withdrawPending(current, pending bool) error {
+// cancelPendingSwitch cancels a pending switch, which would otherwise take effect
+// at some later moment, under a pod.
+func (g *gpu) cancelPendingSwitch(current, pending bool) error {
 	if current == pending {
 		return nil
 	}

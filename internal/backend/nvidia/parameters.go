@@ -35,7 +35,7 @@ type parameters struct {
 	IOMMU json.RawMessage `json:"iommu"`
 }
 
-// decodeParameters refuses what Kerf would not honour.
+// decodeParameters reads one opaque configuration, and refuses what Kerf would not honour.
 func decodeParameters(raw []byte) (p parameters, err error) {
 	unknown, err := strictjson.UnmarshalStrict(raw, &p)
 	if err := errors.Join(append(unknown, err)...); err != nil {
@@ -61,10 +61,12 @@ func decodeParameters(raw []byte) (p parameters, err error) {
 	return p, err
 }
 
-// parseClaimConfig follows NVIDIA's driver. The last configuration that applies counts,
-// and none are merged. One of the other kind is an error if it names the
-// request, and otherwise does not apply.
-func parseClaimConfig(configs []resourceapi.DeviceAllocationConfiguration, request string, spec device.PartitionSpec) (claimConfig device.ClaimConfig, err error) {
+// parseClaimConfig returns a device's time slice, by the rules of NVIDIA's driver. The last
+// configuration that applies counts, and none are merged. One for the other kind of device
+// is an error if it names the request, and otherwise does not apply.
+func parseClaimConfig(
+	configs []resourceapi.DeviceAllocationConfiguration, request string, spec device.PartitionSpec,
+) (claimConfig device.ClaimConfig, err error) {
 	kind := migConfig
 	if spec.Whole() {
 		kind = gpuConfig

@@ -23,9 +23,9 @@ var profileSuffixes = map[int]string{
 	nvml.GPU_INSTANCE_PROFILE_2_SLICE_ALL_ME: "+me.all",
 }
 
-// nameUnnamed works out the names that NVML would not give. It drops an unnamed
+// fillInNames works out the names that NVML would not give. It drops an unnamed
 // profile that is newer than go-nvml, since that profile's suffix is unknown.
-func nameUnnamed(handle nvml.Device, profiles []profile) (named []profile, err error) {
+func fillInNames(handle nvml.Device, profiles []profile) (named []profile, err error) {
 	var total int64
 	for _, p := range profiles {
 		if p.name == "" && p.index >= nvml.GPU_INSTANCE_PROFILE_COUNT {
@@ -44,7 +44,7 @@ func nameUnnamed(handle nvml.Device, profiles []profile) (named []profile, err e
 	return named, nil
 }
 
-// totalMemory goes by the largest profile on a board that reports no memory.
+// totalMemory returns the GPU's memory or, if the board reports none, that of its largest profile.
 func totalMemory(handle nvml.Device, profiles []profile) (int64, error) {
 	memory, ret := handle.GetMemoryInfo()
 	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {

@@ -25,7 +25,7 @@ type profile struct {
 
 // currentProfiles returns a GPU's profiles, given those that are known from
 // earlier. The devices that Kerf has published must not change with the mode. So
-// the known profiles stand while MIG is off, and their names stand always.
+// the known profiles are kept while MIG is off, and their names are always kept.
 func currentProfiles(handle nvml.Device, mig migState, known []profile) ([]profile, error) {
 	switch {
 	case mig == migUnsupported:
@@ -42,11 +42,11 @@ func currentProfiles(handle nvml.Device, mig migState, known []profile) ([]profi
 			profiles[i].name = known[j].name
 		}
 	}
-	return nameUnnamed(handle, profiles)
+	return fillInNames(handle, profiles)
 }
 
-// readProfiles asks by index; every other call takes the profile's id, which
-// differs between models.
+// readProfiles returns the profiles that NVML lists. It asks by index; every other
+// call takes the profile's id, which differs between models.
 //
 // While MIG is off, a driver before 550 lists no profiles. NVML's header allows
 // any driver to refuse their names then, which are left empty.
@@ -66,7 +66,7 @@ func readProfiles(handle nvml.Device) ([]profile, error) {
 		p := profile{GpuInstanceProfileInfo: info, index: index}
 		switch named, ret := handle.GetGpuInstanceProfileInfoV(index).V2(); ret {
 		case nvml.SUCCESS:
-			p.name = strings.TrimPrefix(text(named.Name[:]), "MIG ")
+			p.name = strings.TrimPrefix(goString(named.Name[:]), "MIG ")
 		case nvml.ERROR_NOT_SUPPORTED:
 		default:
 			return nil, failure("read a MIG profile's name", ret)
@@ -87,8 +87,8 @@ func absent(ret nvml.Return) bool {
 	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_INVALID_ARGUMENT
 }
 
-// text converts a C string, whose characters are signed on some platforms.
-func text[C int8 | uint8](chars []C) string {
+// goString converts a C string, whose characters are signed on some platforms.
+func goString[C int8 | uint8](chars []C) string {
 	bytes := make([]byte, len(chars))
 	for i, c := range chars {
 		bytes[i] = byte(c)
@@ -96,7 +96,7 @@ func text[C int8 | uint8](chars []C) string {
 	return unix.ByteSliceToString(bytes)
 }
 
-// deviceName follows NVIDIA's DRA driver. The id tells +me from -me.
+// deviceName names a partition as NVIDIA's DRA driver does. The id tells +me from -me.
 func (p profile) deviceName(chip string, start uint32) string {
 	label := strings.NewReplacer(".", "", "+", "-", ",", "-").Replace(strings.ToLower(p.name))
 	return fmt.Sprintf("%s-mig-%s-%d-%d", chip, label, p.Id, start)

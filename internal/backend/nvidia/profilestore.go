@@ -22,7 +22,8 @@ func (b *backend) profilePath(uuid string) string {
 	return filepath.Join(b.host.PluginDir, "profiles", filepath.Base(uuid)+".json")
 }
 
-// storedProfiles returns none if the file is absent, damaged or of another driver.
+// storedProfiles reads a profile file. It returns none if the file is absent, damaged
+// or of another driver version.
 func (b *backend) storedProfiles(uuid string) (profiles []profile) {
 	data, err := os.ReadFile(b.profilePath(uuid))
 	var file profileFile
@@ -38,16 +39,17 @@ func (b *backend) storedProfiles(uuid string) (profiles []profile) {
 	return profiles
 }
 
-// storeProfiles is for the calls of a Kerf that serves the GPU: `kerf inspect`
-// must write nothing. After a failure the process still has the profiles in
-// memory, and tries again at the next check.
+// storeProfiles writes the GPU's profile file. Only the calls of a Kerf that serves the
+// GPU use it, since `kerf inspect` must write nothing. After a failure the process
+// still has the profiles in memory, and tries again at the next check.
 func (b *backend) storeProfiles(g *gpu) {
 	if g.profilesStored || len(g.profiles) == 0 {
 		return
 	}
 	path := b.profilePath(g.uuid)
 	data, err := json.Marshal(profileFile{Driver: b.driverVersion, Profiles: modelProfiles(g.profiles)})
-	if stored, _ := os.ReadFile(path); err == nil && !bytes.Equal(stored, data) {
+	stored, _ := os.ReadFile(path) // a file that cannot be read is written anew
+	if err == nil && !bytes.Equal(stored, data) {
 		err = durable.WriteFile(path, data, 0o644)
 	}
 	if err != nil {

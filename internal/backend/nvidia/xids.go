@@ -44,15 +44,18 @@ func applyEvent(health *device.Health, card device.Address, event device.Event, 
 	}
 	fault := device.Fault{Chip: card.Name, Code: fmt.Sprintf("xid-%d", xid)}
 	if !contained(xid) {
-		fault.Message = fmt.Sprintf("the GPU raised XID %d; %s, or run `kerf clear %s` if it is harmless", xid, resetRemedy(card.ID), card.Name)
+		fault.Message = fmt.Sprintf("the GPU raised XID %d; %s, or run `kerf clear %s` if it is harmless",
+			xid, resetRemedy(card.ID), card.Name)
 		health.Alarms = append(health.Alarms, fault)
 		return
 	}
-	incident, where := device.Incident{Fault: fault}, ""
+	incident := device.Incident{Fault: fault}
+	where := ""
 	if event.Instance != nil {
 		instance := *event.Instance
 		instance.Chip = card.Name
-		incident.Instance, where = &instance, fmt.Sprintf(" in %s at %d", instance.Profile, instance.Placement)
+		incident.Instance = &instance
+		where = fmt.Sprintf(" in %s at %d", instance.Profile, instance.Placement)
 	}
 	incident.Message = fmt.Sprintf("XID %d%s affects only the application that met it; restart that application", xid, where)
 	health.Incidents = append(health.Incidents, incident)

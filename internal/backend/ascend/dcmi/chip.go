@@ -36,6 +36,7 @@ func query[T any](c Chip, function string) (result T, err error) {
 	return result, err
 }
 
+// info runs a command of dcmi_get_device_info, which fills in the buffer.
 func info[T any](c Chip, main, sub uintptr, buffer *T) error {
 	size := uint32(unsafe.Sizeof(*buffer))
 	return c.lib.call("dcmi_get_device_info", c.card, c.index, main, sub, uintptr(unsafe.Pointer(buffer)), uintptr(unsafe.Pointer(&size)))
@@ -50,7 +51,8 @@ func (c Chip) Model() (name string, aiCores int64, err error) {
 	if err != nil {
 		return "", 0, err
 	}
-	if name = unix.ByteSliceToString(chip.name[:]); chip.aiCores != 0 && chip.aiCores != unset {
+	name = unix.ByteSliceToString(chip.name[:])
+	if chip.aiCores != 0 && chip.aiCores != unset {
 		return name, int64(chip.aiCores), nil
 	}
 	var totals totalResource

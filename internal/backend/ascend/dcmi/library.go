@@ -25,8 +25,8 @@ func Open(path string) (*Library, error) {
 	return l, l.call("dcmi_init")
 }
 
-// call looks each function up on its own, since older libraries lack some. The
-// directive keeps what the arguments point to in place until it returns.
+// call calls a function of the library. It looks the function up only now, since older
+// libraries lack some. The directive keeps what the arguments point to in place until it returns.
 //
 //go:uintptrescapes
 func (l *Library) call(name string, args ...uintptr) error {
@@ -34,7 +34,8 @@ func (l *Library) call(name string, args ...uintptr) error {
 	if err != nil {
 		return NotSupported
 	}
-	if result, _, _ := purego.SyscallN(function, args...); Code(result) != 0 {
+	result, _, _ := purego.SyscallN(function, args...)
+	if Code(result) != 0 {
 		return Code(result)
 	}
 	return nil

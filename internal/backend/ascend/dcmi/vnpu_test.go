@@ -23,7 +23,9 @@ func TestMissingFunctionIsNotSupported(t *testing.T) {
 }
 
 func TestNamesEndAtTheFiller(t *testing.T) {
-	for field, want := range map[string]string{"vir01\x00\xff\xff": "vir01", "vir01\xff\xff": "vir01", "\xff\xff": "", "vir10_3c_16g_nmx": "vir10_3c_16g_nmx"} {
+	for field, want := range map[string]string{
+		"vir01\x00\xff\xff": "vir01", "vir01\xff\xff": "vir01", "\xff\xff": "", "vir10_3c_16g_nmx": "vir10_3c_16g_nmx",
+	} {
 		require.Equal(t, want, text([]byte(field)))
 	}
 }

@@ -51,16 +51,18 @@ func readCheckpoint(host device.Host, uid types.UID, name string) (found device.
 		return found, nil
 	}
 	found.Claim = types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}
+	onlyAdmin := true
 	for _, result := range claim.Status.Allocation.Devices.Results {
 		if result.Device == name {
-			found.Admin = ptr.Deref(result.AdminAccess, false) && (found.Admin || !found.Found)
 			found.Found = true
+			onlyAdmin = onlyAdmin && ptr.Deref(result.AdminAccess, false)
 		}
 	}
+	found.Admin = found.Found && onlyAdmin
 	for _, group := range claim.PreparedDevices {
 		for _, d := range group.Devices {
-			// Nothing else tells it from a static one: of a partition that the driver has
-			// made itself, it records the parent's UUID in place of its own.
+			// For a partition that it has created itself, NVIDIA's driver records the parent's
+			// UUID in place of the partition's. Nothing else tells such a partition from a static one.
 			if d.MIG != nil && d.MIG.Device.DeviceName == name {
 				found.CreatedForClaim = d.MIG.Concrete.MIGUUID != "" && d.MIG.Concrete.MIGUUID == d.MIG.Concrete.ParentUUID
 			}

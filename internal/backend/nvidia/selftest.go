@@ -70,7 +70,7 @@ func (m modelProfile) profile() profile {
 	return p
 }
 
-// SelfTestInfo implements device.Backend.
+// SelfTestInfo implements device.SelfTester.
 func (b *backend) SelfTestInfo(_ context.Context, card device.Address) (device.SelfTestInfo, error) {
 	g, err := b.gpu(card)
 	if err != nil {
@@ -82,16 +82,17 @@ func (b *backend) SelfTestInfo(_ context.Context, card device.Address) (device.S
 	}
 	architecture, _, _ := strings.Cut(orUnknown(g.GetArchitectureAsString()), " ")
 	m := model{Vendor: "nvidia", Architecture: strings.ToLower(architecture), MemoryMiB: memory[device.Memory] / device.MiB}
-	var rets [3]nvml.Return
-	var pci nvml.PciInfo
 	m.Product, m.Driver.Version = g.product, b.driverVersion
-	m.ComputeCapability.Major, m.ComputeCapability.Minor, rets[0] = g.GetCudaComputeCapability()
-	m.Driver.CUDA, rets[1] = b.nvml.SystemGetCudaDriverVersion()
-	pci, rets[2] = g.GetPciInfo()
-	for _, ret := range rets {
-		if ret != nvml.SUCCESS {
-			return device.SelfTestInfo{}, failure("survey the GPU", ret)
-		}
+	var ret nvml.Return
+	if m.ComputeCapability.Major, m.ComputeCapability.Minor, ret = g.GetCudaComputeCapability(); ret != nvml.SUCCESS {
+		return device.SelfTestInfo{}, failure("read the compute capability", ret)
+	}
+	if m.Driver.CUDA, ret = b.nvml.SystemGetCudaDriverVersion(); ret != nvml.SUCCESS {
+		return device.SelfTestInfo{}, failure("read the CUDA version", ret)
+	}
+	pci, ret := g.GetPciInfo()
+	if ret != nvml.SUCCESS {
+		return device.SelfTestInfo{}, failure("read the PCI address", ret)
 	}
 	m.PCIDeviceID = pci.PciDeviceId >> 16
 	m.Profiles = modelProfiles(g.profiles)

@@ -10,7 +10,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// Create implements device.Backend.
+// Create implements device.Partitioner.
 func (b *backend) Create(_ context.Context, partition device.Partition) error {
 	g, err := b.gpu(partition.Card)
 	if err != nil {
@@ -36,10 +36,10 @@ func (b *backend) createInstance(g *gpu, spec device.PartitionSpec) (*gpuInstanc
 	if _, ret := g.CreateGpuInstanceWithPlacement(&p.GpuInstanceProfileInfo, &placement); ret != nvml.SUCCESS {
 		return nil, b.changeFailure(g, "create the GPU instance", ret)
 	}
-	return g.mustFind(spec)
+	return g.findExisting(spec)
 }
 
-func (g *gpu) mustFind(spec device.PartitionSpec) (*gpuInstance, error) {
+func (g *gpu) findExisting(spec device.PartitionSpec) (*gpuInstance, error) {
 	gi, err := g.find(spec)
 	if err == nil && gi == nil {
 		err = failure("find the GPU instance", nvml.ERROR_NOT_FOUND)
@@ -70,7 +70,7 @@ func (gi *gpuInstance) ensureCompute() error {
 	return nil
 }
 
-// Destroy implements device.Backend.
+// Destroy implements device.Partitioner.
 func (b *backend) Destroy(_ context.Context, partition device.Partition) error {
 	g, err := b.gpu(partition.Card)
 	if err != nil {

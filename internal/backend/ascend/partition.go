@@ -12,29 +12,32 @@ import (
 
 // Observe implements device.Backend.
 func (b *backend) Observe(_ context.Context, card device.Address) (device.Observation, error) {
-	var seen device.Observation
+	var observation device.Observation
 	chips, err := b.chips(card)
 	if err != nil {
-		return seen, err
+		return observation, err
 	}
 	for i, c := range chips {
 		vnpus, err := c.VNPUs()
 		if cannotHaveVNPUs(c, err) {
 			continue
 		} else if err != nil {
-			return seen, failure("list the vNPUs of "+chipName(c), err)
+			return observation, failure("list the vNPUs of "+chipName(c), err)
 		}
-		// Which of the published copies someone else's vNPU stands for
-		// cannot be told, so it may take the whole chip.
-		costs := device.CounterSets{chipName(c): {device.Memory: math.MaxInt64 / (2 * dcmi.IDsPerChip)}}
+		// A vNPU does not say which published device it stands for, so it counts as taking
+		// the whole chip. The amount is more than any chip has, and its sums cannot overflow.
+		atMost := device.CounterSets{chipName(c): {device.Memory: math.MaxInt64 / (2 * dcmi.IDsPerChip)}}
 		if len(chips) == 2 {
-			costs[chipName(chips[1-i])] = device.Counters{siblingCounter: 1}
+			atMost[chipName(chips[1-i])] = device.Counters{siblingCounter: 1}
 		}
 		for _, v := range vnpus {
-			seen.Instances = append(seen.Instances, device.Instance{Chip: chipName(c), Profile: v.Template, ID: v.ID, Compute: v.AICores, Complete: true, ConsumesCounters: costs, ConsumptionIsUpperBound: true})
+			observation.Instances = append(observation.Instances, device.Instance{
+				Chip: chipName(c), Profile: v.Template, ID: v.ID, Compute: v.AICores, Complete: true,
+				ConsumesCounters: atMost, ConsumptionIsUpperBound: true,
+			})
 		}
 	}
-	return seen, nil
+	return observation, nil
 }
 
 // cannotHaveVNPUs reports whether a failed listing of vNPUs shows that the chip
@@ -48,7 +51,7 @@ func cannotHaveVNPUs(c dcmi.Chip, listingErr error) bool {
 	return errors.Is(listingErr, dcmi.NotSupported)
 }
 
-// Create implements device.Backend.
+// Create implements device.Partitioner.
 func (b *backend) Create(_ context.Context, p device.Partition) error {
 	chips, err := b.chipsOf(p)
 	if err != nil {
@@ -62,17 +65,20 @@ func (b *backend) Create(_ context.Context, p device.Partition) error {
 	if familyOf(name) == family310P {
 		group = uint32(p.Placement)
 	}
-	// An unknown name has the same code as no room. Trying the next is
-	// safe: if the first took effect after all, the id is taken.
+	// Try each name of the template. An unknown name gives the same code as a full chip.
+	// Going on is safe: if an earlier call took effect after all, the id is taken.
 	for _, template := range append([]string{p.Profile}, p.Aliases...) {
-		if err = chips[0].Create(p.ID, template, group); !errors.Is(err, dcmi.BadParameter) {
+		err = chips[0].Create(p.ID, template, group)
+		if !errors.Is(err, dcmi.BadParameter) {
 			break
 		}
 	}
 	action := fmt.Sprintf("create vNPU %d", p.ID)
 	switch {
 	case errors.Is(err, dcmi.BadParameter):
-		return fmt.Errorf("%s: %w; check that `npu-smi info -t template-info` lists %s, or correct the templates in the config file, and if the chip refuses mixed sizes set mixTemplates to false", action, err, p.Profile)
+		return fmt.Errorf("%s: %w; check that `npu-smi info -t template-info` lists %s, "+
+			"or correct the templates in the config file, and if the chip refuses mixed sizes set mixTemplates to false",
+			action, err, p.Profile)
 	case errors.Is(err, dcmi.NotSupported):
 		return device.Refused.Errorf("%s: %v; upgrade the Ascend driver, or serve the chip whole with `profiles: []` in the config file",
 			action, err)
@@ -82,7 +88,7 @@ func (b *backend) Create(_ context.Context, p device.Partition) error {
 	return nil
 }
 
-// Destroy implements device.Backend.
+// Destroy implements device.Partitioner.
 func (b *backend) Destroy(_ context.Context, p device.Partition) error {
 	chips, err := b.chipsOf(p)
 	if err != nil {
@@ -92,7 +98,8 @@ func (b *backend) Destroy(_ context.Context, p device.Partition) error {
 	if err := cancelReplay(b.host, chips[0].Physical, p.ID); err != nil {
 		return fmt.Errorf("%s: %w; let Kerf write the host's %s, or remove the vNPU's line from that file", action, err, replayFile)
 	}
-	switch err := chips[0].Destroy(p.ID); {
+	err = chips[0].Destroy(p.ID)
+	switch {
 	case errors.Is(err, dcmi.BadParameter):
 		return fmt.Errorf("%s: %w; stop the container that still holds it", action, err)
 	case err != nil && !errors.Is(err, dcmi.NoDevice):

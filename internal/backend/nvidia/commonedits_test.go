@@ -33,11 +33,11 @@ func TestALostFileIsAwaitedForAWhile(t *testing.T) {
 	require.NoError(t, err)
 
 	require.NoError(t, os.Remove(b.host.DriverPath(encoder)))
-	for _, elapsed := range []time.Duration{0, absenceLimit - time.Second} {
+	for _, elapsed := range []time.Duration{0, missingFileTimeout - time.Second} {
 		_, err = b.common.get(b, start.Add(elapsed))
 		require.ErrorContains(t, err, "has lost /"+encoder)
 	}
-	edits, err := b.common.get(b, start.Add(absenceLimit))
+	edits, err := b.common.get(b, start.Add(missingFileTimeout))
 	require.NoError(t, err)
 	require.False(t, mountsFile(edits.Mounts, filepath.Base(encoder)))
 }
@@ -45,7 +45,7 @@ func TestALostFileIsAwaitedForAWhile(t *testing.T) {
 func TestAnEssentialLibraryIsAwaitedForGood(t *testing.T) {
 	b, start := backendWithFiles(t), time.Now()
 	require.NoError(t, os.Remove(b.host.DriverPath("usr/lib64/libcuda.so.1.2")))
-	for _, elapsed := range []time.Duration{0, 10 * absenceLimit} {
+	for _, elapsed := range []time.Duration{0, 10 * missingFileTimeout} {
 		_, err := b.common.get(b, start.Add(elapsed))
 		require.ErrorContains(t, err, "lacks libcuda.so.1.2")
 	}

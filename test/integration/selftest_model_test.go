@@ -12,8 +12,8 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-// A user's bug report must become a simulated card that offers what theirs does.
-func TestSurveyedModelsLoadInTheSimulator(t *testing.T) {
+// A user's bug report must become a simulated card with the same devices as theirs.
+func TestSelfTestModelsLoadInTheSimulator(t *testing.T) {
 	devices := func(r *rig.Rig) (devices []device.AllocatableDevice) {
 		for _, dev := range r.Inventory.Cards[0].Devices {
 			dev.Attributes = device.Attributes{"productName": dev.Attributes["productName"]}
@@ -25,10 +25,10 @@ func TestSurveyedModelsLoadInTheSimulator(t *testing.T) {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
 			theirs := rig.New(t, model)
-			survey, err := theirs.Backend.SelfTestInfo(theirs.Ctx, theirs.Inventory.Cards[0].Address)
+			info, err := theirs.Backend.SelfTestInfo(theirs.Ctx, theirs.Inventory.Cards[0].Address)
 			require.NoError(t, err)
 			file := filepath.Join(t.TempDir(), "model.yaml")
-			require.NoError(t, os.WriteFile(file, survey.Model, 0o600))
+			require.NoError(t, os.WriteFile(file, info.Model, 0o600))
 			require.Equal(t, devices(theirs), devices(rig.New(t, file)))
 		})
 	}

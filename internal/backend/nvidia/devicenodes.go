@@ -42,7 +42,8 @@ func newNodeFinder(host device.Host) (*nodeFinder, error) {
 			f.majors[name] = major
 		}
 	}
-	if f.major = cmp.Or(f.majors["nvidia"], f.majors["nvidia-frontend"]); f.major == 0 {
+	f.major = cmp.Or(f.majors["nvidia"], f.majors["nvidia-frontend"])
+	if f.major == 0 {
 		return nil, failure("find nvidia in /proc/devices", nvml.ERROR_DRIVER_NOT_LOADED)
 	}
 	return f, nil
@@ -52,7 +53,8 @@ func newNodeFinder(host device.Host) (*nodeFinder, error) {
 func (f *nodeFinder) control() ([]*cdispec.DeviceNode, error) {
 	uvm, ok := f.majors["nvidia-uvm"]
 	if !ok {
-		return nil, device.Transient.Errorf("CUDA needs the nvidia-uvm kernel module, which is not loaded; run `modprobe nvidia-uvm` on the node and load it at boot")
+		return nil, device.Transient.Errorf("CUDA needs the nvidia-uvm kernel module, which is not loaded; " +
+			"run `modprobe nvidia-uvm` on the node and load it at boot")
 	}
 	return []*cdispec.DeviceNode{
 		device.CharDevice("/dev/nvidiactl", f.major, ctlMinor),
@@ -84,8 +86,9 @@ func (f *nodeFinder) partition(g *gpu, spec device.PartitionSpec) ([]*cdispec.De
 	return append(nodes, graphics...), err
 }
 
+// capabilities returns the nodes in /dev/nvidia-caps for a GPU instance and its compute instances.
 func (f *nodeFinder) capabilities(g *gpu, minor int, spec device.PartitionSpec) ([]*cdispec.DeviceNode, error) {
-	gi, err := g.mustFind(spec)
+	gi, err := g.findExisting(spec)
 	if err != nil {
 		return nil, err
 	}

@@ -17,11 +17,11 @@ var (
 	daemons  = regexp.MustCompile(`^(nvidia-persiste|nv-fabricmanage|nvidia-imex|nvidia-powerd|nvidia-gridd)`)
 )
 
-// blockerSearchInterval spaces out the searches, each of which reads every open
+// holderSearchInterval spaces out the searches, each of which reads every open
 // file of the node. A blocked call is repeated much more often.
-const blockerSearchInterval = 30 * time.Second
+const holderSearchInterval = 30 * time.Second
 
-type blockerSearch struct {
+type holderSearch struct {
 	found []holders.Process
 	at    time.Time
 }
@@ -45,14 +45,14 @@ func (b *backend) changeFailure(g *gpu, action string, ret nvml.Return) error {
 }
 
 func (b *backend) holdersOf(g *gpu) []holders.Process {
-	if time.Since(g.blockers.at) < blockerSearchInterval {
-		return g.blockers.found
+	if time.Since(g.lastHolders.at) < holderSearchInterval {
+		return g.lastHolders.found
 	}
 	minor, ret := g.GetMinorNumber()
 	if ret != nvml.SUCCESS {
 		return nil
 	}
 	node := regexp.MustCompile(fmt.Sprintf(`/dev/nvidia%d$`, minor))
-	g.blockers = blockerSearch{found: holders.Find(b.host, node, daemons), at: time.Now()}
-	return g.blockers.found
+	g.lastHolders = holderSearch{found: holders.Find(b.host, node, daemons), at: time.Now()}
+	return g.lastHolders.found
 }

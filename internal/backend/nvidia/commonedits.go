@@ -20,9 +20,9 @@ const (
 	// searchInterval is how long a search is trusted. It bounds the wait for a
 	// new file in a directory that is not watched.
 	searchInterval = time.Minute
-	// absenceLimit is how long containers wait for a file of the driver that
+	// missingFileTimeout is how long containers wait for a file of the driver that
 	// has gone. After that, the file counts as uninstalled.
-	absenceLimit = 5 * time.Minute
+	missingFileTimeout = 5 * time.Minute
 )
 
 // essentialLibraries are those without which no container starts, however long
@@ -65,7 +65,7 @@ type search struct {
 func (c *commonEdits) get(b *backend, now time.Time) (cdispec.ContainerEdits, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.last.current(now) {
+	if c.last.isCurrent(now) {
 		c.missingSince = time.Time{}
 		return c.last.edits, nil
 	}
@@ -77,7 +77,7 @@ func (c *commonEdits) get(b *backend, now time.Time) (cdispec.ContainerEdits, er
 		c.version = version
 	}
 	found := c.incomplete
-	if !found.current(now) {
+	if !found.isCurrent(now) {
 		var err error
 		if found, err = b.search(c.version, now); err != nil {
 			return cdispec.ContainerEdits{}, fmt.Errorf("find the driver's files under %s: %w; "+
@@ -113,11 +113,11 @@ func (c *commonEdits) checkComplete(found search, host device.Host, now time.Tim
 	if c.missingSince.IsZero() {
 		c.missingSince = now
 	}
-	if now.Sub(c.missingSince) >= absenceLimit {
+	if now.Sub(c.missingSince) >= missingFileTimeout {
 		return nil
 	}
 	return device.Transient.Errorf("the NVIDIA driver has lost %s; containers start once that is back, or without it after %.0f minutes",
-		strings.Join(missing, ", "), absenceLimit.Minutes())
+		strings.Join(missing, ", "), missingFileTimeout.Minutes())
 }
 
 func isSocket(containerPath string) bool {
@@ -147,9 +147,9 @@ func (b *backend) search(version string, now time.Time) (search, error) {
 	return found, toHost.Transform(&cdispec.Spec{ContainerEdits: cdispec.ContainerEdits{Mounts: found.edits.Mounts}})
 }
 
-// current reports whether a new search would find the same. It costs one stat
+// isCurrent reports whether a new search would find the same. It costs one stat
 // for each path, since it runs in every Prepare and every sweep.
-func (s search) current(now time.Time) bool {
+func (s search) isCurrent(now time.Time) bool {
 	return now.Sub(s.time) < searchInterval &&
 		!slices.ContainsFunc(s.files, func(path string) bool { return !exists(path) }) &&
 		slices.Equal(modificationTimes(s.watched), s.modified)
