@@ -11,7 +11,7 @@ RELEASE = go build $(TAGS) -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 # The linker warns of dlopen, which only a subcommand that Kerf never names would call.
 STATIC = -tags=osusergo,netgo -ldflags='-s -w -linkmode=external -extldflags=-static'
 
-.PHONY: version dist build plugin programs demo test test-unit test-integration test-e2e soak bench fuzz lint clean
+.PHONY: version dist build plugin programs demo test test-unit test-integration test-linker test-e2e soak bench fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build: plugin
@@ -44,9 +44,16 @@ test-unit:
 	go test -race $$(go list ./... | grep -Ev '/test/(bench|conformance|e2e|integration|layouts|sim|soak)$$')
 
 # The searches are single-threaded, and ten times slower under the race detector.
-test-integration:
+test-integration: test-linker
 	go test -race ./test/sim ./test/integration
 	go test ./test/bench ./test/conformance ./test/layouts ./test/soak
+
+# One use of text/template or net/rpc makes the linker keep every unused method, and kerf
+# grows by more than half. To find the cause, link with -dumpdep and look for <ReflectMethod>.
+test-linker:
+	go build $(TAGS) -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
+	@# Of these two methods, kerf calls only the first.
+	test "$$(go tool nm bin/kerf | grep -Eo 'core/v1\.\(\*Pod\)\.(DeepCopyObject|SwaggerDoc)$$')" = 'core/v1.(*Pod).DeepCopyObject'
 
 # With CI=true the tests themselves fail when they lack root.
 test-e2e:
