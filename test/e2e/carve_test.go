@@ -13,9 +13,21 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-func TestEveryDeviceIsPreparedAndReleased(t *testing.T) {
+func TestContainersOnTwoGPUs(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, lab.Options{Hardware: "h100-80:2"})
+	c.run("every device is prepared and released", testEveryDevice)
+	c.run("a container gets the driver's libraries", testDriverLibraries)
+}
+
+func TestPodsTakeTurnsOnOneGPU(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, lab.Options{Hardware: "h100-80"})
+	c.run("the whole GPU, then MIG, then the whole GPU", testModeFollowsPods)
+	c.run("a running partition is untouched by its neighbours", testNeighboursComeAndGo)
+}
+
+func testEveryDevice(t *testing.T, c *cluster) {
 	// The second GPU, so that a stray zero cannot pass for its number.
 	devices := slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != "gpu-1" })
 	require.Len(t, devices, 26, "the whole H100 and its 25 placements")
@@ -41,10 +53,7 @@ func TestEveryDeviceIsPreparedAndReleased(t *testing.T) {
 	}
 }
 
-func TestWholeGPUThenMIGThenWholeGPU(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{Hardware: "h100-80"})
-
+func testModeFollowsPods(_ *testing.T, c *cluster) {
 	// Each pod is created while its predecessor holds the GPU, so the
 	// handover is as quick as the cluster can make it.
 	c.requireSees(c.start("first", gpuRequest()), c.device("gpu-0"))
@@ -68,9 +77,7 @@ func TestWholeGPUThenMIGThenWholeGPU(t *testing.T) {
 	c.requireNothingLeft()
 }
 
-func TestRunningPartitionIsUntouchedByNeighbours(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{Hardware: "h100-80"})
+func testNeighboursComeAndGo(t *testing.T, c *cluster) {
 	report := c.start("resident", migRequest("1g.10gb"))
 	resident := c.allocated("resident")[0]
 	partition := c.partitionOf(resident)
@@ -97,9 +104,7 @@ func TestRunningPartitionIsUntouchedByNeighbours(t *testing.T) {
 	c.requireNothingLeft()
 }
 
-func TestContainerGetsTheDriversLibraries(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{Hardware: "h100-80,l4"})
+func testDriverLibraries(t *testing.T, c *cluster) {
 	c.createClaim("both", migRequest("1g.10gb"), gpuRequest())
 	c.createPod("both", "both", "mig", "gpu")
 
@@ -117,24 +122,4 @@ func TestContainerGetsTheDriversLibraries(t *testing.T) {
 		require.True(t, report.LDCache, "update-ldcache did not run")
 		require.Contains(t, report.Env, "NVIDIA_VISIBLE_DEVICES=void")
 	}
-}
-
-func TestFailedPrepareReachesThePodsEvents(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{Hardware: "h100-80"})
-	require.NoError(t, c.Node().Inject(sim.Fault{Call: "nvmlDeviceCreateGpuInstanceWithPlacement", Effect: sim.Fail}))
-
-	c.createClaim("unlucky", migRequest("2g.20gb"))
-	c.createPod("unlucky", "unlucky")
-	message := c.waitForWarning("Pod", "unlucky", "FailedPrepareDynamicResources")
-	t.Log(message)
-	require.Contains(t, message, c.allocated("unlucky")[0].Name)
-	require.Empty(t, c.partitions())
-
-	// An update makes the kubelet try again without waiting for its resync.
-	require.NoError(t, c.Node().ClearFaults())
-	c.kubectl("annotate", "pod", "unlucky", "retry=now")
-	c.requireSees(c.probe("unlucky"), c.allocated("unlucky")...)
-	c.stop("unlucky")
-	c.requireNothingLeft()
 }

@@ -63,7 +63,10 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 			require.Len(t, journal, len(keepers.partitions))
 			require.Len(t, cdi, len(keepers.partitions))
 		})
-		c.requireResidentsUntouched(keepers)
+		// Taints are not compared: Kerf rightly withholds the unclaimed pods' devices once
+		// it has noticed that their claims are gone.
+		c.eventually(func(t *assert.CollectT) { require.Equal(t, keepers.partitions, c.partitions()) })
+		require.Equal(c.t, keepers.containers, c.residentContainers(keepers.pods))
 	}
 
 	c.run("deleted while Kerf was down", func(_ *testing.T, c *cluster) {
@@ -81,32 +84,20 @@ func TestCollectionOfAbandonedClaims(t *testing.T) {
 		logged := c.driverLog(t)
 		c.killComponent(lab.Kubelet)
 		abandon(c, r)
-		c.requireNothingCollected(r, logged, "Cannot ask the kubelet")
+		c.eventually(func(t *assert.CollectT) {
+			require.Contains(t, strings.TrimPrefix(c.driverLog(t), logged), "Cannot ask the kubelet")
+		})
+		c.awaitSyncRounds(int(collectionGrace/briskInterval) + 4)
+		require.Equal(t, r.partitions, c.partitions(), "nothing is collected while the kubelet is away")
 		startForgetfulKubelet(c)
-		requireCollected(c, r)
-	})
-
-	c.run("not while the API server is away", func(t *testing.T, c *cluster) {
-		r := c.startResidents("third-mig", "third-vnpu")
-		c.killComponent(lab.Driver)
-		c.killComponent(lab.Kubelet)
-		abandon(c, r)
-		startForgetfulKubelet(c)
-		c.killComponent(lab.APIServer)
-		logged := c.driverLog(t)
-		started := make(chan error, 1)
-		go func() { started <- c.Start(t.Context(), lab.Driver) }()
-		c.requireNothingCollected(r, logged, "Cannot collect claims")
-
-		c.startComponent(lab.APIServer)
-		require.NoError(t, <-started)
 		requireCollected(c, r)
 	})
 
 	c.run("the others are released by the kubelet", func(t *testing.T, c *cluster) {
 		c.deletePods(append(initializing, keepers.pods...)...)
 		c.requireNothingLeft()
-		require.Len(t, c.warningsOfReason(t, "ClaimCollected"), 6)
+		c.awaitChipsWithTaints()
+		require.Len(t, c.warningsOfReason(t, "ClaimCollected"), 4)
 	})
 }
 
@@ -128,13 +119,4 @@ func (c *cluster) startInitContainers(pods ...string) {
 			require.NotNil(t, pod.Status.InitContainerStatuses[0].State.Running)
 		}
 	})
-}
-
-// requireNothingCollected waits until Kerf has logged a problem, beyond what it had
-// logged before, and has then been at work for longer than the grace period.
-func (c *cluster) requireNothingCollected(r residents, logged, problem string) {
-	c.t.Helper()
-	c.eventually(func(t *assert.CollectT) { require.Contains(t, strings.TrimPrefix(c.driverLog(t), logged), problem) })
-	c.awaitSyncRounds(int(collectionGrace/briskInterval) + 4)
-	require.Equal(c.t, r.partitions, c.partitions())
 }

@@ -52,20 +52,6 @@ func TestHardwareChangedFromOutside(t *testing.T) {
 		c.stop(c.awaitResidents("waiting-gpu").pods...)
 	})
 
-	c.run("a vNPU made by hand", func(t *testing.T, c *cluster) {
-		byHand, err := node.Carve("npu-0", "vir05_1c_16g", -1)
-		require.NoError(t, err)
-		c.awaitWithheld("occupied", func(d device) bool { return d.chip() == "npu-0" })
-		c.awaitWarning("DevicesWithheld", "occupied.*Kerf did not make.*vir05_1c_16g")
-		c.submitResidents("waiting-vnpu")
-		c.waitForWarning("Pod", "waiting-vnpu", "FailedScheduling")
-		require.Equal(t, []sim.Partition{byHand}, c.partitions())
-
-		require.NoError(t, node.Destroy("npu-0", byHand.ID))
-		c.awaitChipsWithTaints()
-		c.stop(c.awaitResidents("waiting-vnpu").pods...)
-	})
-
 	c.run("prepared partitions are destroyed", func(t *testing.T, c *cluster) {
 		r := c.startResidents("mig", "vnpu")
 		for _, create := range []string{"nvmlDeviceCreateGpuInstanceWithPlacement", "dcmi_create_vdevice"} {

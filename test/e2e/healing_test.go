@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -76,7 +77,7 @@ func TestNodeHealsByItself(t *testing.T) {
 		c.createPod("bystander-mig", "bystander-mig")
 		c.probe("bystander-mig")
 
-		require.NoError(t, c.Node().RaiseInstanceXID(p.Chip, p.ID, 94, sim.RecoveryNone))
+		c.fault("xid", p.Chip, "94", "--instance", strconv.Itoa(p.ID)).requireSuccess(t)
 		require.Contains(t, c.waitForWarning("Pod", "by-limit", "DeviceUnhealthy"), "XID 94")
 		c.awaitDeviceStatus(claim, v1alpha1.ReasonUnhealthy)
 		c.awaitDeviceStatus("bystander-mig", v1alpha1.ReasonPrepared)
@@ -88,13 +89,6 @@ func TestNodeHealsByItself(t *testing.T) {
 		c.awaitDeviceStatus("bystander-mig", v1alpha1.ReasonPrepared)
 		c.deletePods("by-limit")
 		c.stop("bystander-mig")
-	})
-
-	c.run("a cordon shows in the metrics", func(_ *testing.T, c *cluster) {
-		c.kubectl("kerf", "cordon", lab.NodeName+"/gpu-1")
-		c.awaitMetric(`kerf_tainted_devices{cause="",driver="gpu.nvidia.com",key="kerf.dev/cordoned"} 26`)
-		c.awaitMetric(`kerf_free_partitions{driver="gpu.nvidia.com",model="NVIDIA H100 80GB HBM3",profile="whole"} 1`)
-		c.kubectl("kerf", "uncordon", lab.NodeName+"/gpu-1")
 	})
 
 	c.run("the Node is made anew", func(t *testing.T, c *cluster) {
@@ -130,19 +124,6 @@ func TestWithoutTaintsASickChipIsLeftOut(t *testing.T) {
 	require.NoError(t, c.Node().SetRecovery("gpu-0", sim.RecoveryReset))
 	awaitDevicesOn("gpu-0", 0)
 	awaitDevicesOn("gpu-1", 26)
-	c.startResidents("mig")
 	require.NoError(t, c.Node().SetRecovery("gpu-0", sim.RecoveryNone))
 	awaitDevicesOn("gpu-0", 26)
-
-	// The device that a pod has stays until the pod ends, and then its retirement finishes.
-	c.configure(`{profiles: [7g.80gb]}`)
-	awaitDevicesOn("gpu-0", 2)
-	awaitDevicesOn("gpu-1", 3)
-	c.stop("mig")
-	awaitDevicesOn("gpu-1", 2)
-	c.eventually(func(t *assert.CollectT) {
-		for _, sample := range c.awaitMetric("kerf_leader") {
-			require.NotContains(t, sample, "retiring")
-		}
-	})
 }

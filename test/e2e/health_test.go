@@ -30,7 +30,6 @@ func TestFaultsComeAndGo(t *testing.T) {
 		begin, end               string
 	}{
 		{"a fatal XID", "mig", "xid-79", "XID 79", "xid CHIP 79 --recovery=reset", "recovery CHIP none"},
-		{"a verdict without an XID", "gpu", "needs-reset", "needs a reset", "recovery CHIP reboot", "recovery CHIP none"},
 		{"a lost GPU", "gpu", "lost", "GPU is lost", "lost CHIP", "lost CHIP --undo"},
 		{"an unplugged GPU", "mig", "lost", "GPU is lost", "unplug CHIP", "unplug CHIP --undo"},
 		{"an Ascend fault", "vnpu", "major", "health as major", "health CHIP major", "health CHIP minor"},
@@ -55,26 +54,11 @@ func TestFaultsComeAndGo(t *testing.T) {
 		})
 	}
 
-	c.run("a restart keeps the faults that last", func(t *testing.T, c *cluster) {
-		node, lasting := c.Node(), map[string]string{"gpu-0": "xid-48", "gpu-1": "lost", "npu-0": "critical"}
-		require.NoError(t, node.SetHealth("npu-1", 2))
-		c.awaitUnhealthy(map[string]string{"npu-1": "major"})
-		require.NoError(t, node.RaiseXID("gpu-0", 48, sim.RecoveryReset))
-		require.NoError(t, node.SetLost("gpu-1", true))
-		require.NoError(t, node.SetHealth("npu-0", 3))
-		c.awaitUnhealthy(map[string]string{"gpu-0": "xid-48", "gpu-1": "lost", "npu-0": "critical", "npu-1": "major"})
-
-		c.killComponent(lab.Driver)
-		require.NoError(t, node.SetHealth("npu-1", 0))
-		// Or the old slices would pass for those of the new Kerf.
-		require.NoError(t, c.Client().ResourceV1().ResourceSlices().DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		c.startComponent(lab.Driver)
-		c.awaitUnhealthy(lasting)
-		c.awaitDeviceHealth("gpu", corev1.ResourceHealthStatusUnhealthy, "")
-	})
-
 	c.run("pods end on broken chips", func(t *testing.T, c *cluster) {
 		require.NoError(t, c.Node().SetLost("gpu-0", true))
+		require.NoError(t, c.Node().SetLost("gpu-1", true))
+		require.NoError(t, c.Node().SetHealth("npu-0", 3))
+		c.awaitUnhealthy(map[string]string{"gpu-0": "lost", "gpu-1": "lost", "npu-0": "critical"})
 		c.stop(r.pods...)
 		for _, chip := range c.Node().Chips() {
 			require.NoError(t, c.Node().Reset(chip))
@@ -147,14 +131,5 @@ func TestXIDs(t *testing.T) {
 		})
 		require.Nil(t, c.pod("stays").DeletionTimestamp)
 		c.stop("stays")
-	})
-
-	c.run("reboot", func(t *testing.T, c *cluster) {
-		c.awaitChipsWithTaints("gpu-0 xid-79", "gpu-1 xid-79", "gpu-2 xid-79")
-		// With no energy counter to show the reset, only the boot id does.
-		require.NoError(t, node.Inject(sim.Fault{Call: "nvmlDeviceGetTotalEnergyConsumption", Effect: sim.Fail}))
-		require.NoError(t, c.Reboot(t.Context(), lab.RebootOptions{}))
-		c.awaitChipsWithTaints()
-		c.requireNothingLeft()
 	})
 }

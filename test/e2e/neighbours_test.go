@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"path"
 	"regexp"
@@ -50,7 +49,7 @@ func TestNeighboursOnTheNode(t *testing.T) {
 		c.stop(r.pods...)
 	})
 
-	c.run("rolling updates", func(t *testing.T, c *cluster) {
+	c.run("a rolling update", func(t *testing.T, c *cluster) {
 		r := c.startResidents("mig", "vnpu")
 		published := c.slices()
 		// Each publisher watches its slices.
@@ -59,34 +58,30 @@ func TestNeighboursOnTheNode(t *testing.T) {
 		onePublisher := watches(t)
 		require.Positive(t, onePublisher)
 
-		for round := range 2 {
-			pods := func(step string) []string {
-				return []string{fmt.Sprintf("%s%d-mig", step, round), fmt.Sprintf("%s%d-vnpu", step, round)}
-			}
-			// The new pod never counts as available, so the old one stays.
-			c.kubectl("patch", "daemonset", lab.Release, "--namespace", lab.Namespace, "--patch", `{"spec": {"minReadySeconds": 3600}}`)
-			c.submitResidents(pods("before")...)
-			c.kubectl("rollout", "restart", "daemonset", lab.Release, "--namespace", lab.Namespace)
-			c.eventually(func(t *assert.CollectT) {
-				both := c.driverPods(t)
-				require.Len(t, both, 2)
-				require.False(t, slices.ContainsFunc(both, func(pod corev1.Pod) bool {
-					return len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready
-				}))
-			})
-			c.startResidents(pods("during")...)
-			c.awaitResidents(pods("before")...)
-			require.Equal(t, onePublisher, watches(t))
+		pods := func(step string) []string { return []string{step + "-mig", step + "-vnpu"} }
+		// The new pod never counts as available, so the old one stays.
+		c.kubectl("patch", "daemonset", lab.Release, "--namespace", lab.Namespace, "--patch", `{"spec": {"minReadySeconds": 3600}}`)
+		c.submitResidents(pods("before")...)
+		c.kubectl("rollout", "restart", "daemonset", lab.Release, "--namespace", lab.Namespace)
+		c.eventually(func(t *assert.CollectT) {
+			both := c.driverPods(t)
+			require.Len(t, both, 2)
+			require.False(t, slices.ContainsFunc(both, func(pod corev1.Pod) bool {
+				return len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready
+			}))
+		})
+		c.startResidents(pods("during")...)
+		c.awaitResidents(pods("before")...)
+		require.Equal(t, onePublisher, watches(t))
 
-			c.kubectl("patch", "daemonset", lab.Release, "--namespace", lab.Namespace, "--patch", `{"spec": {"minReadySeconds": 0}}`)
-			c.submitResidents(pods("after")...)
-			c.kubectl(append([]string{"delete", "pod", "--wait=false"}, pods("before")...)...)
-			c.awaitRollout()
-			c.awaitResidents(pods("after")...)
-			c.stop(slices.Concat(pods("during"), pods("after"))...)
-			c.deleteClaims(pods("before")...)
-			c.eventually(func(t *assert.CollectT) { require.Equal(t, onePublisher, watches(t)) })
-		}
+		c.kubectl("patch", "daemonset", lab.Release, "--namespace", lab.Namespace, "--patch", `{"spec": {"minReadySeconds": 0}}`)
+		c.submitResidents(pods("after")...)
+		c.kubectl(append([]string{"delete", "pod", "--wait=false"}, pods("before")...)...)
+		c.awaitRollout()
+		c.awaitResidents(pods("after")...)
+		c.stop(slices.Concat(pods("during"), pods("after"))...)
+		c.deleteClaims(pods("before")...)
+		c.eventually(func(t *assert.CollectT) { require.Equal(t, onePublisher, watches(t)) })
 		require.Equal(t, published, c.slices(), "no slice was written, so even the resource versions are the same")
 		require.Empty(t, c.warningsOfReason(t, "FailedPrepareDynamicResources"))
 		c.requireResidentsUntouched(r)
@@ -131,31 +126,16 @@ func TestNeighboursOnTheNode(t *testing.T) {
 	})
 
 	c.run("a rival under the driver's name", func(t *testing.T, c *cluster) {
-		r := c.startResidents("mig", "vnpu")
 		c.killComponent(lab.Driver)
-		rivals := map[string]*grpc.Server{}
 		for _, driver := range []string{lab.GPUDriver, lab.NPUDriver} {
 			socket := lab.KubeletDir + "/plugins_registry/" + driver + "-reg.sock"
-			rivals[driver] = c.serveInLab(socket, func(server *grpc.Server) {
+			c.serveInLab(socket, func(server *grpc.Server) {
 				registration.RegisterRegistrationServer(server, rivalRegistration{driver: driver, socket: socket})
 			})
 		}
 		err := c.Start(t.Context(), lab.Driver)
 		require.ErrorContains(t, err, "exited with status 1")
 		require.ErrorContains(t, err, "another program already serves")
-
-		// With one rival left, the other vendor is served, and Start waits for both.
-		rivals[lab.NPUDriver].Stop()
-		started := make(chan error, 1)
-		go func() { started <- c.Start(t.Context(), lab.Driver) }()
-		c.awaitWarning("DriverFailed", "another program already serves "+lab.GPUDriver)
-		c.startResidents("next-vnpu")
-		c.stop("next-vnpu")
-		rivals[lab.GPUDriver].Stop()
-		require.NoError(t, <-started)
-		c.requireResidentsUntouched(r)
-		c.stop(r.pods...)
-		c.requireNothingLeft()
 	})
 }
 

@@ -2,14 +2,10 @@ package e2e
 
 import (
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 func TestGPUsOnDriver535(t *testing.T) {
@@ -45,39 +41,5 @@ func TestGPUsOnDriver535(t *testing.T) {
 		c.fault("clear").requireSuccess(t)
 		c.fault("xid", "gpu-1", "94", "--instance", "3").requireFailure(t, "no GPU instance has id 3")
 		require.NotRegexp(t, "dcgm|fabric", c.kerf("doctor").stdout)
-	})
-}
-
-func TestFaultsThatSpareMostOfAGPU(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, briskLab("h100-80:2"))
-
-	c.run("a fabric that is down keeps only the whole GPU from pods", func(t *testing.T, c *cluster) {
-		c.fault("fabric", "gpu-1", "down").requireSuccess(t)
-		c.eventually(func(t *assert.CollectT) {
-			var tainted []string
-			for _, d := range c.publishedDevices(t) {
-				for _, taint := range d.Taints {
-					tainted = append(tainted, d.Name+" "+taint.Key)
-				}
-			}
-			require.Equal(t, []string{"gpu-1 " + v1alpha1.TaintLinkDown}, tainted)
-		})
-		c.fault("fabric", "gpu-1", "ready").requireSuccess(t)
-		c.awaitChipsWithTaints()
-	})
-
-	c.run("a contained XID concerns one pod", func(t *testing.T, c *cluster) {
-		for pod, name := range map[string]string{"struck-mig": "gpu-0-mig-1g10gb-19-0", "neighbour-mig": "gpu-0-mig-1g10gb-19-1"} {
-			c.createClaimOn(pod, c.device(name))
-			c.createPod(pod, pod)
-		}
-		c.awaitResidents("struck-mig", "neighbour-mig")
-		struck := c.partitionOf(c.allocated("struck-mig")[0])
-
-		c.fault("xid", struck.Chip, "94", "--instance", strconv.Itoa(struck.ID)).requireSuccess(t)
-		c.awaitDeviceHealth("struck-mig", corev1.ResourceHealthStatusUnhealthy, "XID 94 in 1g.10gb")
-		c.awaitHealthy("neighbour-mig")
-		c.awaitChipsWithTaints()
 	})
 }

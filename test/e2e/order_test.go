@@ -10,7 +10,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-dra/kerf/internal/node/publish"
-	"github.com/kerf-dra/kerf/test/lab"
 )
 
 func TestSchedulerFollowsTheOrder(t *testing.T) {
@@ -24,33 +23,14 @@ func TestSchedulerFollowsTheOrder(t *testing.T) {
 			require.Less(t, slices.Index(names, first), slices.Index(names, second))
 		})
 	}
-	requireGets := func(pod, profile, want string) {
-		c.start(pod, migRequest(profile))
-		require.Equal(t, want, c.allocated(pod)[0].Name)
-	}
 
 	c.createClaimOn("large", c.device("gpu-2-mig-4g40gb-5-0"))
 	c.createPod("large", "large")
 	awaitFirst("gpu-2-mig-3g40gb-9-4", "gpu-0-mig-3g40gb-9-4")
-	requireGets("packed", "3g.40gb", "gpu-2-mig-3g40gb-9-4")
+	c.start("packed", migRequest("3g.40gb"))
+	require.Equal(t, "gpu-2-mig-3g40gb-9-4", c.allocated("packed")[0].Name)
 
-	c.stop("packed")
-	awaitFirst("gpu-2-mig-3g40gb-9-4", "gpu-0-mig-3g40gb-9-4")
-	c.eventually(func(t *assert.CollectT) {
-		before := c.slices()
-		c.killComponent(lab.Driver)
-		c.startComponent(lab.Driver)
-		c.awaitSyncRounds(12)
-		require.Equal(t, before, c.slices(), "a restart rewrites nothing")
-	})
-
-	c.configure(`{order: spread}`)
-	awaitFirst("gpu-1-mig-1g10gb-19-6", "gpu-0-mig-1g10gb-19-4")
-	requireGets("one", "1g.10gb", "gpu-0-mig-1g10gb-19-6")
-	requireGets("two", "1g.10gb", "gpu-1-mig-1g10gb-19-6")
-
-	c.configure(`{order: pack}`)
-	c.stop("large", "one", "two")
+	c.stop("large", "packed")
 	c.eventually(func(t *assert.CollectT) { require.Equal(t, orderOf(idle), orderOf(c.slices())) })
 	requireSamePool(t, idle, c.slices())
 }

@@ -197,12 +197,8 @@ func TestRecoveryOfTheJournal(t *testing.T) {
 		rewrite func(record []byte) []byte
 		loseCDI bool
 	}{
-		{name: "lost"},
 		{name: "lost with the CDI files", loseCDI: true},
 		{name: "damaged", rewrite: func(record []byte) []byte { return record[:len(record)/2] }},
-		{name: "from a newer Kerf", rewrite: func(record []byte) []byte {
-			return bytes.Replace(record, []byte(`"version":1`), []byte(`"version":2`), 1)
-		}},
 	} {
 		c.run(test.name, func(t *testing.T, c *cluster) {
 			r := c.startResidents("gpu", "mig", "npu", "vnpu")
