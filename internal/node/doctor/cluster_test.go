@@ -42,7 +42,7 @@ func nodeWithNPU(t *testing.T, objects ...runtime.Object) *diagnosis {
 	vendor := Vendor{Vendor: device.Vendor{Name: "ascend", Driver: npuDriver}, Host: device.Host{PluginDir: t.TempDir()}}
 	card := device.Card{Address: device.Address{Name: "card-10"}, Devices: npuDevices}
 	return &diagnosis{
-		Options: Options{NodeName: "node", Client: fake.NewClientset(objects...)},
+		Options: Options{NodeName: "node", Client: fake.NewSimpleClientset(objects...)},
 		present: []presentVendor{{vendor, []device.Card{card}}},
 	}
 }

@@ -17,7 +17,7 @@ func TestAdviceNamesTheChipsAndNotTheCard(t *testing.T) {
 		Chips:   []device.Chip{{Name: "npu-2"}, {Name: "npu-3"}},
 		Devices: []device.AllocatableDevice{{PartitionSpec: device.PartitionSpec{DeviceName: "npu-2"}}},
 	}
-	client := fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}})
+	client := fake.NewSimpleClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}})
 	err := CheckCordoned(t.Context(), client, "npu.huawei.com", "node", card)
 	require.ErrorContains(t, err, "given npu-2 and npu-3 during")
 	require.ErrorContains(t, err, "`kubectl kerf cordon node/npu-2` and `kubectl kerf cordon node/npu-3`")
