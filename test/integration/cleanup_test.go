@@ -22,8 +22,9 @@ func TestCleanupWaitsForTheReplayOfAReleasedVNPU(t *testing.T) {
 	cleanup := func() error {
 		cmd := cli.New(r.Vendor)
 		cmd.SetOut(io.Discard)
-		cmd.SetArgs([]string{"cleanup", "--node-name", rig.NodeName, "--kubelet-dir", kubeletDir, "--cdi-dir", r.CDIDir, "--grace-period", "1h",
-			"--host-root", r.Host.Root, "--ascend-driver-root", r.Host.DriverRoot, "--proc-root", r.Host.Proc, "--sys-root", r.Host.Sys})
+		cmd.SetArgs([]string{"cleanup", "--node-name", rig.NodeName, "--kubelet-dir", kubeletDir, "--cdi-dir", r.CDIDir,
+			"--grace-period", "1h", "--host-root", r.Host.Root, "--ascend-driver-root", r.Host.DriverRoot,
+			"--proc-root", r.Host.Proc, "--sys-root", r.Host.Sys})
 		return cmd.ExecuteContext(r.Ctx)
 	}
 

@@ -91,7 +91,8 @@ func TestNewerKerfsJournalIsLeftAloneWhileItRuns(t *testing.T) {
 		n.MustPrepare(claim)
 		newer, err := os.Create(n.JournalPath() + "-formats.lock")
 		require.NoError(t, err)
-		require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: journal.Version + 1, Len: 1}))
+		nextFormat := unix.Flock_t{Type: unix.F_RDLCK, Start: journal.Version + 1, Len: 1}
+		require.NoError(t, unix.FcntlFlock(newer.Fd(), unix.F_OFD_SETLK, &nextFormat))
 		content, err := os.ReadFile(n.JournalPath())
 		require.NoError(t, err)
 		written := strings.Replace(string(content), `"version":1`, `"version":2`, 1)

@@ -67,7 +67,8 @@ func acceptConfigs(n *node) {
 
 func withConfig(claim *resourceapi.ResourceClaim, source resourceapi.AllocationConfigSource, text string) *resourceapi.ResourceClaim {
 	opaque := &resourceapi.OpaqueDeviceConfiguration{Driver: fake.Driver, Parameters: runtime.RawExtension{Raw: []byte(text)}}
-	config := resourceapi.DeviceAllocationConfiguration{Source: source, DeviceConfiguration: resourceapi.DeviceConfiguration{Opaque: opaque}}
+	config := resourceapi.DeviceAllocationConfiguration{Source: source}
+	config.Opaque = opaque
 	claim.Status.Allocation.Devices.Config = append(claim.Status.Allocation.Devices.Config, config)
 	return claim
 }

@@ -132,11 +132,12 @@ func (m *Manager) prepareDevice(ctx context.Context, claim journal.Claim, want w
 	}
 	defer txn.unlock()
 
-	// 5.2. Repair other claims' records on the card. One may take room that it no longer
+	// 5.2. Repair the card's records of other claims. One may take room that it no longer
 	// needs, or have a CDI file with device numbers that the new partition is about to get.
 	// What cannot be repaired is logged, and step 5.3 refuses the device if it is in the way.
 	txn.reconcileRecords(ctx, want.card, txn.needsRepair)
 
+	// 5.3 to 5.7 are in ensureDevice.
 	record := want.recordFor(claim, txn.records)
 	edits, err := txn.ensureDevice(ctx, want, &record)
 	return readyDevice{record: record, edits: edits}, err
@@ -176,7 +177,7 @@ func (t *cardTxn) ensureDevice(ctx context.Context, want wantedDevice, record *j
 		return device.Edits{}, err
 	}
 
-	// 5.7. Apply the claim's config. Only Prepare passes one; repair says why.
+	// 5.7. Apply the claim's config. Repair and trials have none to apply.
 	if want.config != device.DefaultConfig {
 		return edits, t.m.backend.ApplyConfig(ctx, record.Partition)
 	}
@@ -194,7 +195,7 @@ func (t *cardTxn) createPartition(ctx context.Context, partition device.Partitio
 	if !t.observed.Has(partition) {
 		return device.Edits{}, t.explainCreateFailure(result)
 	}
-	klog.FromContext(ctx).Info("Carved", "device", partition.DeviceName)
+	klog.FromContext(ctx).Info("Created", "device", partition.DeviceName)
 	if result.Edits == nil {
 		return t.readEdits(ctx, partition)
 	}
@@ -240,7 +241,13 @@ func (m *Manager) commit(claim journal.Claim, ready []readyDevice) error {
 }
 
 func cdiDevice(record journal.Record, edits device.Edits) cdi.Device {
-	return cdi.Device{Partition: record.Partition, FormerIDs: record.FormerIDs, Aliases: record.CDIAliases, Admin: record.Admin, Edits: edits}
+	return cdi.Device{
+		Partition: record.Partition,
+		FormerIDs: record.FormerIDs,
+		Aliases:   record.CDIAliases,
+		Admin:     record.Admin,
+		Edits:     edits,
+	}
 }
 
 // rollBack releases what a failed Prepare has set up, even if ctx has ended. A device

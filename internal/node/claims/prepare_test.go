@@ -43,7 +43,8 @@ func TestRecordIsStoredBeforeTheHardwareChanges(t *testing.T) {
 		})
 		claim := newClaim("a", small)
 		n.MustPrepare(claim)
-		require.Equal(t, []string{"Observe", "record preparing", "SetMode", "Observe", "Create", "Observe", "Edits", "record prepared"}, steps)
+		want := []string{"Observe", "record preparing", "SetMode", "Observe", "Create", "Observe", "Edits", "record prepared"}
+		require.Equal(t, want, steps)
 
 		steps = nil
 		n.MustUnprepare(claim)

@@ -56,7 +56,8 @@ func TestDeviceComesAndGoesWithAllItsNames(t *testing.T) {
 	files, a, b := newFiles(t), newDevice("a", 101), newDevice("b", 0)
 	a.FormerIDs, a.Aliases = []int{100}, []string{"replaced.7"}
 	require.NoError(t, files.Put(uid, "ns/n", a, b))
-	require.Equal(t, map[string]string{"a.101": "DEVICE=a", "a.100": "DEVICE=a", "replaced.7": "DEVICE=a", "b": "DEVICE=b"}, resolved(t, files))
+	want := map[string]string{"a.101": "DEVICE=a", "a.100": "DEVICE=a", "replaced.7": "DEVICE=a", "b": "DEVICE=b"}
+	require.Equal(t, want, resolved(t, files))
 
 	require.NoError(t, files.RemoveDevice(uid, a.Partition))
 	require.Equal(t, map[string]string{"b": "DEVICE=b"}, resolved(t, files))

@@ -67,7 +67,8 @@ func Run(t *testing.T, test func(t *testing.T, n *Node)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir, hardware := t.TempDir(), fake.New(2)
-		n := &Node{t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), Hardware: hardware, Cards: []device.Card{fake.Card(0), fake.Card(1)}}
+		n := &Node{t: t, Ctx: klog.NewContext(t.Context(), logr.Discard()), Hardware: hardware}
+		n.Cards = []device.Card{fake.Card(0), fake.Card(1)}
 		n.Options = claims.Options{
 			Vendor:         hardware.Vendor(),
 			Host:           device.Host{Proc: filepath.Join(dir, "proc"), PluginDir: dir},
