@@ -1,4 +1,5 @@
-// Package inventory knows which cards a node has.
+// Package inventory knows which cards a node has: as the hardware and the configuration
+// describe them (Discover), and as they are published (Catalog).
 package inventory
 
 import (
@@ -34,39 +35,51 @@ func discover(ctx context.Context, backend device.Backend, config v1alpha1.Confi
 	return describe(ctx, backend, listing, config, known), nil
 }
 
-// describe asks each listed card. One that fails is called by its chips' names, if it is among the known.
+// describe asks all listed cards at once. The known cards stand in for one that does not answer.
 func describe(ctx context.Context, backend device.Backend, listing device.Listing, config v1alpha1.Config, known []device.Card) Inventory {
 	cards := make([]device.Card, len(listing.Cards))
 	errs := make([]error, len(listing.Cards))
 	var wg sync.WaitGroup
 	for i, address := range listing.Cards {
-		wg.Go(func() { cards[i], errs[i] = shape(ctx, backend, address, config) })
+		wg.Go(func() { cards[i], errs[i] = describeCard(ctx, backend, address, config) })
 	}
 	wg.Wait()
 
 	found := Inventory{Problems: listing.Broken}
 	for i, address := range listing.Cards {
-		j := index(known, address.ID)
-		if errs[i] != nil && j >= 0 && ignores(config, known[j]) {
-			cards[i], errs[i] = identityOf(known[j]), nil
-		}
-		if device.KindOf(errs[i]) == device.Misconfigured {
-			found.Misconfigured++
-		}
-		if errs[i] != nil {
-			name := cmp.Or(cards[i].ChipNames(), address.Name)
-			if j >= 0 {
-				name = known[j].ChipNames()
+		card, err := cards[i], errs[i]
+		before, isKnown := findCard(known, address.ID)
+		switch {
+		case err == nil:
+			found.Cards = append(found.Cards, card)
+		case isKnown && ignores(config, before):
+			found.Cards = append(found.Cards, identityOf(before))
+		default:
+			name := cmp.Or(before.ChipNames(), card.ChipNames(), address.Name)
+			found.Problems = append(found.Problems, fmt.Sprintf("%s: %v", name, err))
+			if device.KindOf(err) == device.Misconfigured {
+				found.Misconfigured++
 			}
-			found.Problems = append(found.Problems, fmt.Sprintf("%s: %v", name, errs[i]))
-			continue
 		}
-		found.Cards = append(found.Cards, cards[i])
 	}
 	return found
 }
 
-// Find returns the offer with a device's name, and its card.
+func findCard(cards []device.Card, id string) (device.Card, bool) {
+	for _, card := range cards {
+		if card.ID == id {
+			return card, true
+		}
+	}
+	return device.Card{}, false
+}
+
+func hasCard(cards []device.Card, id string) bool {
+	_, found := findCard(cards, id)
+	return found
+}
+
+// Find returns the device of this name, and its card.
 func (inv Inventory) Find(name string) (device.Card, device.AllocatableDevice, bool) {
 	for _, card := range inv.Cards {
 		for _, dev := range card.Devices {

@@ -12,9 +12,9 @@ import (
 // A chip is often ignored because it is broken, and then it cannot say what it
 // is. So the configuration is matched against what was known of it.
 
-// ignoredAmongBroken returns the known cards that the configuration leaves alone
-// and that the listing may count as broken. It also returns the listing's broken
-// cards, unless those can only be the ignored ones.
+// ignoredAmongBroken returns the known cards that the configuration ignores and that
+// are missing from a listing with broken cards. It also returns the listing's messages
+// about broken cards, or none if those cards can only be the ignored ones.
 func ignoredAmongBroken(listing device.Listing, known []device.Card, config v1alpha1.Config) (ignored []device.Card, broken []string) {
 	if len(listing.Broken) == 0 {
 		return nil, nil
@@ -22,7 +22,7 @@ func ignoredAmongBroken(listing device.Listing, known []device.Card, config v1al
 	servedMissing := false
 	for _, card := range known {
 		switch {
-		case lists(listing, card) || index(ignored, card.ID) >= 0: // one that retires is known twice
+		case lists(listing, card) || hasCard(ignored, card.ID): // a card that is retiring is both published and ignored
 		case ignores(config, card):
 			ignored = append(ignored, identityOf(card))
 		default:
@@ -46,7 +46,7 @@ func ignores(config v1alpha1.Config, card device.Card) bool {
 	})
 }
 
-// identityOf returns as much of a card as rules match on.
+// identityOf returns an ignored card that has only what the configuration's rules match on.
 func identityOf(card device.Card) device.Card {
 	identity := device.Card{Address: card.Address, Ignored: true}
 	for _, chip := range card.Chips {

@@ -1,5 +1,10 @@
-// Package packing orders devices. The scheduler takes the first device that
-// fits, so the order is Kerf's placement policy.
+// Package packing orders devices. The scheduler takes the first device that fits, so
+// the order is Kerf's placement policy.
+//
+// A card has a score, which measures what it can still serve. For each card and
+// profile, a plan lists the devices in the order that loses the least score at each
+// allocation. The node's order merges the cards' plans. The package's example works
+// this through for a small card.
 package packing
 
 import (
@@ -12,44 +17,45 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// kind is what makes devices interchangeable to a claim.
-type kind struct {
-	profile string
-	size    device.Size
+// profile is what makes devices interchangeable to a claim. The name alone does not:
+// whole chips have none, and two models may use one name for different sizes.
+type profile struct {
+	name string
+	size device.Size
 }
 
-func kindOf(dev device.AllocatableDevice) kind { return kind{dev.Profile, dev.Size} }
+func profileOf(dev device.AllocatableDevice) profile { return profile{dev.Profile, dev.Size} }
 
 // Node orders the devices of some cards. It is not safe for concurrent use.
 type Node struct {
 	cards []*card
-	// kinds has the smallest first, so that a claim for "at least this
+	// profiles has the smallest first, so that a claim for "at least this
 	// much" gets no more than it needs.
-	kinds []kind
+	profiles []profile
 }
 
 // New returns the node that has these cards.
 func New(cards []device.Card) *Node {
 	n := &Node{}
-	for _, c := range cards {
-		dense := newCard(c)
-		n.cards = append(n.cards, dense)
-		for k := range dense.places {
-			if !slices.Contains(n.kinds, k) {
-				n.kinds = append(n.kinds, k)
+	for _, described := range cards {
+		c := newCard(described)
+		n.cards = append(n.cards, c)
+		for p := range c.byProfile {
+			if !slices.Contains(n.profiles, p) {
+				n.profiles = append(n.profiles, p)
 			}
 		}
 	}
-	slices.SortFunc(n.kinds, func(a, b kind) int { return cmp.Or(a.size.Compare(b.size), cmp.Compare(a.profile, b.profile)) })
+	slices.SortFunc(n.profiles, func(a, b profile) int { return cmp.Or(a.size.Compare(b.size), cmp.Compare(a.name, b.name)) })
 	return n
 }
 
 // Groups returns the devices by profile, and in each profile card by card.
 func (n *Node) Groups() [][]device.AllocatableDevice {
-	groups := make([][]device.AllocatableDevice, len(n.kinds))
-	for i, k := range n.kinds {
+	groups := make([][]device.AllocatableDevice, len(n.profiles))
+	for i, p := range n.profiles {
 		for _, c := range n.cards {
-			for _, dev := range c.places[k] {
+			for _, dev := range c.byProfile[p] {
 				groups[i] = append(groups[i], c.Devices[dev])
 			}
 		}
@@ -57,107 +63,122 @@ func (n *Node) Groups() [][]device.AllocatableDevice {
 	return groups
 }
 
-// Use is the state of a node, by device name.
+// Use is the state of a node's devices, by name.
 type Use struct {
-	// Held devices are allocated, and Barred ones are tainted.
 	Allocated, Tainted sets.Set[string]
 }
 
-// Ranking is by device name.
+// Ranking has the rank of each device, by name.
 type Ranking map[string]Rank
 
 // Rank is a device's place among those of its profile.
 type Rank struct {
 	Position int
-	// Open says that the device could be allocated now.
+	// Allocatable says that the device could be allocated now.
 	Allocatable bool
 }
 
 // Compare orders two devices of one profile.
 func (r Ranking) Compare(a, b string) int { return cmp.Compare(r[a].Position, r[b].Position) }
 
+// add ranks a device last, unless it has a rank already.
+func (r Ranking) add(name string, allocatable bool) {
+	if _, ranked := r[name]; !ranked {
+		r[name] = Rank{Position: len(r), Allocatable: allocatable}
+	}
+}
+
 // Rank returns the order that a policy gives a node in some state.
 func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 	if order == v1alpha1.Fixed {
 		use = Use{}
 	}
-	// Chips that are linked are worth more together, so a group that is in
-	// use goes before one that is whole.
-	chipsInUse, devices := map[string]int{}, 0
+	p := policy{order: order, chipsInUse: map[string]int{}}
 	for _, c := range n.cards {
-		c.update(use)
-		chipsInUse[c.Group] += c.chipsInUse()
-		devices += len(c.Devices)
+		c.updatePlans(use)
+		p.chipsInUse[c.Group] += c.chipsInUse()
 	}
-	compare := func(a, b queue) int {
-		// The chip that is left of a coupled card goes last, or a claim for two
-		// chips would get that one and half of another card.
-		if a.leftover != b.leftover {
-			if a.leftover {
-				return 1
-			}
-			return -1
-		}
-		x, y := a.steps[0], b.steps[0]
-		if order == v1alpha1.Spread {
-			return cmp.Compare(x.load, y.load)
-		}
-		return cmp.Or(cmp.Compare(x.damage, y.damage), cmp.Compare(y.load, x.load), cmp.Compare(chipsInUse[b.Group], chipsInUse[a.Group]))
-	}
-
-	ranking := make(Ranking, devices)
-	add := func(c *card, dev int, open bool) {
-		if _, ranked := ranking[c.Devices[dev].DeviceName]; !ranked {
-			ranking[c.Devices[dev].DeviceName] = Rank{Position: len(ranking), Allocatable: open}
-		}
-	}
-	for _, k := range n.kinds {
-		var queues []queue
-		for _, c := range n.cards {
-			if len(c.runs[k]) > 0 {
-				queues = append(queues, queue{card: c, steps: c.runs[k], leftover: c.coupled && len(c.runs[k]) < len(c.places[k])})
-			}
-		}
-		for len(queues) > 0 {
-			best := 0
-			for i := range queues {
-				if compare(queues[i], queues[best]) < 0 {
-					best = i
-				}
-			}
-			for _, s := range queues[best].take() {
-				add(queues[best].card, s.offer, true)
-			}
-			if len(queues[best].steps) == 0 {
-				queues = slices.Delete(queues, best, best+1)
-			}
-		}
-		for _, c := range n.cards {
-			open := c.open(c.last, c.places[k])
-			for _, dev := range c.places[k] {
-				add(c, dev, slices.Contains(open, dev))
-			}
-		}
+	ranking := Ranking{}
+	for _, profile := range n.profiles {
+		n.rankPlanned(ranking, profile, p)
+		n.rankRest(ranking, profile)
 	}
 	return ranking
 }
 
-// queue is what is left of one card's run.
-type queue struct {
-	*card
-	steps []step
-	// leftover says that the card is coupled, and that part of it is taken.
-	leftover bool
+// rankPlanned merges the cards' plans for a profile, by taking the best next step each time.
+func (n *Node) rankPlanned(ranking Ranking, profile profile, policy policy) {
+	var queues []*queue
+	for _, c := range n.cards {
+		if plan := c.plans[profile]; len(plan) > 0 {
+			queues = append(queues, &queue{card: c, steps: plan, splitsPair: c.pairedChips && len(plan) < len(c.byProfile[profile])})
+		}
+	}
+	for len(queues) > 0 {
+		best := slices.MinFunc(queues, policy.compare)
+		for _, step := range best.take() {
+			ranking.add(best.card.Devices[step.device].DeviceName, true)
+		}
+		queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.steps) == 0 })
+	}
 }
 
-// take removes the steps that go next: one, or all those of a coupled card,
-// whose chips must be listed side by side.
+// rankRest ranks the devices of a profile that are in no plan: those that cannot be
+// allocated now, and those that overlap a better one.
+func (n *Node) rankRest(ranking Ranking, profile profile) {
+	for _, c := range n.cards {
+		allocatable := c.allocatable(c.current, c.byProfile[profile])
+		for _, dev := range c.byProfile[profile] {
+			ranking.add(c.Devices[dev].DeviceName, slices.Contains(allocatable, dev))
+		}
+	}
+}
+
+// queue is what is left of one card's plan during a merge.
+type queue struct {
+	card  *card
+	steps []step
+	// splitsPair says that the card's chips are paired, and that one of them is taken.
+	splitsPair bool
+}
+
+// take removes the steps that go next. That is one step, or all steps of a card with
+// paired chips, because those must be listed side by side.
 func (q *queue) take() []step {
 	count := 1
-	if q.coupled {
+	if q.card.pairedChips {
 		count = len(q.steps)
 	}
 	taken := q.steps[:count]
 	q.steps = q.steps[count:]
 	return taken
+}
+
+// policy decides which card's next step goes first.
+type policy struct {
+	order v1alpha1.Order
+	// chipsInUse is by Card.Group.
+	chipsInUse map[string]int
+}
+
+func (p policy) compare(a, b *queue) int {
+	// The chip that is left of a pair goes last. Otherwise a claim for two chips would
+	// get that one and half of another pair.
+	switch {
+	case a.splitsPair && !b.splitsPair:
+		return 1
+	case b.splitsPair && !a.splitsPair:
+		return -1
+	}
+	stepA, stepB := a.steps[0], b.steps[0]
+	if p.order == v1alpha1.Spread {
+		return cmp.Compare(stepA.memoryInUse, stepB.memoryInUse)
+	}
+	return cmp.Or(
+		cmp.Compare(stepA.scoreLoss, stepB.scoreLoss),
+		// The fuller card goes first.
+		cmp.Compare(stepB.memoryInUse, stepA.memoryInUse),
+		// Linked chips are most useful together, so an idle group stays idle for longest.
+		cmp.Compare(p.chipsInUse[b.card.Group], p.chipsInUse[a.card.Group]),
+	)
 }
