@@ -72,7 +72,7 @@ type process struct {
 
 // launch starts a process, and lets no time pass.
 func (n *node) launch() *process {
-	ctx, cancel := context.WithCancelCause(n.t.Context())
+	ctx, cancel := context.WithCancelCause(nodetest.Context(n.t))
 	p := &process{Driver: New(n.options), node: n}
 	p.plugin = p.newPlugin(cancel)
 	leader := p.newLeader()

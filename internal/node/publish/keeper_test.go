@@ -29,7 +29,7 @@ func startKeeper(t *testing.T, api *nodetest.APIServer) *Keeper {
 	require.NoError(t, err)
 	var wg sync.WaitGroup
 	t.Cleanup(wg.Wait)
-	wg.Go(func() { keeper.Run(t.Context(), Whole([]device.Card{fake.Card(0)}, nil)) })
+	wg.Go(func() { keeper.Run(nodetest.Context(t), Whole([]device.Card{fake.Card(0)}, nil)) })
 	nodetest.Advance(time.Minute)
 	require.Equal(t, []types.UID{"first"}, owners(api))
 	return keeper

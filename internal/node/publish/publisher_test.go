@@ -18,7 +18,6 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/nodestate"
 	"github.com/kerf-dra/kerf/internal/node/nodetest"
-	"github.com/kerf-dra/kerf/internal/node/status"
 	"github.com/kerf-dra/kerf/internal/node/taint"
 )
 
@@ -44,7 +43,9 @@ type fixture struct {
 
 func runWithFixture(t *testing.T, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{t: t, api: nodetest.NewAPIServer(t), events: nodetest.NewEvents(), config: nodetest.NewConfig(), state: nodestate.NewCache()}
+		f := &fixture{
+			t: t, api: nodetest.NewAPIServer(t), events: nodetest.NewEvents(), config: nodetest.NewConfig(), state: nodestate.NewCache(),
+		}
 		f.setCards(fake.Card(0), fake.Card(1))
 		f.allocate()
 		f.setFaults(0)
@@ -55,7 +56,7 @@ func runWithFixture(t *testing.T, test func(*testing.T, *fixture)) {
 
 // start runs a publisher until stop is called, or the test ends.
 func (f *fixture) start() (stop func()) {
-	ctx, cancel := context.WithCancel(f.t.Context())
+	ctx, cancel := context.WithCancel(nodetest.Context(f.t))
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		Run(ctx, Options{

@@ -28,7 +28,8 @@ func TestBlocks(t *testing.T) {
 		"another pool":   {&selector{Pool: new("other")}, noSchedule, false},
 		"another device": {&selector{Device: new("other")}, noSchedule, false},
 	} {
-		rules := Rules{{Spec: resourceapi.DeviceTaintRuleSpec{DeviceSelector: test.selector, Taint: resourceapi.DeviceTaint{Effect: test.effect}}}}
+		spec := resourceapi.DeviceTaintRuleSpec{DeviceSelector: test.selector, Taint: resourceapi.DeviceTaint{Effect: test.effect}}
+		rules := Rules{{Spec: spec}}
 		require.Equal(t, test.blocks, rules.Blocks("driver", "pool", "device"), name)
 	}
 }
