@@ -7,7 +7,9 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - gocognit
     - gocritic
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -50,6 +52,10 @@ linters:
               desc: only the registry in internal/backend names a vendor
             - pkg: github.com/kerf-dra/kerf/internal/backend/ascend
               desc: only the registry in internal/backend names a vendor
+    gocognit:
+      min-complexity: 25
+    lll:
+      line-length: 140
     nolintlint:
       require-explanation: true
       require-specific: true

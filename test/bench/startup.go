@@ -49,58 +49,59 @@ func startupCommand() *cobra.Command {
 	peer := cmd.Flags().String("peer", os.Getenv("PEER"),
 		"shell command that runs the other driver (default: $PEER, or Kerf, called one claim at a time)")
 	samples := cmd.Flags().Uint("samples", 2000, "single claims to time")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		other := contender{command: *peer}
-		if *peer == "" {
-			other = contender{command: kerfCommand, serial: true}
-		}
-		var trials []*trial
-		defer func() {
-			for _, t := range trials {
-				err = errors.Join(err, t.stop())
-			}
-		}()
-		ctx := cmd.Context()
-		warnOfFreeSyncs()
-		addTrial := func(c contender) error {
-			s, err := c.setUp(ctx)
-			if err == nil {
-				trials = append(trials, &trial{session: s})
-			}
-			return err
-		}
-		for _, c := range []contender{{command: kerfCommand}, other} {
-			if err := c.dropFromPageCache(ctx); err != nil {
-				return err
-			}
-			if err := addTrial(c); err != nil {
-				return err
-			}
-		}
-		// Each is measured beside the other's idle cluster.
-		for _, step := range []func(*trial, context.Context){(*trial).begin, (*trial).bursts} {
-			for _, t := range trials {
-				time.Sleep(rest)
-				if step(t, ctx); t.err != nil {
-					return t.err
-				}
-			}
-		}
-		if err := singles(ctx, trials[0], trials[1], max(int(*samples), 1)); err != nil {
-			return err
-		}
-		// A second Kerf comes last, since it shares the first one's pages.
-		if err := addTrial(contender{command: kerfCommand}); err != nil {
-			return err
-		}
-		grown, err := growth(ctx, trials[0], trials[2], int(*samples))
-		if err != nil {
-			return err
-		}
-		printStartup(trials[0].figures, trials[1].figures, grown, *peer != "")
-		return nil
-	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return compareStartup(cmd.Context(), *peer, int(*samples)) }
 	return cmd
+}
+
+func compareStartup(ctx context.Context, peer string, samples int) (err error) {
+	other := contender{command: peer}
+	if peer == "" {
+		other = contender{command: kerfCommand, serial: true}
+	}
+	var trials []*trial
+	defer func() {
+		for _, t := range trials {
+			err = errors.Join(err, t.stop())
+		}
+	}()
+	warnOfFreeSyncs()
+	addTrial := func(c contender) error {
+		s, err := c.setUp(ctx)
+		if err == nil {
+			trials = append(trials, &trial{session: s})
+		}
+		return err
+	}
+	for _, c := range []contender{{command: kerfCommand}, other} {
+		if err := c.dropFromPageCache(ctx); err != nil {
+			return err
+		}
+		if err := addTrial(c); err != nil {
+			return err
+		}
+	}
+	// Each is measured beside the other's idle cluster.
+	for _, step := range []func(*trial, context.Context){(*trial).begin, (*trial).bursts} {
+		for _, t := range trials {
+			time.Sleep(rest)
+			if step(t, ctx); t.err != nil {
+				return t.err
+			}
+		}
+	}
+	if err := singles(ctx, trials[0], trials[1], max(samples, 1)); err != nil {
+		return err
+	}
+	// A second Kerf comes last, since it shares the first one's pages.
+	if err := addTrial(contender{command: kerfCommand}); err != nil {
+		return err
+	}
+	grown, err := growth(ctx, trials[0], trials[2], samples)
+	if err != nil {
+		return err
+	}
+	printStartup(trials[0].figures, trials[1].figures, grown, peer != "")
+	return nil
 }
 
 func warnOfFreeSyncs() {

@@ -188,7 +188,7 @@ func (s *search) evict(held *cluster.Device, then func() bool) bool {
 
 	evicted, queue, available := s.evicted, s.queue, n.Available
 	defer func() { s.evicted, s.queue, n.Available = evicted, queue, available }()
-	s.evicted = append(evicted, pod)
+	s.evicted = append(s.evicted, pod)
 	s.queue = append(slices.Clip(queue), replacement)
 	n.Available = available.Plus(replacement.requests)
 	return s.spendEviction(pod.HeldDevices(), then)

@@ -48,7 +48,7 @@ func TestPodEndsOnACardThatDoesNotAnswer(t *testing.T) {
 }
 
 func TestReleaseOfAWholeChipNeedsNoHardware(t *testing.T) {
-	run(t, func(t *testing.T, n *node) {
+	run(t, func(_ *testing.T, n *node) {
 		claim := newClaim("a", whole)
 		n.MustPrepare(claim)
 		n.Hardware.Fail("Observe", errBroken)
