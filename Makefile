@@ -40,8 +40,9 @@ test: test-unit
 	@$(MAKE) --no-print-directory test-e2e
 
 # All tests that need neither the simulated libraries nor a cluster.
+# By default the race detector sleeps for a second at the end of each package.
 test-unit:
-	go test -race $$(go list ./... | grep -Ev '/test/(bench|conformance|e2e|integration|layouts|sim|soak)$$')
+	GORACE=atexit_sleep_ms=0 go test -race $$(go list ./... | grep -Ev '/test/(bench|conformance|e2e|integration|layouts|sim|soak)$$')
 
 # The searches are single-threaded, and ten times slower under the race detector.
 test-integration: test-linker

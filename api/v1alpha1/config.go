@@ -30,7 +30,7 @@ type Rule struct {
 	Order Order `json:"order,omitempty"`
 }
 
-// Order says which of the devices that fit a claim gets.
+// Order says which device a claim gets when several fit.
 type Order string
 
 const (
@@ -46,10 +46,10 @@ const (
 type Settings struct {
 	// Ignore leaves a chip alone: it is not published, watched or switched.
 	Ignore *bool `json:"ignore,omitempty"`
-	// Mode says whether Kerf creates partitions.
+	// Mode says whether Kerf creates partitions. It is not the hardware's mode; see MIGMode.
 	Mode Mode `json:"mode,omitempty"`
 	// Profiles are patterns for the partitions that are published. Unset
-	// allows all, and empty none. The whole chip is published either way.
+	// allows all, and empty none. They do not affect the whole chip.
 	Profiles []string `json:"profiles,omitzero"`
 	// MIGMode pins an NVIDIA GPU's MIG mode.
 	MIGMode MIGMode `json:"migMode,omitempty"`

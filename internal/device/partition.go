@@ -16,7 +16,8 @@ type PartitionSpec struct {
 	Aliases []string `json:"aliases,omitempty"`
 	// Placement is where on the chip the partition starts, in the vendor's own unit.
 	Placement int `json:"placement,omitempty"`
-	// Static says that someone else creates and destroys the partition.
+	// Static says that someone else creates and destroys the partition: its card is
+	// static, or another driver has left it.
 	Static bool `json:"static,omitempty"`
 }
 

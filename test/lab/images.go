@@ -17,6 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/kerf-dra/kerf/test/sim"
 )
 
 const (
@@ -63,7 +65,10 @@ var loadedLibrary = regexp.MustCompile(`(/\S+) \(0x`)
 
 // libcLayer holds the host's libraries that Kerf and the simulator link against.
 func libcLayer(binDir string) (v1.Layer, error) {
-	ldd := exec.Command("ldd", "./"+driverBinary, "./libnvidia-ml.so.1", "./libdcmi.so")
+	ldd := exec.Command("ldd", "./"+driverBinary)
+	for _, library := range sim.LibraryNames() {
+		ldd.Args = append(ldd.Args, "./"+library)
+	}
 	ldd.Dir = binDir
 	listing, err := ldd.CombinedOutput()
 	if err != nil {

@@ -53,3 +53,11 @@ var vendors = []vendor{{
 	load:        ascend.Load,
 	chips:       ascend.Chips,
 }}
+
+// LibraryNames returns the file names of the simulated libraries.
+func LibraryNames() (names []string) {
+	for _, v := range vendors {
+		names = append(names, v.library)
+	}
+	return names
+}

@@ -148,7 +148,7 @@ func (b *backend) search(version string, now time.Time) (search, error) {
 }
 
 // isCurrent reports whether a new search would find the same. It costs one stat
-// for each path, since it runs in every Prepare and every sweep.
+// for each path, since it runs in every Prepare, and in each periodic check of a card.
 func (s search) isCurrent(now time.Time) bool {
 	return now.Sub(s.time) < searchInterval &&
 		!slices.ContainsFunc(s.files, func(path string) bool { return !exists(path) }) &&

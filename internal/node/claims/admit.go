@@ -62,7 +62,7 @@ func (t *cardTxn) findPreexisting(partition *device.Partition, ids []int) error 
 		partition.ID = ids[0]
 	}
 	if !t.observed.Has(*partition) {
-		return device.Transient.Errorf("it no longer exists, and in static mode Kerf does not carve; " +
+		return device.Transient.Errorf("it no longer exists, and Kerf does not create a partition of a static chip, or one that it found; " +
 			"restore the chip's layout, or delete the pod so that it is allocated anew")
 	}
 	return nil

@@ -177,7 +177,7 @@ func (t *cardTxn) ensureDevice(ctx context.Context, want wantedDevice, record *j
 		return device.Edits{}, err
 	}
 
-	// 5.7. Apply the claim's config. Repair and trials have none to apply.
+	// 5.7. Apply the claim's config. Only Prepare passes one; repair says why it does not.
 	if want.config != device.DefaultConfig {
 		return edits, t.m.backend.ApplyConfig(ctx, record.Partition)
 	}

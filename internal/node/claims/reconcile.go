@@ -155,7 +155,7 @@ func (t *cardTxn) reconcileRecord(ctx context.Context, card device.Card, listed 
 // restarts needs both, and the kubelet does not call Prepare again for it.
 //
 // It does not apply the claim's config again. Kerf cannot read a config back, so it
-// would have to apply every claim's at every sweep, and applying one can mean running a
+// would have to apply every claim's at every Reconcile, and applying one can mean running a
 // vendor's tool. After a reboot the kubelet calls Prepare again, which does apply it.
 func (t *cardTxn) repair(ctx context.Context, card device.Card, record journal.Record) error {
 	adminAccess := record.Kind() == journal.AdminAccess
