@@ -79,13 +79,16 @@ func Unrestricted(config v1alpha1.Config, vendor device.Vendor) v1alpha1.Config 
 // Run refuses a busy card. Otherwise it returns a report, even if ctx ends, and
 // the card's model file for the simulator.
 func (t Test) Run(ctx context.Context) (report Report, model []byte, err error) {
+	modeBefore, err := t.checkUnused(ctx)
+	if err != nil {
+		return report, nil, err
+	}
 	info, err := t.Backend.SelfTestInfo(ctx, t.Card.Address)
 	if err != nil {
 		return report, nil, err
 	}
-	modeBefore, err := t.checkIdle(ctx, info)
-	if err != nil {
-		return report, nil, err
+	if info.Processes > 0 {
+		return report, nil, fmt.Errorf("%s is busy: %d processes compute on it; stop them first", t.Chip, info.Processes)
 	}
 	report = Report{Kerf: version.String(), Time: metav1.Now(), Chip: t.Chip, Model: t.Card.Chips[0].Model}
 	for _, dev := range t.onePerProfile() {
@@ -117,9 +120,9 @@ func (t Test) onePerProfile() (devices []device.AllocatableDevice) {
 	return devices
 }
 
-// checkIdle fails if the card has claims, partitions or processes, and otherwise
+// checkUnused fails if the card has claims or partitions, and otherwise
 // returns the card's mode. It first releases what a killed test has left.
-func (t Test) checkIdle(ctx context.Context, info device.SelfTestInfo) (device.Mode, error) {
+func (t Test) checkUnused(ctx context.Context) (device.Mode, error) {
 	records, err := t.Claims.Prepared()
 	if err != nil {
 		return "", err
@@ -141,8 +144,6 @@ func (t Test) checkIdle(ctx context.Context, info device.SelfTestInfo) (device.M
 		return "", err
 	case len(observation.Instances) > 0:
 		return "", fmt.Errorf("%s is busy: it has the partitions %v; destroy them first", t.Chip, observation.Instances)
-	case info.Processes > 0:
-		return "", fmt.Errorf("%s is busy: %d processes compute on it; stop them first", t.Chip, info.Processes)
 	}
 	return observation.Mode, nil
 }

@@ -239,6 +239,8 @@ func (r *Reporter) syncClaim(ctx context.Context, key journal.Claim) error {
 	if writeErr == nil {
 		r.mu.Lock()
 		claim.written, claim.prepareErr = desired, nil
+		// What was written need not be what was queued, so the next interval must compare again.
+		claim.queued = nil
 		r.mu.Unlock()
 	}
 	return cmp.Or(writeErr, identifyErr)

@@ -159,6 +159,19 @@ func TestFailedPrepareIsReportedByAnyProcess(t *testing.T) {
 	})
 }
 
+// A repeated Prepare can fail while the devices of the first stay prepared.
+func TestFailureDoesNotOutlastTheNextInterval(t *testing.T) {
+	runWithFixture(t, func(t *testing.T, f *fixture) {
+		f.prepare("a", small)
+		nodetest.Advance(2*interval - quietPeriod/2) // so that an interval ends before the failure is written
+		f.PrepareDone(f.api.Claim("a"), errors.New("no answer"))
+		nodetest.Advance(quietPeriod)
+		require.Contains(t, f.summary("a"), v1alpha1.ReasonPrepareFailed)
+		nodetest.Advance(interval)
+		require.Equal(t, prepared, f.summary("a"))
+	})
+}
+
 func TestFailedWriteIsRetriedWithBackOff(t *testing.T) {
 	runWithFixture(t, func(t *testing.T, f *fixture) {
 		restore := f.api.Fail("update resourceclaims")
