@@ -55,7 +55,8 @@ func TestBrokenCardCanBeIgnored(t *testing.T) {
 		r := rig.New(t, v.hardware)
 		restartedCatalog(t, r, v1alpha1.Settings{})
 		require.NoError(t, r.SetLost(v.chip, true))
-		config := v1alpha1.Config{Rules: []v1alpha1.Rule{{Match: v1alpha1.Match{Chips: []string{v.chip}}, Settings: v1alpha1.Settings{Ignore: new(true)}}}}
+		ignore := v1alpha1.Rule{Match: v1alpha1.Match{Chips: []string{v.chip}}, Settings: v1alpha1.Settings{Ignore: new(true)}}
+		config := v1alpha1.Config{Rules: []v1alpha1.Rule{ignore}}
 		catalog := inventory.OpenCatalog(r.Host.PluginDir)
 		require.NoError(t, catalog.Refresh(r.Ctx, r.Backend, config))
 		require.Empty(t, catalog.Snapshot().Problems)

@@ -41,7 +41,8 @@ func TestOrderFollowsTheNodesState(t *testing.T) {
 	require.Equal(t, []string{"gpu-2-mig-2g20gb-14-4"}, burst(r, v1alpha1.Pack, use, rig.Profile("2g.20gb"), 1))
 
 	// A GPU with a hand-made partition cannot be had whole anyway.
-	require.Equal(t, []string{"gpu-1-mig-1g10gb-19-6"}, burst(r, v1alpha1.Pack, packing.Use{Tainted: sets.New("gpu-1", "gpu-1-mig-7g80gb-0-0")}, oneG, 1))
+	largestTainted := packing.Use{Tainted: sets.New("gpu-1", "gpu-1-mig-7g80gb-0-0")}
+	require.Equal(t, []string{"gpu-1-mig-1g10gb-19-6"}, burst(r, v1alpha1.Pack, largestTainted, oneG, 1))
 }
 
 func TestOrderKeepsHCCSGroupsWhole(t *testing.T) {
