@@ -146,7 +146,9 @@ func TestDiskFullOrReadOnly(t *testing.T) {
 				requireServed(t, r, ids)
 			}
 
-			require.NoError(t, unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+			// A child that another test has just forked holds our open files until it execs, and the mount is busy meanwhile.
+			readOnly := func() bool { return unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_RDONLY, "") == nil }
+			require.Eventually(t, readOnly, time.Minute, 10*time.Millisecond)
 			refused()
 			require.NoError(t, unix.Mount("", dir, "", unix.MS_REMOUNT, ""))
 
