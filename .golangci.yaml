@@ -36,8 +36,12 @@ linters:
               desc: the node driver and the model of the cluster share only api/ and internal/util
             - pkg: github.com/kerf-dra/kerf/internal/kubectl
               desc: the node driver and the kubectl plugin are separate programs
+            - pkg: github.com/kerf-dra/kerf/internal/controller
+              desc: the node driver never needs the controller
+            - pkg: sigs.k8s.io/controller-runtime
+              desc: the node driver never needs the controller
         cluster-knows-no-node:
-          files: ["**/internal/cluster/**", "**/internal/kubectl/**"]
+          files: ["**/internal/cluster/**", "**/internal/kubectl/**", "**/internal/controller/**"]
           deny:
             - pkg: github.com/kerf-dra/kerf/internal/node
               desc: the cluster is known only through its API objects

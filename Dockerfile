@@ -18,7 +18,7 @@ RUN make "dist/linux-$TARGETARCH" VERSION="$VERSION"
 
 FROM $BASE_IMAGE
 ARG TARGETARCH
-COPY --from=build /src/dist/linux-$TARGETARCH/kerf /src/dist/linux-$TARGETARCH/nvidia-cdi-hook /usr/local/bin/
+COPY --from=build /src/dist/linux-$TARGETARCH/kerf /src/dist/linux-$TARGETARCH/kerf-controller /src/dist/linux-$TARGETARCH/nvidia-cdi-hook /usr/local/bin/
 COPY LICENSE /usr/share/doc/kerf/
 ENTRYPOINT ["kerf"]
 CMD ["run"]

@@ -16,6 +16,7 @@ STATIC = -tags=osusergo,netgo -ldflags='-s -w -linkmode=external -extldflags=-st
 # Go knows what is out of date, so there are no file targets.
 build: plugin
 	go build $(TAGS) -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
+	go build -ldflags='-s -w $(STAMP)' -o bin/ ./cmd/kerf-controller
 	go build $(STATIC) -o bin/ $(HOOK)
 	go build -o bin/ ./cmd/kerf-lab
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
@@ -95,7 +96,7 @@ dist: dist/linux-amd64 dist/linux-arm64 $(addprefix dist/kubectl-,linux-amd64 li
 
 dist/linux-%: CROSS = CGO_ENABLED=1 GOOS=linux GOARCH=$* CC=$(subst amd64,x86_64,$(subst arm64,aarch64,$*))-linux-gnu-gcc
 dist/linux-%: FORCE
-	$(CROSS) $(RELEASE) -o $@/ ./cmd/kerf
+	$(CROSS) $(RELEASE) -o $@/ ./cmd/kerf ./cmd/kerf-controller
 	$(CROSS) go build $(STATIC) -trimpath -buildvcs=false -o $@/ $(HOOK)
 	cp LICENSE $@
 

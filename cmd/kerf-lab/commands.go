@@ -92,6 +92,7 @@ func newUpCommand(dir *string) *cobra.Command {
 	flags.StringVar(&opts.DriverConfig, "config", "", "Kerf's configuration file")
 	flags.StringArrayVar(&opts.DriverEnv, "driver-env", nil, "NAME=value for Kerf's environment; may be repeated")
 	flags.BoolVar(&opts.NoDriver, "no-driver", false, "do not start Kerf")
+	flags.BoolVar(&opts.Controller, "controller", true, "run kerf-controller")
 	flags.Var(cliflag.NewMapStringBool(&opts.FeatureGates), "feature-gates", "Kubernetes' feature gates, like DRAPartitionableDevices=false")
 	return cmd
 }

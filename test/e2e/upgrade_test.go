@@ -42,6 +42,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	// The release cannot name profiles with MIG off unless NVML does.
 	options := briskLab("h100-80:2:names=always,910b3:2,910c:2")
 	options.NoDriver = true
+	options.Controller = true
 	c := startCluster(t, options)
 
 	// Kerf's pod mounts its programs through a link, so the values need not change.

@@ -48,6 +48,9 @@ func (l *Lab) Install(ctx context.Context, helmArgs ...string) error {
 		return err
 	}
 	args := []string{"upgrade", "--install", "--create-namespace", Release, chart, "--values", "-"}
+	if !l.state.Controller {
+		args = append(args, "--set", "controller.enabled=false")
+	}
 	// Not by its path, which Helm would read as a line of CSV.
 	values, err := os.ReadFile(l.state.path(configDir, valuesFile))
 	if err != nil {

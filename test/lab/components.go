@@ -25,6 +25,7 @@ const (
 // What the lab uses from Options.BinDir.
 const (
 	driverBinary      = "kerf"
+	controllerBinary  = "kerf-controller"
 	gateBinary        = "lab/gate"
 	probeBinary       = "lab/probe"
 	runcWrapperBinary = "lab/runc-wrapper"

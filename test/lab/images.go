@@ -26,7 +26,7 @@ const (
 	// SIGTERM. Package probe reads its output.
 	ProbeImage   = registryHost + "/probe"
 	sandboxImage = registryHost + "/pause"
-	// driverImage has only the C library. Kerf is mounted, which spares each
+	// driverImage lacks the node driver, which is mounted. That spares each
 	// lab a copy and lets a restart take up a new build.
 	driverImage = registryHost + "/kerf"
 )
@@ -37,7 +37,7 @@ func (l *Lab) publishImages() error {
 	if err != nil {
 		return err
 	}
-	libc, err := libcLayer(l.state.BinDir)
+	kerf, err := l.driverLayer()
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (l *Lab) publishImages() error {
 	}{
 		{ProbeImage, probe, []string{"/bin/probe"}},
 		{sandboxImage, probe, []string{"/bin/probe", "-quiet"}},
-		{driverImage, libc, []string{path.Join(binMount, gateBinary), gateMount, path.Join(binMount, driverBinary)}},
+		{driverImage, kerf, []string{path.Join(binMount, gateBinary), gateMount, path.Join(binMount, driverBinary)}},
 	} {
 		assembled, err := assembleImage(image.layer, image.entrypoint)
 		if err != nil {
@@ -63,8 +63,10 @@ func (l *Lab) publishImages() error {
 
 var loadedLibrary = regexp.MustCompile(`(/\S+) \(0x`)
 
-// libcLayer holds the host's libraries that Kerf and the simulator link against.
-func libcLayer(binDir string) (v1.Layer, error) {
+// driverLayer holds the host's libraries that Kerf and the simulator link against.
+// It also has the controller, whose pod mounts nothing.
+func (l *Lab) driverLayer() (v1.Layer, error) {
+	binDir := l.state.BinDir
 	ldd := exec.Command("ldd", "./"+driverBinary)
 	for _, library := range sim.LibraryNames() {
 		ldd.Args = append(ldd.Args, "./"+library)
@@ -75,6 +77,9 @@ func libcLayer(binDir string) (v1.Layer, error) {
 		return nil, fmt.Errorf("ldd: %w: %s", err, listing)
 	}
 	files := map[string]string{}
+	if l.state.Controller {
+		files["bin/"+controllerBinary] = filepath.Join(binDir, controllerBinary)
+	}
 	for _, match := range loadedLibrary.FindAllStringSubmatch(string(listing), -1) {
 		files[match[1][1:]] = match[1]
 	}

@@ -56,6 +56,8 @@ type Options struct {
 	SchedulerConfig string `json:"schedulerConfig,omitempty"`
 	// NoDriver leaves Kerf stopped until Start(ctx, Driver).
 	NoDriver bool `json:"noDriver,omitempty"`
+	// Controller runs kerf-controller, as the chart does by default.
+	Controller bool `json:"controller,omitempty"`
 	// FeatureGates are set on every Kubernetes component.
 	FeatureGates map[string]bool `json:"featureGates,omitempty"`
 	// DriverEnv holds NAME=value entries that add to or override Kerf's environment.

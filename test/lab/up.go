@@ -81,7 +81,7 @@ func (o *Options) checkBuilt() error {
 	if o.ControlPlaneOnly {
 		return nil
 	}
-	for _, name := range []string{driverBinary, gateBinary, probeBinary, runcWrapperBinary} {
+	for _, name := range []string{driverBinary, controllerBinary, gateBinary, probeBinary, runcWrapperBinary} {
 		if _, err := os.Stat(filepath.Join(o.BinDir, name)); err != nil {
 			return fmt.Errorf("%w: run `make build`", err)
 		}
@@ -150,10 +150,15 @@ func (l *Lab) boot(ctx context.Context) error {
 		return err
 	}
 	report(l.state.Progress, "Installing the chart")
-	if err := l.Install(ctx); err != nil || l.state.NoDriver {
+	if err := l.Install(ctx); err != nil {
 		return err
 	}
-	return l.Start(ctx, Driver)
+	if !l.state.NoDriver {
+		if err := l.Start(ctx, Driver); err != nil {
+			return err
+		}
+	}
+	return l.awaitController(ctx)
 }
 
 // layOut fills the lab's directory and builds the programs that are missing.

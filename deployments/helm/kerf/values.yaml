@@ -74,6 +74,25 @@ deviceClasses:
   extendedResourceNames:
     ascend310p3.npu.huawei.com: huawei.com/Ascend310P
 
+# See docs/controller.md.
+controller:
+  enabled: true
+  # Only one acts at a time.
+  replicas: 1
+  nodeSelector: {}
+  affinity: {}
+  tolerations: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # More flags, such as --v=2.
+  extraArgs: []
+
+  # VALUES room
+
+  # VALUES steering
+
+  # VALUES healing
+
 # Confines each node's Kerf to that node's ResourceSlices.
 admissionPolicy: true
 

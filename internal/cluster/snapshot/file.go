@@ -35,7 +35,7 @@ func newCodec[T any, P interface {
 			}
 			object := P(new(T))
 			err := json.Unmarshal(data, object)
-			*items = append(*items, trim(object).(P))
+			*items = append(*items, Trim(object).(P))
 			return err
 		},
 		objects: func() (objects []runtime.Object) {

@@ -124,7 +124,7 @@ func list[T, List runtime.Object](ctx context.Context, into *[]T, client lister[
 		return client.List(ctx, options)
 	})
 	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		*into = append(*into, trim(object).(T))
+		*into = append(*into, Trim(object).(T))
 		return nil
 	})
 }

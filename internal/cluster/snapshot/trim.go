@@ -13,9 +13,9 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
-// trim removes from an object, in place, what does not bear on scheduling. For a pod it lists the fields that stay,
+// Trim removes from an object, in place, what does not bear on scheduling. For a pod it lists the fields that stay,
 // so that no environment, command or annotation, which can hold secrets, gets into a snapshot.
-func trim(object runtime.Object) runtime.Object {
+func Trim(object runtime.Object) runtime.Object {
 	meta := object.(metav1.Object)
 	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != v1alpha1.AnnotationDoNotMove })
 	meta.SetManagedFields(nil)

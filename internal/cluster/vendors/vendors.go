@@ -92,3 +92,11 @@ func Domain(name string) string {
 	labels := strings.Split(host, ".")
 	return strings.Join(labels[max(len(labels)-2, 0):], ".")
 }
+
+// Drivers returns the names of the drivers in the table.
+func Drivers() (names []string) {
+	for _, vendor := range table {
+		names = append(names, vendor.Driver)
+	}
+	return names
+}

@@ -9,7 +9,7 @@
 {{- $_ := set $env (printf "KERF_%s_DRIVER_ROOT" (upper $vendor)) (get $.Values $vendor).driverRoot }}
 {{- $_ := set $env (printf "KERF_%s_PAUSE_SELECTOR" (upper $vendor)) (get $.Values $vendor).pauseSelector }}
 {{- end -}}
-image: {{ printf "%s:%s" (required "no image is published; build one as docs/install.md says, and set image.repository" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion | replace "+" "_") | quote }}
+image: {{ include "kerf.image" . }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
   # Both vendors' kernel drivers let nothing less make partitions.

@@ -17,3 +17,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if not $drivers }}{{ fail "nvidia.enabled and ascend.enabled are both false; enable one" }}{{ end }}
 {{- toJson $drivers }}
 {{- end }}
+
+{{- define "kerf.image" -}}
+{{ printf "%s:%s" (required "no image is published; build one as docs/install.md says, and set image.repository" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion | replace "+" "_") | quote }}
+{{- end }}

@@ -1,0 +1,67 @@
+{{- if include "kerf.controller.enabled" . }}
+{{- $values := .Values.controller | default dict -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "kerf.controller.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  replicas: {{ dig "replicas" 1 $values }}
+  selector:
+    matchLabels: {{- include "kerf.controller.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "kerf.controller.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "kerf.controller.name" . }}
+      {{- /* A cluster that refuses the driver's class, as GKE does, refuses this one too. */}}
+      priorityClassName: {{ ternary "system-cluster-critical" .Values.priorityClassName (eq .Values.priorityClassName "system-node-critical") | quote }}
+      nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (dig "nodeSelector" dict $values) | toJson }}
+      affinity: {{ dig "affinity" dict $values | toJson }}
+      tolerations: {{ dig "tolerations" list $values | toJson }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: controller
+          image: {{ include "kerf.image" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [kerf-controller]
+          args:
+            - --drivers={{ include "kerf.drivers" . | fromJson | values | sortAlpha | join "," }}
+            {{- /* ARGS room */}}
+
+            {{- /* ARGS steering */}}
+
+            {{- /* ARGS healing */}}
+
+            {{- range dig "extraArgs" list $values }}
+            - {{ replace "$" "$$" . | quote }}
+            {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ dig "resources" (dict "requests" (dict "cpu" "50m" "memory" "128Mi")) $values | toJson }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: probes, containerPort: 8081}
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            initialDelaySeconds: 15
+            timeoutSeconds: 5
+{{- end }}

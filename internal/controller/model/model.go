@@ -1,0 +1,156 @@
+// Package model keeps the model of the cluster that the controller's jobs share.
+package model
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+)
+
+// View is the cluster as the informers know it, which may be a moment out of date.
+type View struct {
+	*cluster.Cluster
+	Budgets []*policyv1.PodDisruptionBudget
+	// Drivers are the DRA drivers that Kerf serves. The cluster has other drivers' devices too.
+	Drivers []string
+}
+
+// Serves reports whether a DRA driver is one of Kerf's.
+func (v *View) Serves(driver string) bool { return slices.Contains(v.Drivers, driver) }
+
+// Viewer lends out a view. It is what the controller's jobs need of a Model.
+type Viewer interface {
+	// WithView calls use with a view that no one else is using. The function must not keep
+	// any part of the view, nor wait for the API server, since other jobs wait meanwhile.
+	WithView(ctx context.Context, use func(*View)) error
+}
+
+// Model builds views from the manager's informers.
+type Model struct {
+	reader  client.Reader
+	drivers []string
+	// hasTaintRules is false before Kubernetes 1.37.
+	hasTaintRules bool
+	synced        []toolscache.InformerSynced
+	changed       atomic.Bool
+
+	mu   sync.Mutex
+	view *View
+}
+
+// CacheOptions has the manager's cache keep only what bears on scheduling. An object
+// from that cache is therefore incomplete, and must be patched rather than updated.
+func CacheOptions() cache.Options {
+	return cache.Options{DefaultTransform: func(object any) (any, error) {
+		if typed, ok := object.(runtime.Object); ok {
+			return snapshot.Trim(typed), nil
+		}
+		return object, nil
+	}}
+}
+
+// New registers the informers that a view needs.
+func New(ctx context.Context, manager ctrl.Manager, drivers []string) (*Model, error) {
+	m := &Model{reader: manager.GetCache(), drivers: drivers}
+	for _, object := range []client.Object{
+		&resourceapi.ResourceSlice{}, &resourceapi.ResourceClaim{}, &resourceapi.DeviceClass{},
+		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
+	} {
+		if err := m.watch(ctx, manager, object); err != nil {
+			return nil, err
+		}
+	}
+	err := m.watch(ctx, manager, &resourceapi.DeviceTaintRule{})
+	if err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	m.hasTaintRules = err == nil
+	return m, nil
+}
+
+func (m *Model) watch(ctx context.Context, manager ctrl.Manager, object client.Object) error {
+	informer, err := manager.GetCache().GetInformer(ctx, object)
+	if err != nil {
+		return err
+	}
+	m.synced = append(m.synced, informer.HasSynced)
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { m.changed.Store(true) },
+		UpdateFunc: func(_, _ any) { m.changed.Store(true) },
+		DeleteFunc: func(any) { m.changed.Store(true) },
+	})
+	return err
+}
+
+// HasTaintRules reports whether the cluster serves DeviceTaintRules.
+func (m *Model) HasTaintRules() bool { return m.hasTaintRules }
+
+// Ready is a readiness check. It fails until the informers have listed their objects.
+func (m *Model) Ready(*http.Request) error {
+	for _, synced := range m.synced {
+		if !synced() {
+			return errors.New("the caches are still being filled")
+		}
+	}
+	return nil
+}
+
+// WithView implements Viewer.
+func (m *Model) WithView(ctx context.Context, use func(*View)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if changed := m.changed.Swap(false); changed || m.view == nil {
+		m.view = nil
+		s, err := m.snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		m.view = &View{Cluster: cluster.New(s), Budgets: s.Budgets, Drivers: m.drivers}
+	}
+	use(m.view)
+	return nil
+}
+
+func (m *Model) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
+	s := &snapshot.Snapshot{}
+	err := errors.Join(
+		list(ctx, m.reader, &resourceapi.ResourceSliceList{}, &s.Slices),
+		list(ctx, m.reader, &resourceapi.ResourceClaimList{}, &s.Claims),
+		list(ctx, m.reader, &resourceapi.DeviceClassList{}, &s.Classes),
+		list(ctx, m.reader, &corev1.PodList{}, &s.Pods),
+		list(ctx, m.reader, &corev1.NodeList{}, &s.Nodes),
+		list(ctx, m.reader, &corev1.NamespaceList{}, &s.Namespaces),
+		list(ctx, m.reader, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
+	)
+	if m.hasTaintRules {
+		err = errors.Join(err, list(ctx, m.reader, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))
+	}
+	return s, err
+}
+
+// list appends the cache's objects of one kind. They share their contents with the cache.
+func list[T runtime.Object](ctx context.Context, reader client.Reader, kind client.ObjectList, into *[]T) error {
+	if err := reader.List(ctx, kind, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	return meta.EachListItem(kind, func(object runtime.Object) error {
+		*into = append(*into, object.(T))
+		return nil
+	})
+}

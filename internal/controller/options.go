@@ -1,0 +1,43 @@
+package controller
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+)
+
+// Options are the flags of kerf-controller.
+type Options struct {
+	// Drivers are the DRA drivers whose devices the controller looks after.
+	Drivers []string
+
+	MetricsAddress string
+	ProbeAddress   string
+	LeaderElect    bool
+	LeaseNamespace string
+	QPS            float32
+	Burst          int
+
+	// FIELD room
+
+	// FIELD steering
+
+	// FIELD healing
+}
+
+// AddFlags adds a flag for each option.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.Drivers, "drivers", vendors.Drivers(), "the DRA drivers that Kerf serves in this cluster")
+	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "address of /metrics, or 0 for none")
+	flags.StringVar(&o.ProbeAddress, "probe-address", ":8081", "address of /healthz and /readyz, or 0 for none")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "act only while holding the lease kerf-controller")
+	flags.StringVar(&o.LeaseNamespace, "leader-elect-namespace", "", "namespace of the lease (default: that of the pod)")
+	flags.Float32Var(&o.QPS, "kube-api-qps", 50, "requests per second to the API server")
+	flags.IntVar(&o.Burst, "kube-api-burst", 100, "requests to the API server in one burst")
+
+	// FLAGS room
+
+	// FLAGS steering
+
+	// FLAGS healing
+}
