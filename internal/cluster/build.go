@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -9,14 +8,18 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 // New builds the model of a snapshot. It does not change the snapshot's objects.
-func New(s *snapshot.Snapshot) *Cluster {
+func New(s *snapshot.Snapshot) *Cluster { return Rebuild(&Cluster{}, s) }
+
+// Rebuild is New for a later snapshot of the same cluster. Reading the slices is most of
+// the work, so it takes over the nodes whose slices and taint rules have not changed.
+// The earlier Cluster must not be used afterwards.
+func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	c := &Cluster{
 		Gaps:           s.Gaps,
 		Classes:        s.Classes,
@@ -25,14 +28,14 @@ func New(s *snapshot.Snapshot) *Cluster {
 		createFailures: latestCreateFailures(s.Events),
 		namespaces:     map[string]*corev1.Namespace{},
 		nodes:          map[string]*Node{},
-		devices:        map[structured.DeviceID]*Device{},
+		pools:          map[poolID][]*pool{},
 		pods:           map[types.NamespacedName]*Pod{},
 		claims:         map[types.NamespacedName]*Claim{},
 	}
 	for _, namespace := range s.Namespaces {
 		c.namespaces[namespace.Name] = namespace
 	}
-	c.addNodes(s)
+	c.addNodes(s, earlier)
 	c.markCordonedChips(s.TaintRules)
 	for _, claim := range s.Claims {
 		c.addClaim(claim)
@@ -48,29 +51,38 @@ func New(s *snapshot.Snapshot) *Cluster {
 }
 
 // addNodes adds each node that has a Node object or a slice, with the node's chips and devices.
-func (c *Cluster) addNodes(s *snapshot.Snapshot) {
-	for _, object := range s.Nodes {
-		c.nodes[object.Name] = &Node{Name: object.Name, Object: object, Available: allocatableResources(object)}
-	}
+func (c *Cluster) addNodes(s *snapshot.Snapshot, earlier *Cluster) {
 	rules := indexTaintRules(s.TaintRules)
-	for _, published := range s.Slices {
-		slice := rules.apply(published)
-		if slice.Spec.NodeName == nil {
-			c.NodelessSlices = append(c.NodelessSlices, slice)
-			continue
-		}
-		name := *slice.Spec.NodeName
-		if c.nodes[name] == nil {
-			c.nodes[name] = &Node{Name: name}
-		}
-		c.nodes[name].Slices = append(c.nodes[name].Slices, slice)
+	published := map[string][]*resourceapi.ResourceSlice{}
+	for _, object := range s.Nodes {
+		published[object.Name] = nil
 	}
-	c.Nodes = slices.SortedFunc(maps.Values(c.nodes), func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-	for _, n := range c.Nodes {
-		n.readSlices()
-		for _, d := range n.Devices {
-			c.devices[d.ID] = d
+	for _, slice := range s.Slices {
+		if name := slice.Spec.NodeName; name != nil {
+			published[*name] = append(published[*name], slice)
+		} else {
+			c.NodelessSlices = append(c.NodelessSlices, rules.apply(slice))
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(published)) {
+		n := earlier.nodes[name]
+		if source := sourceOf(published[name], rules); n != nil && n.source.equals(source) {
+			n.forgetUse()
+		} else {
+			n = &Node{Name: name, source: source}
+			for _, slice := range published[name] {
+				n.Slices = append(n.Slices, rules.apply(slice))
+			}
+			n.readSlices()
+		}
+		c.Nodes, c.nodes[name] = append(c.Nodes, n), n
+		for _, p := range n.pools {
+			c.pools[p.poolID] = append(c.pools[p.poolID], p)
+		}
+	}
+	for _, object := range s.Nodes {
+		n := c.nodes[object.Name]
+		n.Object, n.Available = object, allocatableResources(object)
 	}
 }
 

@@ -18,7 +18,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
@@ -45,9 +44,10 @@ type Cluster struct {
 
 	namespaces map[string]*corev1.Namespace
 	nodes      map[string]*Node
-	devices    map[structured.DeviceID]*Device
-	pods       map[types.NamespacedName]*Pod
-	claims     map[types.NamespacedName]*Claim
+	// pools has more than one entry for a pool whose slices name several nodes.
+	pools  map[poolID][]*pool
+	pods   map[types.NamespacedName]*Pod
+	claims map[types.NamespacedName]*Claim
 }
 
 // Node returns a node, or nil.
@@ -81,7 +81,12 @@ func (c *Cluster) Job(namespace, name string) *batchv1.Job {
 
 // Device returns the device that an allocation result names, or nil if no node publishes that device.
 func (c *Cluster) Device(result resourceapi.DeviceRequestAllocationResult) *Device {
-	return c.devices[structured.MakeDeviceID(result.Driver, result.Pool, result.Device)]
+	for _, p := range c.pools[poolID{result.Driver, result.Pool}] {
+		if d := p.devices[result.Device]; d != nil {
+			return d
+		}
+	}
+	return nil
 }
 
 // Pods returns the pods for which keep is true, sorted by namespace and name.

@@ -21,7 +21,8 @@ type Node struct {
 	// Available is what the node's pods leave of its ordinary resources.
 	Available Resources
 
-	pools []*pool
+	pools  []*pool
+	source nodeSource
 }
 
 // Chip returns one of the node's chips, or nil.

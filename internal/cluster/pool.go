@@ -22,11 +22,17 @@ const (
 // chipNamePrefix finds a chip's name, such as gpu-0, at the start of the name of a device that has no counters.
 var chipNamePrefix = regexp.MustCompile(`^[a-z]+-\d+`)
 
+// poolID identifies a resource pool.
+type poolID struct{ driver, name string }
+
 // pool is one driver's resource pool on a node.
 type pool struct {
-	driver, name string
+	poolID
+	devices map[string]*Device
 	// problem says why nothing can be allocated from the pool, or is empty.
 	problem string
+	// publishedProblem is the problem that the slices have by themselves, whatever the claims.
+	publishedProblem string
 	// counterSets has the index of each counter in the node's Counters, by the names of the set and of the counter.
 	counterSets map[string]map[string]int
 }
@@ -69,7 +75,7 @@ func newestSlicesByPool(sorted []*resourceapi.ResourceSlice) (pools [][]*resourc
 
 func (n *Node) addPool(current []*resourceapi.ResourceSlice) {
 	spec := current[0].Spec
-	p := &pool{driver: spec.Driver, name: spec.Pool.Name, counterSets: map[string]map[string]int{}}
+	p := &pool{poolID: poolID{spec.Driver, spec.Pool.Name}, devices: map[string]*Device{}, counterSets: map[string]map[string]int{}}
 	n.pools = append(n.pools, p)
 	if int64(len(current)) != spec.Pool.ResourceSliceCount {
 		p.problem = "it is incomplete, as while its driver publishes it"
@@ -88,6 +94,7 @@ func (n *Node) addPool(current []*resourceapi.ResourceSlice) {
 			n.addDevice(p, &slice.Spec.Devices[i])
 		}
 	}
+	p.publishedProblem = p.problem
 }
 
 // addCounter returns the new counter's index.
@@ -100,6 +107,7 @@ func (n *Node) addDevice(p *pool, published *resourceapi.Device) {
 	memory := published.Capacity[memoryName].Value
 	d := &Device{Device: published, ID: structured.MakeDeviceID(p.driver, p.name, published.Name), Node: n, Memory: memory.Value(), pool: p}
 	n.Devices = append(n.Devices, d)
+	p.devices[d.Name] = d
 
 	d.Consumption = []CounterConsumption{{Counter: n.addCounter(1), Amount: 1}}
 	for _, consumed := range d.ConsumesCounters {

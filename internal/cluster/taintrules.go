@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -53,8 +52,9 @@ func (c *Cluster) markCordonedChips(rules []*resourceapi.DeviceTaintRule) {
 		if rule.Spec.Taint.Key != v1alpha1.TaintCordoned || selector == nil {
 			continue
 		}
-		id := structured.MakeDeviceID(ptr.Deref(selector.Driver, ""), ptr.Deref(selector.Pool, ""), ptr.Deref(selector.Device, ""))
-		d := c.devices[id]
+		d := c.Device(resourceapi.DeviceRequestAllocationResult{
+			Driver: ptr.Deref(selector.Driver, ""), Pool: ptr.Deref(selector.Pool, ""), Device: ptr.Deref(selector.Device, ""),
+		})
 		if d == nil {
 			continue
 		}

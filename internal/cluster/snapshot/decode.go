@@ -120,7 +120,15 @@ type header struct {
 	Metadata        struct{ Namespace, Name string }
 	Missing         Gaps
 	MissingOptional Gaps
-	Items           []json.RawMessage
+	Items           []rawItem
+}
+
+// rawItem is like json.RawMessage, but points into the file's text instead of copying it.
+type rawItem []byte
+
+func (r *rawItem) UnmarshalJSON(data []byte) error {
+	*r = data
+	return nil
 }
 
 // add decodes an object or a list. implied is the kind that the enclosing list gives to items without a kind.
@@ -154,7 +162,7 @@ func (d *decoder) addList(list header, depth int) error {
 	}
 	implied := metav1.TypeMeta{APIVersion: list.APIVersion, Kind: strings.TrimSuffix(list.Kind, "List")}
 	for _, item := range list.Items {
-		if err := d.add(item, implied, depth+1); err != nil {
+		if err := d.add(json.RawMessage(item), implied, depth+1); err != nil {
 			return err
 		}
 	}

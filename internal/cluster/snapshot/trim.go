@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -20,6 +21,8 @@ func Trim(object runtime.Object) runtime.Object {
 	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != v1alpha1.AnnotationDoNotMove })
 	meta.SetManagedFields(nil)
 	switch o := object.(type) {
+	case *resourceapi.ResourceSlice:
+		shareEqualMaps(o)
 	case *corev1.Node:
 		o.Status = corev1.NodeStatus{Allocatable: o.Status.Allocatable}
 	case *appsv1.Deployment:

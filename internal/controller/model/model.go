@@ -2,6 +2,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -67,7 +68,8 @@ func CacheOptions() cache.Options {
 
 // New registers the informers that a view needs.
 func New(ctx context.Context, manager ctrl.Manager, drivers []string) (*Model, error) {
-	m := &Model{reader: manager.GetCache(), drivers: drivers}
+	m := &Model{reader: manager.GetCache(), drivers: drivers, view: &View{Cluster: &cluster.Cluster{}}}
+	m.changed.Store(true)
 	for _, object := range []client.Object{
 		&resourceapi.ResourceSlice{}, &resourceapi.ResourceClaim{}, &resourceapi.DeviceClass{},
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
@@ -115,13 +117,13 @@ func (m *Model) Ready(*http.Request) error {
 func (m *Model) WithView(ctx context.Context, use func(*View)) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if changed := m.changed.Swap(false); changed || m.view == nil {
-		m.view = nil
+	if changed := m.changed.Swap(false); changed {
 		s, err := m.snapshot(ctx)
 		if err != nil {
+			m.changed.Store(true)
 			return err
 		}
-		m.view = &View{Cluster: cluster.New(s), Budgets: s.Budgets, Drivers: m.drivers}
+		m.view = &View{Cluster: cluster.Rebuild(m.view.Cluster, s), Budgets: s.Budgets, Drivers: m.drivers}
 	}
 	use(m.view)
 	return nil
@@ -140,6 +142,8 @@ func (m *Model) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	)
 	if m.hasTaintRules {
 		err = errors.Join(err, list(ctx, m.reader, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))
+		// The cache lists in no fixed order, and Rebuild takes another order for a change.
+		slices.SortFunc(s.TaintRules, func(a, b *resourceapi.DeviceTaintRule) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	return s, err
 }

@@ -1,0 +1,58 @@
+package cluster_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+)
+
+// randomScene has random claims, which may overdraw the pool, and perhaps a cordon and a taint.
+func randomScene(random *rand.Rand) scene {
+	s := clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
+	devices := s.Slices[1].Spec.Devices
+	for i := range random.IntN(4) {
+		s.Run(fmt.Sprint("p", i), clustertest.MIG, devices[random.IntN(len(devices))].Name)
+	}
+	version := "1"
+	if random.IntN(4) == 0 {
+		s.Taint("gpu-1", v1alpha1.TaintUnhealthy, "xid-79")
+		version = "2"
+	}
+	s.Slices[0].ResourceVersion, s.Slices[1].ResourceVersion = "1", version
+	if random.IntN(4) == 0 {
+		s.TaintRules = []*resourceapi.DeviceTaintRule{{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelChip: "gpu-0"}},
+			Spec: resourceapi.DeviceTaintRuleSpec{
+				DeviceSelector: &resourceapi.DeviceTaintSelector{
+					Driver: new(clustertest.GPUDriver), Pool: new(clustertest.Node), Device: new("gpu-0"),
+				},
+				Taint: resourceapi.DeviceTaint{Key: v1alpha1.TaintCordoned, Effect: resourceapi.DeviceTaintEffectNoSchedule},
+			},
+		}}
+	}
+	return s
+}
+
+func TestRebuildAgreesWithNew(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	rebuilt := randomScene(random).Cluster()
+	reused := 0
+	for range 100 {
+		s, nodeBefore := randomScene(random), rebuilt.Nodes[0]
+		rebuilt = cluster.Rebuild(rebuilt, &s.Snapshot)
+		require.True(t, reflect.DeepEqual(s.Cluster(), rebuilt)) // require.Equal cannot print cycles
+		if rebuilt.Nodes[0] == nodeBefore {
+			reused++
+		}
+	}
+	require.Greater(t, reused, 20)
+}
