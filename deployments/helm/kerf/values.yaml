@@ -74,7 +74,7 @@ deviceClasses:
   extendedResourceNames:
     ascend310p3.npu.huawei.com: huawei.com/Ascend310P
 
-# See docs/controller.md.
+# See docs/reference/kerf-controller.md.
 controller:
   enabled: true
   # Only one acts at a time.

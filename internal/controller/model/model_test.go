@@ -1,0 +1,26 @@
+package model
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+)
+
+func TestViewIsRebuiltOnlyAfterAChange(t *testing.T) {
+	api := fake.NewClientBuilder().Build()
+	m := &Model{reader: api, view: &View{Cluster: &cluster.Cluster{}}, hasTaintRules: true}
+	hasNode := func() (found bool) {
+		require.NoError(t, m.WithView(t.Context(), func(v *View) { found = v.Node("a") != nil }))
+		return found
+	}
+	require.NoError(t, api.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))
+	require.False(t, hasNode())
+	m.changed.Store(true)
+	require.True(t, hasNode())
+	require.False(t, m.changed.Load())
+}
