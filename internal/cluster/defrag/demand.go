@@ -43,7 +43,8 @@ type placement struct {
 	heldMemory int64
 	// variants caches search.variants.
 	variants map[*cluster.Node][]variant
-	// chosen are the devices that the search has chosen for the demand most recently.
+	// node and chosen are the node and the devices that the search has chosen for the demand most recently.
+	node   *cluster.Node
 	chosen []*cluster.Device
 }
 
@@ -103,7 +104,7 @@ func (s *search) variants(ctx context.Context, p *placement, n *cluster.Node) []
 	variants, cached := p.variants[n]
 	if !cached {
 		// The node is checked first, because evaluating selectors costs far more.
-		if p.mayUse(n) {
+		if s.mayUse(p, n) {
 			variants = s.deviceVariants(ctx, p, n)
 		}
 		p.variants[n] = variants

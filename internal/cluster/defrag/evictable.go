@@ -20,6 +20,8 @@ type evictionPolicy struct {
 	budgets []*policyv1.PodDisruptionBudget
 	// maxPriority is the highest priority that an evicted pod may have.
 	maxPriority int32
+	// veto, if set, says why a pod may not be evicted although the other rules allow it, or returns "".
+	veto func(*cluster.Pod) string
 }
 
 // obstacle says why the pod on a held device may not be evicted together with the pods in evicted, or returns "".
@@ -37,6 +39,11 @@ func (p evictionPolicy) obstacle(held *cluster.Device, evicted []*cluster.Pod) s
 	}
 	if obstacle := claimObstacle(pod); obstacle != "" {
 		return obstacle
+	}
+	if p.veto != nil {
+		if obstacle := p.veto(pod); obstacle != "" {
+			return obstacle
+		}
 	}
 	return p.budgetObstacle(pod, evicted)
 }

@@ -1,5 +1,6 @@
 // Package defrag makes room for a pod by evicting other pods, each of which has a place to go.
 // Find searches for the plan with the fewest evictions, and Apply carries a plan out.
+// MakeRoom plans for the controller, by stricter rules, and can also preempt pods of lower priority.
 package defrag
 
 import (
@@ -27,7 +28,7 @@ const DefaultSteps = 50_000_000
 // stepsPerSelection is how many steps the evaluation of a request's selectors on one device counts as.
 const stepsPerSelection = 20
 
-// Move is an eviction, with a place that its replacement can have.
+// Move is an eviction, with a place that its replacement can have. A Move without To is a preemption.
 type Move struct {
 	Pod      *cluster.Pod
 	From, To []*cluster.Device
@@ -54,9 +55,16 @@ type Plan struct {
 
 // Find returns a plan with the fewest evictions. The replacement of an evicted pod may in turn need evictions.
 func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, demand *Demand, limits Limits) Plan {
-	plan := Plan{For: demand}
 	s := newSearch(c, limits.Steps)
 	s.policy = evictionPolicy{cluster: c, budgets: budgets, maxPriority: demand.priority()}
+	plan := s.find(ctx, demand, limits.Evictions)
+	plan.Caveats = caveats(plan)
+	return plan
+}
+
+// find allows at most this many evictions.
+func (s *search) find(ctx context.Context, demand *Demand, evictions int) Plan {
+	plan := Plan{For: demand}
 	s.target = newPlacement(demand)
 	s.queue = []*placement{s.target}
 	s.onFound = func() {
@@ -67,12 +75,11 @@ func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisrup
 	}
 
 	// Each round allows one more eviction, so the first plan that is found has the fewest.
-	releasing := releasingDevices(c)
-	for allowed := 0; allowed <= limits.Evictions; allowed++ {
+	releasing := releasingDevices(s.cluster)
+	for allowed := 0; allowed <= evictions; allowed++ {
 		s.evictionsLeft = allowed
 		s.hitEvictionLimit = false
 		if s.release(releasing, func() bool { return s.placeQueue(ctx) }) {
-			plan.Caveats = caveats(plan)
 			plan.Obstacles = sets.List(s.obstacles)
 			return plan
 		}

@@ -22,6 +22,10 @@ type search struct {
 	policy  evictionPolicy
 	// target is the demand that the room is for.
 	target *placement
+	// mayUse reports whether a demand could go to a node, devices apart.
+	mayUse func(*placement, *cluster.Node) bool
+	// accept, if set, has the last word once every demand has a place. If it returns false, the search goes on.
+	accept func() bool
 	// onFound, if set, is called once every demand has a place, while the choices are still in effect.
 	onFound func()
 
@@ -39,6 +43,8 @@ type search struct {
 	rejections sets.Set[string]
 	// hitEvictionLimit says that the search gave up on a choice because no eviction was left.
 	hitEvictionLimit bool
+	// abandonedNode says that the search for victims on some node ran out of steps before it found any.
+	abandonedNode bool
 
 	// These are caches.
 	selections   map[selectionKey][]*cluster.Device
@@ -49,6 +55,7 @@ type search struct {
 func newSearch(c *cluster.Cluster, steps int) *search {
 	return &search{
 		cluster:      c,
+		mayUse:       (*placement).mayUse,
 		stepsLeft:    steps,
 		released:     map[*cluster.Device]bool{},
 		obstacles:    sets.New[string](),
@@ -59,9 +66,21 @@ func newSearch(c *cluster.Cluster, steps int) *search {
 	}
 }
 
+// placements returns the target, and the replacements of the pods that the present choices evict.
+func (s *search) placements() []*placement {
+	all := []*placement{s.target}
+	for _, pod := range s.evicted {
+		all = append(all, s.replacements[pod])
+	}
+	return all
+}
+
 // placeQueue places every demand in the queue. It starts with the largest, which is the likeliest to fail.
 func (s *search) placeQueue(ctx context.Context) bool {
 	if len(s.queue) == 0 {
+		if s.accept != nil && !s.accept() {
+			return false
+		}
 		if s.onFound != nil {
 			s.onFound()
 		}
@@ -97,7 +116,7 @@ func (s *search) bind(ctx context.Context, p *placement, n *cluster.Node, chosen
 		}
 		return false
 	}
-	p.chosen = chosen
+	p.node, p.chosen = n, chosen
 	n.Available = n.Available.Minus(p.requests)
 	defer func() { n.Available = n.Available.Plus(p.requests) }()
 	return s.placeQueue(ctx)

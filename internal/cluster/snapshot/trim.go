@@ -54,6 +54,7 @@ func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {
 		SchedulingGates:           spec.SchedulingGates,
 		ResourceClaims:            spec.ResourceClaims,
 		Priority:                  spec.Priority,
+		PreemptionPolicy:          spec.PreemptionPolicy,
 		RestartPolicy:             spec.RestartPolicy,
 		Resources:                 spec.Resources,
 		Overhead:                  spec.Overhead,

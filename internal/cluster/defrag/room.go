@@ -1,0 +1,146 @@
+package defrag
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/fit"
+)
+
+// Policy is what the caller of MakeRoom puts out of its reach. The zero value puts nothing out of reach.
+type Policy struct {
+	// MinRunTime is how long a pod must have run, by Now, before it may be moved or preempted.
+	MinRunTime time.Duration
+	Now        time.Time
+	// Protected, if set, says which pods must not be moved. They can still be preempted.
+	Protected func(*cluster.Pod) bool
+	// ExcludeNode, if set, says which nodes are used neither for the room nor as destinations.
+	ExcludeNode func(*cluster.Node) bool
+}
+
+// Allow is the means by which MakeRoom may make room.
+type Allow struct{ Moves, Preemption bool }
+
+// MakeRoom plans the evictions that would start a waiting pod, where no person looks at the plan before it is carried out.
+// It moves pods that are labelled movable if that is enough, and otherwise preempts pods of lower priority on one node.
+// Either way, the pod then fits in every respect that the package fit knows, and by the scheduler's own allocator.
+//
+// The plan has no Room if there is no way, and no Moves if the pod fits already or will once the ending pods have gone.
+// limits.Evictions bounds only the moves, and each of the two means gets limits.Steps.
+func MakeRoom(
+	ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, pod *cluster.Pod,
+	allow Allow, policy Policy, limits Limits,
+) Plan {
+	r := &roomRequest{
+		cluster: c, budgets: budgets, policy: policy, demand: &Demand{Pod: pod, Claims: c.UnallocatedClaims(pod)},
+	}
+	if obstacle := r.waiterObstacle(); obstacle != "" {
+		return Plan{For: r.demand, Obstacles: []string{obstacle}}
+	}
+	r.fit = fit.NewChecker(c)
+	if !allow.Moves {
+		limits.Evictions = 0
+	}
+	s := newSearch(c, limits.Steps)
+	plan := r.planMoves(ctx, s, limits.Evictions)
+	plan.HitEvictionLimit = plan.HitEvictionLimit && allow.Moves
+	if plan.Room != nil || !allow.Preemption {
+		return plan
+	}
+	if ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+		plan.Obstacles = append(plan.Obstacles, fmt.Sprintf("pod %s has the preemptionPolicy Never", pod))
+		return plan
+	}
+	s.stepsLeft = limits.Steps
+	preemption := r.planPreemption(ctx, s)
+	if preemption.Room != nil {
+		return preemption
+	}
+	plan.StoppedShort = plan.StoppedShort || preemption.StoppedShort
+	plan.Obstacles = sets.List(sets.New(slices.Concat(plan.Obstacles, preemption.Obstacles)...))
+	return plan
+}
+
+// roomRequest is one call of MakeRoom.
+type roomRequest struct {
+	cluster *cluster.Cluster
+	budgets []*policyv1.PodDisruptionBudget
+	policy  Policy
+	demand  *Demand
+	fit     *fit.Checker
+}
+
+// waiterObstacle says why no room would start the pod, or returns "".
+func (r *roomRequest) waiterObstacle() string {
+	pod := r.demand.Pod
+	if !pod.WaitsForNode() {
+		return fmt.Sprintf("pod %s does not wait for a node", pod)
+	}
+	if blocker := r.cluster.SchedulingBlocker(pod); blocker != "" {
+		return fmt.Sprintf("room would not start pod %s, since %s", pod, blocker)
+	}
+	if len(r.demand.Claims) == 0 {
+		return fmt.Sprintf("pod %s waits for no device", pod)
+	}
+	return ""
+}
+
+// evictionObstacle says why a pod may be neither moved nor preempted, or returns "".
+func (r *roomRequest) evictionObstacle(pod *cluster.Pod) string {
+	switch {
+	case schedulerOf(pod) != schedulerOf(r.demand.Pod):
+		return fmt.Sprintf("pod %s belongs to the scheduler %s", pod, schedulerOf(pod))
+	case r.policy.MinRunTime > 0 && r.policy.Now.Sub(startOf(pod, r.policy.Now)) < r.policy.MinRunTime:
+		return fmt.Sprintf("pod %s has run for less than %s", pod, r.policy.MinRunTime)
+	}
+	return ""
+}
+
+func schedulerOf(pod *cluster.Pod) string {
+	return cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
+}
+
+// startOf returns when a pod started. As in the scheduler, a pod that its kubelet has not started yet starts now.
+func startOf(pod *cluster.Pod, now time.Time) time.Time {
+	if pod.Status.StartTime == nil {
+		return now
+	}
+	return pod.Status.StartTime.Time
+}
+
+// mayUse reports whether a node may take a pod's devices. It may not if a device plugin serves one of the pod's extended
+// resources there in place of a DeviceClass: the scheduler then allocates no device for that, and preempts by itself.
+func (r *roomRequest) mayUse(pod *cluster.Pod, n *cluster.Node) bool {
+	if n.Object == nil || r.policy.ExcludeNode != nil && r.policy.ExcludeNode(n) || n.ExclusionReason(pod) != "" {
+		return false
+	}
+	for name := range pod.ExtendedResources() {
+		if amount := n.Object.Status.Allocatable[name]; !amount.IsZero() && r.cluster.ClassFor(name) != "" {
+			return false
+		}
+	}
+	return true
+}
+
+// allocatorAgrees asks the scheduler's allocator whether claims fit on a node without the released and the ending claims.
+func (r *roomRequest) allocatorAgrees(
+	ctx context.Context, n *cluster.Node, claims []*resourceapi.ResourceClaim, released []*cluster.Claim,
+) bool {
+	ending := slices.DeleteFunc(n.Claims(), func(claim *cluster.Claim) bool { return claim.Phase() != cluster.Releasing })
+	fits, err := r.cluster.CanAllocate(ctx, n, claims, cluster.SimulateOptions{Released: slices.Concat(released, ending)})
+	return fits && err == nil
+}
+
+func describeConflict(pod *cluster.Pod, n *cluster.Node, conflict *fit.Conflict) string {
+	return fmt.Sprintf("node %s would not take pod %s, since %s", n.Name, pod, conflict.Reason)
+}
