@@ -25,6 +25,7 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 		Classes:        s.Classes,
 		deployments:    s.Deployments,
 		jobs:           s.Jobs,
+		storage:        indexStorage(s),
 		createFailures: latestCreateFailures(s.Events),
 		namespaces:     map[string]*corev1.Namespace{},
 		nodes:          map[string]*Node{},

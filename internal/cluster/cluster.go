@@ -39,6 +39,7 @@ type Cluster struct {
 	nodelessClaims []*Claim
 	deployments    []*appsv1.Deployment
 	jobs           []*batchv1.Job
+	storage        storage
 	// createFailures has, for each object whose pod or claim could not be created, the latest event that says why.
 	createFailures map[types.UID]*corev1.Event
 

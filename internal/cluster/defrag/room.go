@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -83,8 +84,13 @@ type roomRequest struct {
 // waiterObstacle says why no room would start the pod, or returns "".
 func (r *roomRequest) waiterObstacle() string {
 	pod := r.demand.Pod
-	if !pod.WaitsForNode() {
+	switch {
+	case !pod.WaitsForNode():
 		return fmt.Sprintf("pod %s does not wait for a node", pod)
+	case len(pod.Spec.SchedulingGates) > 0:
+		return fmt.Sprintf("pod %s is gated", pod)
+	case r.lacksClaim(pod):
+		return fmt.Sprintf("a claim of pod %s does not exist or is being deleted", pod)
 	}
 	if blocker := r.cluster.SchedulingBlocker(pod); blocker != "" {
 		return fmt.Sprintf("room would not start pod %s, since %s", pod, blocker)
@@ -93,6 +99,17 @@ func (r *roomRequest) waiterObstacle() string {
 		return fmt.Sprintf("pod %s waits for no device", pod)
 	}
 	return ""
+}
+
+func (r *roomRequest) lacksClaim(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.ResourceClaims, func(entry corev1.PodResourceClaim) bool {
+		name, _, err := resourceclaim.Name(pod.Pod, &entry)
+		if err != nil || name == nil { // no name and no error: the pod needs no claim for this entry
+			return err != nil
+		}
+		claim := r.cluster.Claim(pod.Namespace, *name)
+		return claim == nil || claim.DeletionTimestamp != nil
+	})
 }
 
 // evictionObstacle says why a pod may be neither moved nor preempted, or returns "".

@@ -3,6 +3,8 @@
 package fit
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -21,6 +23,11 @@ type Change struct {
 	Added []Placement
 }
 
+// apply returns, in a new slice, those of some running pods that stay, and the added pods.
+func (c Change) apply(running []Placement) []Placement {
+	return append(slices.DeleteFunc(slices.Clone(running), func(p Placement) bool { return c.Gone.Has(p.Pod) }), c.Added...)
+}
+
 // Conflict is what keeps a pod off a node.
 type Conflict struct {
 	// Reason is a clause, in which "it" is the node. It names no pod.
@@ -31,24 +38,48 @@ type Conflict struct {
 	LacksPeer bool
 }
 
+// conflictWith returns a conflict on a node that lasts for as long as another pod does.
+func conflictWith(other Placement, n *cluster.Node, reason string) *Conflict {
+	if other.Node != n {
+		return &Conflict{Reason: reason}
+	}
+	return &Conflict{Reason: reason, Pods: []*cluster.Pod{other.Pod}}
+}
+
 // Checker answers questions about one Cluster, and keeps what it has worked out on the way.
 type Checker struct {
 	cluster *cluster.Cluster
-	// running are the active pods that have a node, and onNode are the same by node.
-	running []Placement
-	onNode  map[*cluster.Node][]*cluster.Pod
+	// running are the active pods that have a node, and withVolumes are those of them that have a PersistentVolumeClaim.
+	running, withVolumes []Placement
+	// onNode has the running pods, and nominated the waiting pods for which the scheduler keeps a place.
+	onNode, nominated map[*cluster.Node][]*cluster.Pod
 
 	// These are caches.
-	requests map[*cluster.Pod]amounts
+	requests       map[*cluster.Pod]amounts
+	terms          map[*cluster.Pod]terms
+	relatedRunning map[*cluster.Pod][]Placement
+	spreads        map[*cluster.Pod][]*spread
 }
 
 // NewChecker returns a Checker for the cluster as it is now.
 func NewChecker(c *cluster.Cluster) *Checker {
-	k := &Checker{cluster: c, onNode: map[*cluster.Node][]*cluster.Pod{}, requests: map[*cluster.Pod]amounts{}}
+	k := &Checker{
+		cluster:        c,
+		onNode:         map[*cluster.Node][]*cluster.Pod{},
+		nominated:      map[*cluster.Node][]*cluster.Pod{},
+		requests:       map[*cluster.Pod]amounts{},
+		terms:          map[*cluster.Pod]terms{},
+		relatedRunning: map[*cluster.Pod][]Placement{},
+		spreads:        map[*cluster.Pod][]*spread{},
+	}
 	for _, pod := range c.Pods((*cluster.Pod).Active) {
 		if n := c.Node(pod.Spec.NodeName); n != nil {
-			k.running = append(k.running, Placement{pod, n})
-			k.onNode[n] = append(k.onNode[n], pod)
+			k.running, k.onNode[n] = append(k.running, Placement{pod, n}), append(k.onNode[n], pod)
+			if len(volumeClaimNames(pod)) > 0 {
+				k.withVolumes = append(k.withVolumes, Placement{pod, n})
+			}
+		} else if n := c.Node(pod.Status.NominatedNodeName); n != nil {
+			k.nominated[n] = append(k.nominated[n], pod)
 		}
 	}
 	return k
@@ -65,23 +96,30 @@ func (k *Checker) Check(pod *cluster.Pod, n *cluster.Node, change Change) *Confl
 	if reason := n.ExclusionReason(pod); reason != "" {
 		return &Conflict{Reason: reason}
 	}
-	for _, check := range []func(Placement, Change) *Conflict{k.checkPorts, k.checkResources} {
-		if conflict := check(Placement{pod, n}, change); conflict != nil {
+	// As in the scheduler, a nominated pod of at least the same priority counts as an obstacle, but not as a peer.
+	p, crowded := Placement{pod, n}, change
+	for _, other := range k.nominated[n] {
+		placed := other == pod || slices.ContainsFunc(change.Added, func(added Placement) bool { return added.Pod == other })
+		if !placed && other.Priority() >= pod.Priority() {
+			crowded.Added = append(slices.Clip(crowded.Added), Placement{other, n})
+		}
+	}
+	// The conflicts that name one pod come first, since its eviction may end the others too.
+	for _, check := range []func(Placement, Change) *Conflict{
+		k.checkPorts, k.checkAntiAffinity, k.checkVolumes, k.checkSpread, k.checkResources,
+	} {
+		if conflict := check(p, crowded); conflict != nil {
 			return conflict
 		}
 	}
-	return nil
+	return k.checkAffinity(p, change)
 }
 
-// neighbours returns the pods that are on a node after a change.
-func (k *Checker) neighbours(n *cluster.Node, change Change) (pods []*cluster.Pod) {
-	for _, pod := range k.onNode[n] {
-		if !change.Gone.Has(pod) {
-			pods = append(pods, pod)
-		}
-	}
+// neighbours returns the other pods that are on the node of a placement after a change.
+func (k *Checker) neighbours(p Placement, change Change) []*cluster.Pod {
+	pods := slices.DeleteFunc(slices.Clone(k.onNode[p.Node]), change.Gone.Has)
 	for _, added := range change.Added {
-		if added.Node == n {
+		if added.Node == p.Node {
 			pods = append(pods, added.Pod)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 func (k *Checker) checkPorts(p Placement, change Change) *Conflict {
 	for _, wanted := range hostPorts(p.Pod) {
-		for _, other := range k.neighbours(p.Node, change) {
+		for _, other := range k.neighbours(p, change) {
 			if slices.ContainsFunc(hostPorts(other), func(used corev1.ContainerPort) bool { return collide(wanted, used) }) {
 				return &Conflict{Reason: fmt.Sprintf("its port %d is in use", wanted.HostPort), Pods: []*cluster.Pod{other}}
 			}

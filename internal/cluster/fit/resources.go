@@ -41,7 +41,7 @@ func (k *Checker) requestsOf(pod *cluster.Pod) amounts {
 
 // checkResources checks every resource that the pod asks for, except the extended resources that DRA serves on the node.
 func (k *Checker) checkResources(p Placement, change Change) *Conflict {
-	requests, neighbours := k.requestsOf(p.Pod), k.neighbours(p.Node, change)
+	requests, neighbours := k.requestsOf(p.Pod), k.neighbours(p, change)
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		allocatable := amountOf(name, p.Node.Object.Status.Allocatable[name])
 		if allocatable == 0 && k.cluster.ClassFor(name) != "" {

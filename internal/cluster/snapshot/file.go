@@ -64,6 +64,9 @@ func (s *Snapshot) codecs() []resourceCodec {
 		newCodec(Deployments, "apps/v1", "Deployment", &s.Deployments),
 		newCodec(Jobs, "batch/v1", "Job", &s.Jobs),
 		newCodec(Events, "v1", "Event", &s.Events),
+		newCodec(VolumeClaims, "v1", "PersistentVolumeClaim", &s.VolumeClaims),
+		newCodec(Volumes, "v1", "PersistentVolume", &s.Volumes),
+		newCodec(CSINodes, "storage.k8s.io/v1", "CSINode", &s.CSINodes),
 	}
 }
 

@@ -38,6 +38,15 @@ func Read(ctx context.Context, client kubernetes.Interface, namespace string, op
 	if slices.Contains(optional, Jobs) {
 		readNamespaced(r, Jobs, &r.Jobs, client.BatchV1().Jobs)
 	}
+	if slices.Contains(optional, VolumeClaims) {
+		readNamespaced(r, VolumeClaims, &r.VolumeClaims, client.CoreV1().PersistentVolumeClaims)
+	}
+	if slices.Contains(optional, Volumes) {
+		readClusterScoped(r, Volumes, &r.Volumes, client.CoreV1().PersistentVolumes())
+	}
+	if slices.Contains(optional, CSINodes) {
+		readClusterScoped(r, CSINodes, &r.CSINodes, client.StorageV1().CSINodes())
+	}
 	var podEvents, claimEvents []*corev1.Event
 	if slices.Contains(optional, Events) {
 		readNamespaced(r, Events, &podEvents, eventsWithReason(client, ReasonPodNotCreated))

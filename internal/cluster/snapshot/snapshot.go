@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 )
 
 // Snapshot is a cluster at about one moment.
@@ -23,9 +24,12 @@ type Snapshot struct {
 	Gaps       Gaps
 
 	// The optional resources are read only for the commands that use them.
-	Namespaces  []*corev1.Namespace
-	Deployments []*appsv1.Deployment
-	Jobs        []*batchv1.Job
+	Namespaces   []*corev1.Namespace
+	Deployments  []*appsv1.Deployment
+	Jobs         []*batchv1.Job
+	VolumeClaims []*corev1.PersistentVolumeClaim
+	Volumes      []*corev1.PersistentVolume
+	CSINodes     []*storagev1.CSINode
 	// Events are only those that say why a pod or a claim could not be created.
 	Events []*corev1.Event
 	// OptionalGaps are the optional resources that the user may not list. They
@@ -49,14 +53,17 @@ const (
 
 // The optional resources of a snapshot.
 const (
-	Namespaces  Resource = "namespaces"
-	Deployments Resource = "deployments"
-	Jobs        Resource = "jobs"
-	Events      Resource = "events"
+	Namespaces   Resource = "namespaces"
+	Deployments  Resource = "deployments"
+	Jobs         Resource = "jobs"
+	Events       Resource = "events"
+	VolumeClaims Resource = "persistentvolumeclaims"
+	Volumes      Resource = "persistentvolumes"
+	CSINodes     Resource = "csinodes"
 )
 
 // Optional lists the optional resources.
-var Optional = []Resource{Namespaces, Deployments, Jobs, Events}
+var Optional = []Resource{Namespaces, Deployments, Jobs, Events, VolumeClaims, Volumes, CSINodes}
 
 // The reasons of the events that a snapshot keeps.
 const (

@@ -29,21 +29,25 @@ func Trim(object runtime.Object) runtime.Object {
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *batchv1.Job:
 		o.Spec.Template = corev1.PodTemplateSpec{}
+	case *corev1.PersistentVolume:
+		o.Spec = trimVolumeSpec(o.Spec)
 	case *corev1.Event:
 		if o.Reason != ReasonPodNotCreated && o.Reason != ReasonClaimNotCreated {
 			o.Message = ""
 		}
 	case *corev1.Pod:
 		o.Spec = trimPodSpec(o.Spec)
-		o.Status.InitContainerStatuses = trimStatuses(o.Status.InitContainerStatuses)
-		o.Status.ContainerStatuses = trimStatuses(o.Status.ContainerStatuses)
+		resizing := slices.ContainsFunc(o.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodResizePending || c.Type == corev1.PodResizeInProgress
+		})
+		o.Status.InitContainerStatuses = trimStatuses(o.Status.InitContainerStatuses, resizing)
+		o.Status.ContainerStatuses = trimStatuses(o.Status.ContainerStatuses, resizing)
 		o.Status.EphemeralContainerStatuses = nil
 	}
 	return object
 }
 
 func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {
-	irrelevantVolume := func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.EmptyDir == nil }
 	return corev1.PodSpec{
 		NodeName:                  spec.NodeName,
 		NodeSelector:              spec.NodeSelector,
@@ -60,8 +64,28 @@ func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {
 		Overhead:                  spec.Overhead,
 		InitContainers:            trimContainers(spec.InitContainers),
 		Containers:                trimContainers(spec.Containers),
-		Volumes:                   slices.DeleteFunc(spec.Volumes, irrelevantVolume),
+		Volumes:                   trimVolumes(spec.Volumes),
 	}
+}
+
+func trimVolumes(volumes []corev1.Volume) []corev1.Volume {
+	for _, v := range volumes {
+		if v.Ephemeral != nil {
+			v.Ephemeral.VolumeClaimTemplate = nil
+		}
+	}
+	return slices.DeleteFunc(volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim == nil && v.EmptyDir == nil && v.Ephemeral == nil
+	})
+}
+
+// trimVolumeSpec drops the volume's address, attributes and mount options, which can hold secrets.
+func trimVolumeSpec(spec corev1.PersistentVolumeSpec) corev1.PersistentVolumeSpec {
+	trimmed := corev1.PersistentVolumeSpec{NodeAffinity: spec.NodeAffinity}
+	if spec.CSI != nil {
+		trimmed.CSI = &corev1.CSIPersistentVolumeSource{Driver: spec.CSI.Driver}
+	}
+	return trimmed
 }
 
 func trimContainers(containers []corev1.Container) []corev1.Container {
@@ -73,9 +97,13 @@ func trimContainers(containers []corev1.Container) []corev1.Container {
 }
 
 // trimStatuses drops the messages, which can quote a command or a log.
-func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+// The resources differ from those of the spec only while the pod is being resized.
+func trimStatuses(statuses []corev1.ContainerStatus, resizing bool) []corev1.ContainerStatus {
 	for i, s := range statuses {
 		statuses[i] = corev1.ContainerStatus{Name: s.Name}
+		if resizing {
+			statuses[i].Resources, statuses[i].AllocatedResources = s.Resources, s.AllocatedResources
+		}
 		if s.State.Waiting != nil {
 			statuses[i].State.Waiting = &corev1.ContainerStateWaiting{Reason: s.State.Waiting.Reason}
 		}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -73,6 +74,7 @@ func New(ctx context.Context, manager ctrl.Manager, drivers []string) (*Model, e
 	for _, object := range []client.Object{
 		&resourceapi.ResourceSlice{}, &resourceapi.ResourceClaim{}, &resourceapi.DeviceClass{},
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
+		&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &storagev1.CSINode{},
 	} {
 		if err := m.watch(ctx, manager, object); err != nil {
 			return nil, err
@@ -139,6 +141,9 @@ func (m *Model) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 		list(ctx, m.reader, &corev1.NodeList{}, &s.Nodes),
 		list(ctx, m.reader, &corev1.NamespaceList{}, &s.Namespaces),
 		list(ctx, m.reader, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
+		list(ctx, m.reader, &corev1.PersistentVolumeClaimList{}, &s.VolumeClaims),
+		list(ctx, m.reader, &corev1.PersistentVolumeList{}, &s.Volumes),
+		list(ctx, m.reader, &storagev1.CSINodeList{}, &s.CSINodes),
 	)
 	if m.hasTaintRules {
 		err = errors.Join(err, list(ctx, m.reader, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))
