@@ -145,6 +145,26 @@ func (s *Scene) AddA30(chip string) *Scene {
 	return s
 }
 
+// AddH100 adds a GPU of eight memory slices and seven compute slices, with its partitions of 1g, 2g and 3g, named as in AddA30.
+func (s *Scene) AddH100(chip string) *Scene {
+	const model, sliceGiB = "NVIDIA H100", 10
+	span := func(start, size, compute int) counters {
+		used := counters{"multiprocessors": {Value: resource.MustParse(fmt.Sprint(compute))}}
+		for i := range size {
+			used[fmt.Sprint("memory-slice-", start+i)] = resourceapi.Counter{Value: resource.MustParse("1")}
+		}
+		return used
+	}
+	s.publishChip(GPUDriver, chip, device(chip, "gpu", model, 8*sliceGiB), span(0, 8, 7))
+	for i, size := range []int{1, 2, 4} {
+		for start, compute := 0, i+1; start+compute <= 7; start += size {
+			d := device(fmt.Sprintf("%s-%dg-%d", chip, compute, start), "mig", model, size*sliceGiB)
+			s.publishPartition(GPUDriver, chip, fmt.Sprintf("%dg.%dgb", compute, size*sliceGiB), d, span(start, size, compute))
+		}
+	}
+	return s
+}
+
 // AddL4 adds a GPU that has no partitions.
 func (s *Scene) AddL4(chip string) *Scene {
 	s.publish(GPUDriver, nil, device(chip, "gpu", "NVIDIA L4", 22))
