@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,6 +17,8 @@ import (
 )
 
 func main() {
+	// A large cluster's model is most of the heap and lives to the end, so the default would double the memory for nothing.
+	debug.SetGCPercent(50)
 	// Only `defrag --apply` has anything to undo: the taints with which it holds room.
 	cleansUp := slices.ContainsFunc(os.Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "--apply") })
 	ctx := interrupt.Context("kubectl kerf", cleansUp, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
