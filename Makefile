@@ -1,4 +1,5 @@
 GOLANGCI_LINT ?= golangci-lint
+CONTROLLER_GEN ?= controller-gen
 HELM ?= go -C test/lab/programs tool helm
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo "v0.0.0-g$$(git describe --always --exclude '*' --dirty)")
 
@@ -11,7 +12,7 @@ RELEASE = go build $(TAGS) -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 # The linker warns of dlopen, which only a subcommand that Kerf never names would call.
 STATIC = -tags=osusergo,netgo -ldflags='-s -w -linkmode=external -extldflags=-static'
 
-.PHONY: version dist build plugin programs demo test test-unit test-integration test-linker test-e2e soak bench fuzz lint clean
+.PHONY: generate version dist build plugin programs demo test test-unit test-integration test-linker test-e2e soak bench fuzz lint clean
 
 # Go knows what is out of date, so there are no file targets.
 build: plugin
@@ -81,6 +82,10 @@ FUZZTIME ?= 1m
 fuzz:
 	go test -run - -fuzz FuzzDecode -fuzztime $(FUZZTIME) ./internal/node/claims/journal
 	go test -run - -fuzz FuzzParameters -fuzztime $(FUZZTIME) ./internal/backend/nvidia
+
+# Run this after a change to the Plan type. templates/controller/room-crd.yaml includes the CRD.
+generate:
+	"$(CONTROLLER_GEN)" object crd paths=./api/... output:crd:dir=deployments/helm/kerf/files
 
 lint:
 	go vet ./...

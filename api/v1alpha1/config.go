@@ -1,4 +1,6 @@
 // Package v1alpha1 holds the types of the kerf.dev/v1alpha1 API.
+//
+// +groupName=kerf.dev
 package v1alpha1
 
 import (

@@ -16,6 +16,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/kerf-dra/kerf/internal/controller/model"
+	"github.com/kerf-dra/kerf/internal/controller/room"
 )
 
 // Run runs the controller until ctx ends, or until it loses its lease.
@@ -35,7 +36,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	// SETUP room
+	if err := room.Setup(manager, clusterModel, options.Room); err != nil {
+		return err
+	}
 
 	// SETUP steering
 

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+	"github.com/kerf-dra/kerf/internal/controller/room"
 )
 
 // Options are the flags of kerf-controller.
@@ -18,7 +19,7 @@ type Options struct {
 	QPS            float32
 	Burst          int
 
-	// FIELD room
+	Room room.Options
 
 	// FIELD steering
 
@@ -35,7 +36,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.Float32Var(&o.QPS, "kube-api-qps", 50, "requests per second to the API server")
 	flags.IntVar(&o.Burst, "kube-api-burst", 100, "requests to the API server in one burst")
 
-	// FLAGS room
+	o.Room.AddFlags(flags)
 
 	// FLAGS steering
 

@@ -87,7 +87,17 @@ controller:
   # More flags, such as --v=2.
   extraArgs: []
 
-  # VALUES room
+  # Making room for pods that wait for devices. See docs/priorities.md.
+  room:
+    # Evicts pods of lower priority.
+    preemption: true
+    # Moves pods that are labelled kerf.dev/movable=true.
+    moves: true
+    # A pod that has run for less than this is not evicted.
+    minRunTime: 0s
+    movesPerHour: 30
+    # Only reports what would be done.
+    dryRun: false
 
   # VALUES steering
 

@@ -19,7 +19,8 @@ spec:
       priorityClassName: {{ ternary "system-cluster-critical" .Values.priorityClassName (eq .Values.priorityClassName "system-node-critical") | quote }}
       nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (dig "nodeSelector" dict $values) | toJson }}
       affinity: {{ dig "affinity" dict $values | toJson }}
-      tolerations: {{ dig "tolerations" list $values | toJson }}
+      {{- /* Only the controller lifts this taint, so the taint must not keep the controller from starting. */}}
+      tolerations: {{ append (dig "tolerations" list $values) (dict "key" "kerf.dev/reserved" "operator" "Exists") | toJson }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
@@ -38,7 +39,11 @@ spec:
           command: [kerf-controller]
           args:
             - --drivers={{ include "kerf.drivers" . | fromJson | values | sortAlpha | join "," }}
-            {{- /* ARGS room */}}
+            - --preemption={{ dig "room" "preemption" true $values }}
+            - --moves={{ dig "room" "moves" true $values }}
+            - --min-run-time={{ dig "room" "minRunTime" "0s" $values }}
+            - --moves-per-hour={{ dig "room" "movesPerHour" 30 $values | int }}
+            - --room-dry-run={{ dig "room" "dryRun" false $values }}
 
             {{- /* ARGS steering */}}
 

@@ -1,0 +1,111 @@
+package room
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+)
+
+const (
+	// retention is how long a finished plan is kept. The limit on moves per hour needs it to be at least an hour.
+	retention = time.Hour
+	// restAfterMove is how long a workload is not moved again.
+	restAfterMove = 10 * time.Minute
+	// firstBackoff is how long a pod waits for its second plan. The time doubles with each plan, maxDoublings times.
+	firstBackoff = 5 * time.Second
+	maxDoublings = 7
+)
+
+// history is the stored plans, live and finished. The limits derive from it, so they outlast a restart.
+type history []*v1alpha1.Plan
+
+func live(plan *v1alpha1.Plan) bool { return !plan.Finished() && !plan.Spec.DryRun }
+
+// moves returns the moves that are under way, and those of plans that have finished since a time.
+func (h history) moves(since time.Time) (moves []v1alpha1.Eviction) {
+	for _, plan := range h {
+		if live(plan) || plan.Status.EvictionsBegan && plan.Status.Since.After(since) {
+			moves = append(moves, movesOf(plan)...)
+		}
+	}
+	return moves
+}
+
+// movedWorkloads returns the UIDs of the controllers of the pods that moves returns.
+func (h history) movedWorkloads(since time.Time) sets.Set[types.UID] {
+	moved := sets.New[types.UID]()
+	for _, move := range h.moves(since) {
+		moved.Insert(move.Controller)
+	}
+	return moved
+}
+
+func (h history) reservedNodes() sets.Set[string] {
+	nodes := sets.New[string]()
+	for _, plan := range h {
+		if live(plan) {
+			nodes.Insert(nodesOf(plan)...)
+		}
+	}
+	return nodes
+}
+
+// allowsPlanFor reports whether a pod may have another plan now. A dry run is reported once.
+func (h history) allowsPlanFor(pod types.UID, dryRun bool, now time.Time) bool {
+	var count int
+	var last time.Time
+	for _, plan := range h {
+		if plan.Spec.Pod.UID != pod || plan.Spec.DryRun != dryRun {
+			continue
+		}
+		if dryRun || live(plan) {
+			return false
+		}
+		count++
+		if plan.Status.Since.After(last) {
+			last = plan.Status.Since.Time
+		}
+	}
+	return count == 0 || now.Sub(last) >= firstBackoff<<min(count-1, maxDoublings)
+}
+
+// deleteOld deletes the plans that finished long ago. A dry run stays while its pod waits, or it would be reported again.
+func (r *reconciler) deleteOld(ctx context.Context, plans history) error {
+	for _, plan := range plans {
+		if !plan.Finished() || r.clock.Since(plan.Status.Since.Time) < retention {
+			continue
+		}
+		if plan.Spec.DryRun {
+			pod, err := getPod(ctx, r.client, plan.Spec.Pod)
+			if err != nil {
+				return err
+			}
+			if pod != nil && pod.WaitsForNode() {
+				continue
+			}
+		}
+		if err := r.client.Delete(ctx, plan); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func movesOf(plan *v1alpha1.Plan) []v1alpha1.Eviction {
+	return slices.DeleteFunc(slices.Clone(plan.Spec.Evictions), func(e v1alpha1.Eviction) bool { return e.Destination == nil })
+}
+
+// controllerOf returns the UID of an object's controller, or "".
+func controllerOf(object metav1.Object) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		return owner.UID
+	}
+	return ""
+}

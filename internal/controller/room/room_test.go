@@ -1,0 +1,212 @@
+package room
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+)
+
+const (
+	// planSeconds is enough for one plan, with a restart.
+	planSeconds = 8
+	noDevices   = "0/1 nodes are available: 1 cannot allocate all claims."
+)
+
+// crowded is a GPU with two small pods, and a pod of higher priority that waits for all of the GPU.
+func crowded() (*clustertest.Scene, clustertest.Pod) {
+	s := clustertest.New().AddA30("gpu-0")
+	s.Run("a", clustertest.Small, "gpu-0-1g-0")
+	s.Run("b", clustertest.Small, "gpu-0-1g-2")
+	waiter := s.Wait("waiter", clustertest.GPU, 1)
+	waiter.Spec.Priority = new(int32(100))
+	waiter.Refused(noDevices)
+	return s, waiter
+}
+
+// fragmented is a GPU on which half is free once the pod "a" has moved next to "b".
+func fragmented() (*clustertest.Scene, clustertest.Pod) {
+	s := clustertest.New().AddA30("gpu-0")
+	s.Run("a", clustertest.Small, "gpu-0-1g-0").Labels[v1alpha1.LabelMovable] = "true"
+	s.Run("b", clustertest.Small, "gpu-0-1g-2")
+	waiter := s.Wait("waiter", clustertest.MIG, 1, clustertest.Selector("profile", "2g.12gb"))
+	waiter.Refused(noDevices)
+	return s, waiter
+}
+
+func crowdedWorld(t *testing.T) *world {
+	s, _ := crowded()
+	return newWorld(t, s)
+}
+
+func TestKilledAfterEachWrite(t *testing.T) {
+	for name, test := range map[string]struct {
+		scene    func() (*clustertest.Scene, clustertest.Pod)
+		hasRules bool
+		evicted  []string
+		devices  map[string]string
+	}{
+		"preemption":               {crowded, true, []string{"a", "b"}, map[string]string{"waiter": "gpu-0", "a-next": ""}},
+		"preemption without rules": {crowded, false, []string{"a", "b"}, map[string]string{"waiter": "gpu-0", "a-next": ""}},
+		"move":                     {fragmented, true, []string{"a"}, map[string]string{"waiter": "gpu-0-2g-0", "a-next": "gpu-0-1g-3"}},
+		"move without rules":       {fragmented, false, []string{"a"}, map[string]string{"waiter": "gpu-0-2g-0", "a-next": "gpu-0-1g-3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for killAt, writes := 0, 0; killAt <= writes; killAt++ {
+				s, _ := test.scene()
+				w := newWorld(t, s)
+				w.hasRules, w.killAt = test.hasRules, killAt
+				w.run(planSeconds)
+				w.requireOutcome(v1alpha1.PlanSucceeded, test.evicted...)
+				for pod, device := range test.devices {
+					require.Equal(t, device, w.deviceOf(pod), "pod %s, with a kill at write %d", pod, killAt)
+				}
+				if killAt == 0 {
+					writes = w.writes
+				}
+			}
+		})
+	}
+}
+
+func TestWithdrawnBeforeAnyEviction(t *testing.T) {
+	for name, change := range map[string]func(*world){
+		"the pod has gone": func(w *world) {
+			require.NoError(w.t, w.api.Delete(w.t.Context(), w.cluster().Pod(clustertest.Namespace, "waiter").Pod))
+		},
+		"a victim is another pod now": func(w *world) { w.change("a", func(pod *corev1.Pod) { pod.UID = "other" }) },
+		"the room has been taken":     func(w *world) { w.add(clustertest.New().Run("late", clustertest.Small, "gpu-0-1g-1")) },
+		"an eviction is forbidden": func(w *world) {
+			w.refusal = apierrors.NewForbidden(corev1.Resource("pods"), "a", errors.New("by a policy"))
+		},
+		"the taint has been removed": func(w *world) {
+			require.NoError(w.t, w.controller.setReservation(w.t.Context(), w.cluster().Node(clustertest.Node).Object, ""))
+		},
+		"evictions are switched off": func(w *world) { w.controller, w.options = nil, Options{} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := crowdedWorld(t)
+			w.run(2)
+			require.Equal(t, v1alpha1.PlanReserved, w.plans()[0].Status.Phase)
+			change(w)
+			w.run(3)
+			w.requireOutcome(v1alpha1.PlanWithdrawn)
+		})
+	}
+}
+
+func TestDeletedPlanLeavesNoTaint(t *testing.T) {
+	w := crowdedWorld(t)
+	w.run(2)
+	require.NotEmpty(t, reservedBy(w.cluster().Node(clustertest.Node).Object))
+	require.NoError(t, w.api.Delete(t.Context(), w.plans()[0]))
+	w.run(1)
+	w.requireNoTaints()
+}
+
+func TestExpiryAllowsForAnHourOfGracePeriod(t *testing.T) {
+	w := crowdedWorld(t)
+	w.change("a", func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(7200)) })
+	w.holdVictims = true
+	w.run(planSeconds)
+	w.clock.Step(time.Hour)
+	w.run(1)
+	require.Equal(t, v1alpha1.PlanReleasing, w.plans()[0].Status.Phase)
+	w.clock.Step(planTime)
+	w.run(1)
+	w.requireOutcome(v1alpha1.PlanExpired, "a", "b")
+}
+
+func TestPodsThatGetNoPlan(t *testing.T) {
+	for name, change := range map[string]func(*corev1.Pod){
+		"gated":                func(p *corev1.Pod) { p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}} },
+		"of another scheduler": func(p *corev1.Pod) { p.Spec.SchedulerName = "volcano" },
+		"not yet tried":        func(p *corev1.Pod) { p.Status.Conditions = nil },
+		"of equal priority":    func(p *corev1.Pod) { p.Spec.Priority = nil },
+		"that never preempts":  func(p *corev1.Pod) { p.Spec.PreemptionPolicy = new(corev1.PreemptNever) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, waiter := crowded()
+			change(waiter.Pod)
+			w := newWorld(t, s)
+			w.run(2)
+			require.Zero(t, w.writes)
+		})
+	}
+}
+
+func TestHighestPriorityFirstAndOnePlanPerNode(t *testing.T) {
+	s, _ := crowded()
+	lower := s.Wait("lower", clustertest.GPU, 1)
+	lower.Spec.Priority = new(int32(50))
+	lower.Refused(noDevices)
+	w := newWorld(t, s)
+	w.run(planSeconds)
+	w.requireOutcome(v1alpha1.PlanSucceeded, "a", "b")
+	require.Equal(t, "gpu-0", w.deviceOf("waiter"))
+}
+
+func TestDryRunReportsOnce(t *testing.T) {
+	w := crowdedWorld(t)
+	w.options.DryRun = true
+	w.run(2)
+	w.clock.Step(2 * retention)
+	w.run(3)
+	w.requireOutcome(v1alpha1.PlanProposed)
+	require.Len(t, w.recorder.Events, 1)
+	require.Contains(t, <-w.recorder.Events, "would preempt 2 pods")
+}
+
+func TestLimitsOnMoves(t *testing.T) {
+	for name, test := range map[string]struct {
+		earlier  v1alpha1.Eviction
+		perHour  uint
+		duration time.Duration
+	}{
+		"the workload rests": {v1alpha1.Eviction{Controller: "set-a", Destination: &v1alpha1.Place{}}, 30, restAfterMove},
+		"the rate is spent":  {v1alpha1.Eviction{Controller: "other", Destination: &v1alpha1.Place{}}, 1, time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := fragmented()
+			w := newWorld(t, s)
+			w.options.MovesPerHour = test.perHour
+			earlier := &v1alpha1.Plan{ObjectMeta: metav1.ObjectMeta{Name: "earlier"}}
+			earlier.Spec.Evictions = []v1alpha1.Eviction{test.earlier}
+			require.NoError(t, w.api.Create(t.Context(), earlier))
+			earlier.Status = v1alpha1.PlanStatus{
+				Phase: v1alpha1.PlanSucceeded, Since: metav1.NewMicroTime(w.clock.Now()), EvictionsBegan: true,
+			}
+			require.NoError(t, w.api.Status().Update(t.Context(), earlier))
+			w.clock.Step(test.duration - time.Minute)
+			w.run(1)
+			require.Zero(t, w.writes)
+			w.clock.Step(time.Minute)
+			w.run(planSeconds)
+			require.Equal(t, []string{"a"}, w.evicted)
+			w.clock.Step(retention)
+			w.run(1)
+			require.Empty(t, w.plans())
+		})
+	}
+}
+
+func TestEventsNameNoPodOfAnotherNamespace(t *testing.T) {
+	w := crowdedWorld(t)
+	w.run(1)
+	plan, victim := w.plans()[0], w.cluster().Pod(clustertest.Namespace, "a")
+	for namespace, named := range map[string]string{clustertest.Namespace: "pod secret", "other": "a pod of another namespace"} {
+		waiting := &cluster.Pod{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "secret"}}}
+		w.controller.reportEviction(plan, plan.Spec.Evictions[0], victim, waiting)
+		require.Contains(t, <-w.recorder.Events, fmt.Sprintf("for %s,", named))
+	}
+}
