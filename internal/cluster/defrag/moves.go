@@ -12,11 +12,18 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/fit"
 )
 
-// stepsPerCheck is how many steps a check by the package fit counts as, and stepsPerAllocation a call of the allocator.
+// How many steps some work counts as.
 const (
-	stepsPerCheck      = 100
+	// stepsPerGlance is for a look whether any device of a node is free.
+	stepsPerGlance = 20
+	// stepsPerCheck is for a check by the package fit.
+	stepsPerCheck = 100
+	// stepsPerAllocation is for a call of the allocator.
 	stepsPerAllocation = 5000
 )
+
+// enoughObstacles is how many examples tell why pods are not moved. From then on, the search looks only where a move could help.
+const enoughObstacles = 20
 
 // planMoves is Find with the stricter rules of MakeRoom.
 func (r *roomRequest) planMoves(ctx context.Context, s *search, evictions int) Plan {
@@ -28,8 +35,30 @@ func (r *roomRequest) planMoves(ctx context.Context, s *search, evictions int) P
 	}
 	s.policy = evictionPolicy{cluster: r.cluster, budgets: r.budgets, maxPriority: r.demand.priority(), veto: r.moveObstacle}
 	s.mayUse = func(p *placement, n *cluster.Node) bool { return r.mayUse(p.Pod, n) }
+	s.skip = r.hopeless(s)
 	s.accept = func() bool { return r.podsFit(s) && r.allocatorAcceptsMoves(ctx, s) }
 	return s.find(ctx, r.demand, evictions)
+}
+
+// hopeless returns a function that reports whether a node has no free device, and the search can free none there.
+func (r *roomRequest) hopeless(s *search) func(*cluster.Node) bool {
+	hasMovable := map[*cluster.Node]bool{}
+	for _, n := range r.cluster.Nodes {
+		hasMovable[n] = slices.ContainsFunc(r.fit.PodsOn(n), func(pod *cluster.Pod) bool {
+			return len(pod.Claims) > 0 && labelledMovable(pod, r.cluster.Namespace(pod.Namespace))
+		})
+	}
+	return func(n *cluster.Node) bool {
+		s.stepsLeft -= stepsPerGlance
+		switch {
+		case slices.ContainsFunc(n.Devices, (*cluster.Device).Fits):
+			return false
+		case s.evictionsLeft == 0:
+			s.hitEvictionLimit = s.hitEvictionLimit || len(n.Devices) > 0
+			return true
+		}
+		return !hasMovable[n] && len(s.obstacles) >= enoughObstacles
+	}
 }
 
 // moveObstacle says why a pod that `kubectl kerf defrag` would move is not moved unattended, or returns "".

@@ -37,7 +37,8 @@ type Allow struct{ Moves, Preemption bool }
 // Either way, the pod then fits in every respect that the package fit knows, and by the scheduler's own allocator.
 //
 // The plan has no Room if there is no way, and no Moves if the pod fits already or will once the ending pods have gone.
-// limits.Evictions bounds only the moves, and each of the two means gets limits.Steps.
+// limits.Evictions bounds only the moves, and each of the two means gets limits.Steps beyond what it takes to
+// evaluate the pod's selectors on every device, so that the size of a cluster alone does not end the search.
 func MakeRoom(
 	ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, pod *cluster.Pod,
 	allow Allow, policy Policy, limits Limits,
@@ -52,6 +53,7 @@ func MakeRoom(
 	if !allow.Moves {
 		limits.Evictions = 0
 	}
+	limits.Steps += r.stepsToSelect()
 	s := newSearch(c, limits.Steps)
 	plan := r.planMoves(ctx, s, limits.Evictions)
 	plan.HitEvictionLimit = plan.HitEvictionLimit && allow.Moves
@@ -79,6 +81,20 @@ type roomRequest struct {
 	policy  Policy
 	demand  *Demand
 	fit     *fit.Checker
+}
+
+// stepsToSelect returns the most steps that the selectors of the pod's requests can take.
+func (r *roomRequest) stepsToSelect() int {
+	alternatives, devices := 0, 0
+	for _, claim := range r.demand.Claims {
+		for _, request := range claim.Spec.Devices.Requests {
+			alternatives += len(cluster.Alternatives(request))
+		}
+	}
+	for _, n := range r.cluster.Nodes {
+		devices += len(n.Devices)
+	}
+	return stepsPerSelection * alternatives * devices
 }
 
 // waiterObstacle says why no room would start the pod, or returns "".

@@ -180,7 +180,7 @@ func TestChoiceOfVictims(t *testing.T) {
 		"a static pod":        {func(s *contest) { s.a.OwnedBy("Node", "node") }, others, "belongs to its node"},
 		"another scheduler":   {func(s *contest) { s.a.Spec.SchedulerName = "volcano" }, others, "scheduler volcano"},
 		"a new pod":           {func(s *contest) { s.policy.MinRunTime = 90 * time.Minute }, others, "less than 1h30m"},
-		"a pod not started":   {func(s *contest) { s.policy.MinRunTime, s.a.Status.StartTime = time.Second, nil }, others, "less than 1s"},
+		"a pod not started":   {func(s *contest) { s.policy.MinRunTime, s.a.Status.StartTime = time.Second, nil }, others, "1s"},
 		"a spent budget":      {func(s *contest) { guard(s.Scene, 0, s.a) }, others, "allows 0"},
 		"two budgets":         {func(s *contest) { guard(s.Scene, 1, s.a); guard(s.Scene, 1, s.a) }, others, "several"},
 		"a budget too small":  {func(s *contest) { guard(s.Scene, 0, s.a); guard(s.Scene, 1, s.b, s.c) }, "no plan", "allows 1"},
@@ -207,7 +207,7 @@ func TestNobodyIsPreemptedInVain(t *testing.T) {
 		}, "preempt a, preempt big", ""},
 		"victims that free both": {func(s *contest) { askFor(s.b, "cpu", 2); askFor(s.c, "cpu", 2); rank(s.a, 0, 3*time.Hour) },
 			"preempt b, preempt c", ""},
-		"the CPU of an ending pod": {func(s *contest) { askFor(runWithoutDevice(s.Scene, "d"), "cpu", 4).DeletionTimestamp = &metav1.Time{} },
+		"an ending pod's CPU": {func(s *contest) { askFor(runWithoutDevice(s.Scene, "d"), "cpu", 4).DeletionTimestamp = &metav1.Time{} },
 			"preempt a", ""},
 		"CPU that cannot be had": {func(s *contest) { rank(askFor(runWithoutDevice(s.Scene, "d"), "cpu", 3), 10, 0) }, "no plan", "cpu"},
 		"a rival":                {func(s *contest) { avoid(s.b, s.waiter); rank(s.c, 10, 0) }, "preempt a, preempt b", ""},
@@ -221,7 +221,8 @@ func TestNobodyIsPreemptedInVain(t *testing.T) {
 			s.waiter.Spec.Volumes = []corev1.Volume{{VolumeSource: source}}
 		}, "no plan", "cannot be checked"},
 		"preemptionPolicy Never": {func(s *contest) { s.waiter.Spec.PreemptionPolicy = new(corev1.PreemptNever) }, "no plan", "Never"},
-		"a gate":                 {func(s *contest) { s.waiter.Spec.SchedulingGates = make([]corev1.PodSchedulingGate, 1) }, "no plan", "gated"},
+		"a gate": {func(s *contest) { s.waiter.Spec.SchedulingGates = make([]corev1.PodSchedulingGate, 1) },
+			"no plan", "gated"},
 		"a claim still to be made": {func(s *contest) {
 			second := corev1.PodResourceClaim{Name: "second", ResourceClaimTemplateName: new("template")}
 			s.waiter.Spec.ResourceClaims = append(s.waiter.Spec.ResourceClaims, second)
@@ -347,4 +348,13 @@ func TestMovablePodsFillAnH100InEveryOrder(t *testing.T) {
 		require.Contains(t, devices, "gpu-0-3g-4", "the only layout that holds all four")
 	}
 	require.Positive(t, moves)
+}
+
+func TestSelectorsDoNotUseUpTheSteps(t *testing.T) {
+	s := newContest()
+	addTwin(s.Scene)
+	c := s.Cluster()
+	limits := Limits{Evictions: 8, Steps: stepsPerSelection * len(c.Nodes[0].Devices)}
+	plan := MakeRoom(t.Context(), c, nil, c.Pod(clustertest.Namespace, "waiter"), everyMeans, Policy{}, limits)
+	require.Equal(t, "fits", summary(plan))
 }

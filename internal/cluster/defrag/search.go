@@ -24,6 +24,8 @@ type search struct {
 	target *placement
 	// mayUse reports whether a demand could go to a node, devices apart.
 	mayUse func(*placement, *cluster.Node) bool
+	// skip, if set, says that the present choices leave no place on a node, which saves evaluating selectors there.
+	skip func(*cluster.Node) bool
 	// accept, if set, has the last word once every demand has a place. If it returns false, the search goes on.
 	accept func() bool
 	// onFound, if set, is called once every demand has a place, while the choices are still in effect.
@@ -98,6 +100,9 @@ func (s *search) placeQueue(ctx context.Context) bool {
 		s.stepsLeft--
 		if s.stepsLeft <= 0 {
 			return false
+		}
+		if s.skip != nil && s.skip(n) {
+			continue
 		}
 		for _, v := range s.variants(ctx, largest, n) {
 			if s.chooseDevices(v, nil, 0, s.evict, func(chosen []*cluster.Device) bool { return s.bind(ctx, largest, n, chosen) }) {

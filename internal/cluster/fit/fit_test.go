@@ -113,7 +113,8 @@ func TestCheck(t *testing.T) {
 		"an ending pod":     {func(s scene) { request("cpu", "3", s.pod, s.other); s.other.DeletionTimestamp = &metav1.Time{} }, "", false},
 		"a shrinking pod": {func(s scene) {
 			request("cpu", "3", s.pod, s.other)
-			s.other.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", Resources: s.other.Spec.Containers[0].Resources.DeepCopy()}}
+			former := s.other.Spec.Containers[0].Resources
+			s.other.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", Resources: &former}}
 			s.other.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizeInProgress}}
 			request("cpu", "1", s.other)
 		}, "resource cpu", true},
@@ -155,9 +156,11 @@ func TestCheck(t *testing.T) {
 		"a volume elsewhere":   {func(s scene) { s.mountIn("b") }, "cannot reach", false},
 		"a volume's zone label": {func(s scene) { s.mount("data", corev1.ReadWriteOnce, s.pod).Labels = map[string]string{zone: "b__c"} },
 			"cannot reach", false},
-		"an unbound claim": {func(s scene) { s.mountIn("a"); s.VolumeClaims[0].Status.Phase = corev1.ClaimPending }, "cannot be checked", false},
+		"an unbound claim": {func(s scene) { s.mountIn("a"); s.VolumeClaims[0].Status.Phase = corev1.ClaimPending },
+			"cannot be checked", false},
 		"an ephemeral volume": {func(s scene) {
-			s.pod.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}}}
+			source := corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}
+			s.pod.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: source}}
 		}, "pod-tmp is not bound", false},
 		"ReadWriteOncePod":   {func(s scene) { s.mount("data", corev1.ReadWriteOncePod, s.pod, s.other) }, "another pod uses", true},
 		"ReadWriteOnce here": {func(s scene) { s.mount("data", corev1.ReadWriteOnce, s.pod, s.other) }, "", false},
@@ -206,6 +209,7 @@ func TestNominatedPodKeepsItsPlaceFromItsEquals(t *testing.T) {
 		s.other.Spec.NodeName, s.other.Status.NominatedNodeName, s.other.Spec.Priority = "", "a1", &priority
 		s.pod.Status.NominatedNodeName = "a1"
 		c := s.Cluster()
-		require.Equal(t, fits, NewChecker(c).Check(c.Pod(clustertest.Namespace, "pod"), c.Node("a1"), Change{}) == nil, "priority %d", priority)
+		conflict := NewChecker(c).Check(c.Pod(clustertest.Namespace, "pod"), c.Node("a1"), Change{})
+		require.Equal(t, fits, conflict == nil, "priority %d", priority)
 	}
 }
