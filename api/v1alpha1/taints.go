@@ -11,12 +11,17 @@ const (
 	TaintWithheld = "kerf.dev/withheld"
 )
 
+// AnnotationRetriedAt is the time at which kerf-controller last had the kubelet retry a pod.
+const AnnotationRetriedAt = "kerf.dev/retried-at"
+
 // What kubectl kerf sets and reads.
 const (
 	// TaintCordoned marks the devices of a chip that is out of service.
 	TaintCordoned = "kerf.dev/cordoned"
 	// TaintDefrag keeps room free while pods are moved.
 	TaintDefrag = "kerf.dev/defrag"
+	// AnnotationReason says, on the DeviceTaintRules of a cordon, why the chip is out of service.
+	AnnotationReason = "kerf.dev/reason"
 	// LabelChip names the chip of a DeviceTaintRule.
 	LabelChip = "kerf.dev/chip"
 	// LabelPurpose is cordoned or defrag on a DeviceTaintRule.

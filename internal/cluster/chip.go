@@ -14,6 +14,8 @@ type Chip struct {
 	Devices             []*Device
 	// Cordoned says that `kubectl kerf cordon` has taken the chip out of service.
 	Cordoned bool
+	// CordonReason is what the operator gave as the reason, if anything.
+	CordonReason string
 
 	// counters has the index of each counter of the chip's counter set, by name. It is nil if the chip has no counter set.
 	counters map[string]int

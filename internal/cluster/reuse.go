@@ -49,7 +49,7 @@ func (n *Node) forgetUse() {
 		d.Holders = nil
 	}
 	for _, chip := range n.Chips {
-		chip.Cordoned = false
+		chip.Cordoned, chip.CordonReason = false, ""
 	}
 	for _, p := range n.pools {
 		p.problem = p.publishedProblem

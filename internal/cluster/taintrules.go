@@ -60,6 +60,7 @@ func (c *Cluster) markCordonedChips(rules []*resourceapi.DeviceTaintRule) {
 		}
 		if chip := d.Node.Chip(d.Driver(), rule.Labels[v1alpha1.LabelChip]); chip != nil {
 			chip.Cordoned = true
+			chip.CordonReason = rule.Annotations[v1alpha1.AnnotationReason]
 		}
 	}
 }

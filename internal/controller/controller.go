@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 	"github.com/kerf-dra/kerf/internal/controller/room"
 )
@@ -42,7 +43,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	// SETUP steering
 
-	// SETUP healing
+	if err := healing.Setup(ctx, manager, clusterModel, options.Healing); err != nil {
+		return err
+	}
 
 	return manager.Start(ctx)
 }

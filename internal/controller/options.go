@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/room"
 )
 
@@ -23,7 +24,7 @@ type Options struct {
 
 	// FIELD steering
 
-	// FIELD healing
+	Healing healing.Options
 }
 
 // AddFlags adds a flag for each option.
@@ -40,5 +41,5 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 	// FLAGS steering
 
-	// FLAGS healing
+	o.Healing.AddFlags(flags)
 }

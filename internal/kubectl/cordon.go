@@ -53,20 +53,32 @@ func (p *plugin) chipCommand(verb, short string, act chipAction) *cobra.Command 
 }
 
 func (p *plugin) cordonCommand() *cobra.Command {
-	return p.chipCommand("cordon", "Keep new pods off a chip; those on it stay", cordonChip)
+	var reason string
+	cmd := p.chipCommand("cordon", "Keep new pods off a chip; those on it stay",
+		func(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef) (string, error) {
+			return cordonChip(ctx, client, s, ref, reason)
+		})
+	addReasonFlag(cmd, &reason)
+	return cmd
+}
+
+func addReasonFlag(cmd *cobra.Command, reason *string) {
+	cmd.Flags().StringVar(reason, "reason", "", "why the chip is out of service, for others to see")
 }
 
 func (p *plugin) uncordonCommand() *cobra.Command {
 	return p.chipCommand("uncordon", "Put a chip back in service", p.uncordonChip)
 }
 
-func cordonChip(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef) (string, error) {
+func cordonChip(
+	ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef, reason string,
+) (string, error) {
 	chip, err := cluster.New(s).FindChip(ref)
 	if err != nil {
 		return "", err
 	}
 	rules := cordon.Rules(chip)
-	if err := cordon.Create(ctx, client, rules); err != nil {
+	if err := cordon.CreateWithReason(ctx, client, rules, s.TaintRules, reason); err != nil {
 		return "", err
 	}
 	err = cordon.AwaitAcknowledgement(ctx, client, rules[0])

@@ -126,6 +126,9 @@ func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 			pic.taintMeanings.Insert(printable(taint.String()) + ": " + meaning)
 		}
 	}
+	if chip.CordonReason != "" {
+		fmt.Fprintln(pic.out, indent+" "+pic.paint(styles[cluster.Withheld].colour, "reason for the cordon: "+printable(chip.CordonReason)))
+	}
 }
 
 func holderOf(s view.Segment) holder {

@@ -101,7 +101,14 @@ controller:
 
   # VALUES steering
 
-  # VALUES healing
+  healing:
+    # Has the kubelet retry a failed Prepare every few seconds.
+    retryPrepare: true
+    # Evicts a pod that has been unable to start on a broken device for stuckAfter, if its controller will replace it.
+    replaceStuckPods: true
+    stuckAfter: 2m
+    # Gives a pod that waits for devices an event with the cause.
+    explainWaiting: true
 
 # Confines each node's Kerf to that node's ResourceSlices.
 admissionPolicy: true

@@ -2,15 +2,20 @@ package cordon
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 const (
@@ -37,6 +42,33 @@ func Create(ctx context.Context, client kubernetes.Interface, rules []*resourcea
 		}
 	}
 	return nil
+}
+
+// CreateWithReason is Create for rules that say why they exist. The reason replaces
+// that of the rules that are among the stored ones, unless the reason is empty.
+func CreateWithReason(ctx context.Context, client kubernetes.Interface, rules, stored []*resourceapi.DeviceTaintRule, reason string) error {
+	if reason == "" {
+		return Create(ctx, client, rules)
+	}
+	annotations := map[string]string{v1alpha1.AnnotationReason: reason}
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": annotations}})
+	if err != nil {
+		return err
+	}
+	for _, rule := range rules {
+		rule.Annotations = annotations
+		outdated := func(old *resourceapi.DeviceTaintRule) bool {
+			return old.Name == rule.Name && old.Annotations[v1alpha1.AnnotationReason] != reason
+		}
+		if !slices.ContainsFunc(stored, outdated) {
+			continue
+		}
+		_, err := client.ResourceV1().DeviceTaintRules().Patch(ctx, rule.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("change the reason of DeviceTaintRule %s: %w", rule.Name, err)
+		}
+	}
+	return Create(ctx, client, rules)
 }
 
 // ErrIgnored is for a cluster that stores DeviceTaintRules and does not act on them.

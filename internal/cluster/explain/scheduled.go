@@ -39,7 +39,7 @@ func explainFailure(claim *cluster.Claim) Answer {
 				claim.Name, asSentence(failure.Message)),
 			Remedy: leaveDeviceRemedy(claim, "Delete the pod, so that its successor gets another device.")}
 	}
-	remedy := "Correct that. The kubelet tries again every 60 to 90 seconds, on the same device."
+	remedy := "Correct that. The kubelet tries again every 60 to 90 seconds, on the same device, and sooner if kerf-controller runs."
 	if slices.ContainsFunc(ClaimTaints(claim), func(t cluster.Taint) bool { return t.Key == v1alpha1.TaintWithheld }) {
 		remedy = leaveDeviceRemedy(claim, "Delete the pod: its device is withheld, so its successor will not be given that one.")
 		remedy += taintNotes(claim)

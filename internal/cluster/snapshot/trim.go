@@ -18,7 +18,11 @@ import (
 // so that no environment, command or annotation, which can hold secrets, gets into a snapshot.
 func Trim(object runtime.Object) runtime.Object {
 	meta := object.(metav1.Object)
-	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != v1alpha1.AnnotationDoNotMove })
+	kept := v1alpha1.AnnotationDoNotMove
+	if _, isRule := object.(*resourceapi.DeviceTaintRule); isRule {
+		kept = v1alpha1.AnnotationReason
+	}
+	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != kept })
 	meta.SetManagedFields(nil)
 	switch o := object.(type) {
 	case *resourceapi.ResourceSlice:

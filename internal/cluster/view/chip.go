@@ -15,6 +15,8 @@ type Chip struct {
 	Units    int64           `json:"units"`
 	Segments []Segment       `json:"segments"`
 	Taints   []cluster.Taint `json:"taints,omitempty"`
+	// CordonReason is the --reason of cordon or drain.
+	CordonReason string `json:"cordonReason,omitempty"`
 }
 
 // Segment is a part of a chip. The fields after State are set only for a held segment.
@@ -40,6 +42,7 @@ func Chips(c *cluster.Cluster, n *cluster.Node) (chips []Chip) {
 	for _, chip := range n.Chips {
 		layout := chip.Layout()
 		view := Chip{Node: n.Name, Name: chip.DisplayName(), Model: chip.Model, Units: layout.Units, Taints: chip.Taints()}
+		view.CordonReason = chip.CordonReason
 		for _, segment := range layout.Segments {
 			view.Segments = append(view.Segments, newSegment(segment, incomplete))
 		}

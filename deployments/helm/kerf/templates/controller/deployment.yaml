@@ -47,7 +47,10 @@ spec:
 
             {{- /* ARGS steering */}}
 
-            {{- /* ARGS healing */}}
+            - --retry-prepare={{ dig "healing" "retryPrepare" true $values }}
+            - --replace-stuck-pods={{ dig "healing" "replaceStuckPods" true $values }}
+            - --stuck-after={{ dig "healing" "stuckAfter" "2m" $values }}
+            - --explain-waiting={{ dig "healing" "explainWaiting" true $values }}
 
             {{- range dig "extraArgs" list $values }}
             - {{ replace "$" "$$" . | quote }}
