@@ -21,6 +21,7 @@ profiles:
               # List those that your pods name. Each costs such a pod a pass over the ResourceSlices for each node.
               - {name: nvidia.com/gpu, weight: 3}
               - {name: huawei.com/Ascend910, weight: 3}
+              - {name: huawei.com/Ascend910B3, weight: 3}
       # By default, the pods of a Deployment are spread over nodes.
       - name: PodTopologySpread
         args:

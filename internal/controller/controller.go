@@ -18,6 +18,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 	"github.com/kerf-dra/kerf/internal/controller/room"
+	"github.com/kerf-dra/kerf/internal/controller/steering"
 )
 
 // Run runs the controller until ctx ends, or until it loses its lease.
@@ -41,7 +42,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	// SETUP steering
+	if options.Steering {
+		if err := steering.Setup(manager, clusterModel); err != nil {
+			return err
+		}
+	}
 
 	if err := healing.Setup(ctx, manager, clusterModel, options.Healing); err != nil {
 		return err

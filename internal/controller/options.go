@@ -22,7 +22,8 @@ type Options struct {
 
 	Room room.Options
 
-	// FIELD steering
+	// Steering says whether to label nodes with their fullness.
+	Steering bool
 
 	Healing healing.Options
 }
@@ -39,7 +40,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 	o.Room.AddFlags(flags)
 
-	// FLAGS steering
+	flags.BoolVar(&o.Steering, "steering", true, "keep the label kerf.dev/fullness on nodes, by which pods are steered")
 
 	o.Healing.AddFlags(flags)
 }

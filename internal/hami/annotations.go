@@ -72,7 +72,7 @@ func (t modelTable) readAnnotations(mapping *yaml.Node) *annotations {
 			a.softGPU = !strings.Contains(value, "mig")
 		case npuMode:
 			a.softNPU = value == "hami-core"
-		case gpuPolicy, "hami.io/node-scheduler-policy", "hami.io/device-scoring-weights":
+		case gpuPolicy, "hami.io/device-scoring-weights":
 			a.preferences = append(a.preferences, key)
 			if key == gpuPolicy && strings.Contains(value, "mutex") {
 				a.aloneOnGPU = true

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -30,6 +31,9 @@ const (
 	coresPerUnit, gibPerUnit = 4, 32
 )
 
+// workLabels are the labels of every pod.
+var workLabels = map[string]string{"app": "work"}
+
 // fleet is a real API server and scheduler with many nodes that exist only as
 // objects. The benchmark plays their kubelets and the claim controller.
 type fleet struct {
@@ -39,6 +43,8 @@ type fleet struct {
 	dir    string
 	pods   watch.Interface
 	serial int
+	// controller is nil unless startSteering has started it.
+	controller *exec.Cmd
 }
 
 func newFleet(ctx context.Context, h hardware, schedulerConfig string) (f *fleet, err error) {
@@ -69,6 +75,10 @@ func (f *fleet) close() error {
 	if f.pods != nil {
 		f.pods.Stop()
 	}
+	if f.controller != nil {
+		_ = f.controller.Process.Kill() // fails only if the process has ended
+		_ = f.controller.Wait()         // reports the kill
+	}
 	return errors.Join(f.lab.Down(), os.RemoveAll(f.dir))
 }
 
@@ -95,6 +105,7 @@ func (f *fleet) addNode(ctx context.Context, name string, n *node) (bytes int, e
 	room := share(typicalMix.units)
 	room[corev1.ResourcePods] = resource.MustParse("110")
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Capacity: room, Allocatable: room}}
+	object.Labels = map[string]string{corev1.LabelHostname: name}
 	if object, err = f.client.CoreV1().Nodes().Create(ctx, object, metav1.CreateOptions{}); err != nil {
 		return 0, err
 	}
@@ -194,7 +205,7 @@ func (p *workPod) object() *corev1.Pod {
 	if !p.bare {
 		container.Resources.Requests = share(p.units)
 	}
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.name}, Spec: corev1.PodSpec{
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: workLabels}, Spec: corev1.PodSpec{
 		Containers: []corev1.Container{container}, ResourceClaims: []corev1.PodResourceClaim{{Name: "r", ResourceClaimName: &p.name}},
 	}}
 }

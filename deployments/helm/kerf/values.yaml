@@ -99,7 +99,9 @@ controller:
     # Only reports what would be done.
     dryRun: false
 
-  # VALUES steering
+  # Has small pods fill the nodes that are in use. See docs/scheduling.md.
+  steering:
+    enabled: true
 
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
@@ -110,7 +112,7 @@ controller:
     # Gives a pod that waits for devices an event with the cause.
     explainWaiting: true
 
-# Confines each node's Kerf to that node's ResourceSlices.
+# Confines each node's Kerf to that node's ResourceSlices and the controller to its own fields, and warns of mistakes in pods.
 admissionPolicy: true
 
 monitoring:

@@ -45,7 +45,7 @@ spec:
             - --moves-per-hour={{ dig "room" "movesPerHour" 30 $values | int }}
             - --room-dry-run={{ dig "room" "dryRun" false $values }}
 
-            {{- /* ARGS steering */}}
+            - --steering={{ dig "steering" "enabled" true $values }}
 
             - --retry-prepare={{ dig "healing" "retryPrepare" true $values }}
             - --replace-stuck-pods={{ dig "healing" "replaceStuckPods" true $values }}

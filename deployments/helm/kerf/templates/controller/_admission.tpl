@@ -1,0 +1,36 @@
+{{/* "true" if the controller steers pods, and otherwise empty. */}}
+{{- define "kerf.steering.enabled" }}
+{{- if and (include "kerf.controller.enabled" .) (dig "controller" "steering" "enabled" true .Values.AsMap) }}true{{ end }}
+{{- end }}
+
+{{/* The extended resources of the chart's classes, as a JSON list. Kubernetes gives each class one besides the one it names. */}}
+{{- define "kerf.extendedResources" }}
+{{- $chosen := .Values.deviceClasses.extendedResourceNames | default dict }}
+{{- $resources := list }}
+{{- range $name, $class := include "kerf.classes" . | fromJson }}
+{{- if and (get $.Values $class.vendor).enabled (not (has $name $.Values.deviceClasses.disabled)) }}
+{{- $named := ternary (get $chosen $name) (get $class "resource") (hasKey $chosen $name) }}
+{{- $resources = concat $resources (list $named (print "deviceclass.resource.kubernetes.io/" $name)) }}
+{{- end }}
+{{- end }}
+{{- $resources | compact | uniq | sortAlpha | toJson }}
+{{- end }}
+
+{{/* A CEL expression that is true if the pod has one of those resources in its limits. */}}
+{{- define "kerf.limitsHaveDevice" -}}
+(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+  has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name,
+    name.contains("/") && string(c.resources.limits[name]) != "0" && name in {{ include "kerf.extendedResources" . }}))
+{{- end }}
+
+{{/* A CEL expression for the pod's choice of "pack", "spread" or "none". Kerf's annotation outweighs HAMi's. */}}
+{{- define "kerf.steering.choice" -}}
+object.metadata.?annotations[?"kerf.dev/steering"].orValue(
+  object.metadata.?annotations[?"hami.io/node-scheduler-policy"].orValue("") == "spread" ? "spread" : "pack")
+{{- end }}
+
+{{/* A preferred scheduling term on a node's fullness, in CEL. Call it with (list WEIGHT OPERATOR VALUE...). */}}
+{{- define "kerf.steering.term" -}}
+{"weight": dyn({{ index . 0 }}), "preference": dyn({"matchExpressions": [
+  {"key": dyn("kerf.dev/fullness"), "operator": dyn({{ index . 1 | quote }}), "values": dyn({{ slice . 2 | toJson }})}]})}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- /* These warnings need no controller. */}}
+{{- if .Values.admissionPolicy -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-pod-warnings
+  labels: {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: |-
+        object.spec.?nodeName.orValue("") == "" || !
+        {{- include "kerf.limitsHaveDevice" . | nindent 8 }}
+      message: >-
+        spec.nodeName bypasses the scheduler, so the pod will have no device for its limits unless a device plugin serves
+        them on that node; use a nodeSelector on kubernetes.io/hostname instead
+    - expression: object.metadata.?annotations[?"kerf.dev/steering"].orValue("none") in ["pack", "spread", "none"]
+      message: the annotation kerf.dev/steering has an unknown value, so the pod is not steered; write pack, spread or none
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .Release.Name }}-pod-warnings
+  labels: {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  policyName: {{ .Release.Name }}-pod-warnings
+  validationActions: [Warn]
+{{- end }}
