@@ -112,7 +112,8 @@ func (q query) withCompetingPods(ctx context.Context, a Answer) Answer {
 
 	ofLowerPriority := func(other *cluster.Pod) bool { return other.Priority() < q.pod.Priority() }
 	if node, pods := q.roomWithout(ctx, ofLowerPriority); len(pods) > 0 {
-		a.Message += fmt.Sprintf(" The pod's priority of %d does not help, because Kubernetes does not preempt pods for devices.",
+		a.Message += fmt.Sprintf(" The pod's priority of %d helps only through kerf-controller, "+
+			"because Kubernetes does not preempt pods for devices.",
 			q.pod.Priority())
 		a.Remedy = fmt.Sprintf("Deleting %s, of lower priority, would make room on %s. Or: %s", firstFew(pods), node, a.Remedy)
 	}

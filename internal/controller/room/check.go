@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -77,6 +78,9 @@ func (r *reconciler) readAround(ctx context.Context, plan *v1alpha1.Plan) (*snap
 		list(ctx, r.client, &corev1.NamespaceList{}, &s.Namespaces),
 		list(ctx, r.client, &corev1.NodeList{}, &s.Nodes),
 		list(ctx, r.client, &corev1.PodList{}, &s.Pods),
+		list(ctx, r.client, &corev1.PersistentVolumeClaimList{}, &s.VolumeClaims),
+		list(ctx, r.client, &corev1.PersistentVolumeList{}, &s.Volumes),
+		list(ctx, r.client, &storagev1.CSINodeList{}, &s.CSINodes),
 		list(ctx, r.fresh, &resourceapi.ResourceClaimList{}, &s.Claims),
 		list(ctx, r.fresh, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
 	}
