@@ -15,10 +15,11 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-func addHardwareFlag(cmd *cobra.Command, hardware *string) {
-	cmd.Flags().StringVar(hardware, "hardware", "h100-80:2",
-		`the simulated hardware, like "gb200:4", "h100-80:2,910b3:8", "a100-80:2:mig=off", "none" or a model file; `+
-			`the models are `+strings.Join(sim.Models(), ", "))
+const defaultHardware = "h100-80:2"
+
+func hardwareUsage() string {
+	return `the simulated hardware, like "gb200:4", "h100-80:2,910b3:8", "a100-80:2:mig=off", "none" or a model file; ` +
+		`the models are ` + strings.Join(sim.Models(), ", ")
 }
 
 func withStdio(cmd *exec.Cmd) *exec.Cmd {
@@ -60,19 +61,20 @@ func newExecCommand() *cobra.Command {
 			return asChildError(lab.Exec(withStdio(exec.Command(args[0], args[1:]...)), hardware, bin))
 		},
 	}
-	addHardwareFlag(cmd, &hardware)
+	cmd.Flags().StringVar(&hardware, "hardware", defaultHardware, hardwareUsage())
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }
 
 func newUpCommand(dir *string) *cobra.Command {
 	opts := lab.Options{Progress: os.Stderr}
+	var hardware []string
 	cmd := &cobra.Command{
-		Use:   "up [--hardware H]",
-		Short: "Start a one-node cluster with Kerf running on simulated hardware",
+		Use:   "up [--hardware H]...",
+		Short: "Start a cluster with Kerf running on simulated hardware, one node for each --hardware",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			opts.Dir = *dir
+			opts.Dir, opts.Hardware, opts.MoreNodes = *dir, hardware[0], hardware[1:]
 			if opts.BinDir, err = binDir(); err != nil {
 				return err
 			}
@@ -83,12 +85,12 @@ func newUpCommand(dir *string) *cobra.Command {
 			if err := l.Detach(cmd.Context()); err != nil {
 				return errors.Join(err, l.Down())
 			}
-			cmd.PrintErrf("The lab is up on %s. Its logs are in %s\n", opts.Hardware, l.LogDir())
+			cmd.PrintErrf("The lab is up on %s. Its logs are in %s\n", strings.Join(hardware, " and "), l.LogDir())
 			return nil
 		},
 	}
-	addHardwareFlag(cmd, &opts.Hardware)
 	flags := cmd.Flags()
+	flags.StringArrayVar(&hardware, "hardware", []string{defaultHardware}, hardwareUsage()+"; repeat it for more nodes")
 	flags.StringVar(&opts.DriverConfig, "config", "", "Kerf's configuration file")
 	flags.StringArrayVar(&opts.DriverEnv, "driver-env", nil, "NAME=value for Kerf's environment; may be repeated")
 	flags.BoolVar(&opts.NoDriver, "no-driver", false, "do not start Kerf")
@@ -103,6 +105,9 @@ func newDownCommand(dir *string) *cobra.Command {
 		Short: "End the cluster and remove all that it made",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("node") {
+				return errors.New("down ends every node: leave out --node")
+			}
 			switch err := lab.Down(cmd.Context(), *dir); {
 			case errors.Is(err, lab.ErrNotUp):
 				cmd.PrintErrln("Nothing to do:", err)
@@ -117,13 +122,13 @@ func newDownCommand(dir *string) *cobra.Command {
 }
 
 // newToolCommand passes its arguments on to one of the cluster's clients.
-func newToolCommand(dir *string, name string, tool func(*lab.Lab, context.Context, ...string) *exec.Cmd) *cobra.Command {
+func newToolCommand(open opener, name string, tool func(*lab.Lab, context.Context, ...string) *exec.Cmd) *cobra.Command {
 	return &cobra.Command{
 		Use:                name + " [ARG...]",
 		Short:              "Run " + name + " against the cluster",
 		DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			l, err := lab.Open(*dir)
+			l, err := open()
 			if err != nil {
 				return err
 			}
@@ -133,7 +138,7 @@ func newToolCommand(dir *string, name string, tool func(*lab.Lab, context.Contex
 	}
 }
 
-func newPartitionsCommand(dir *string) *cobra.Command {
+func newPartitionsCommand(open opener) *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
 		Use:   "partitions [-o table|json]",
@@ -148,7 +153,7 @@ func newPartitionsCommand(dir *string) *cobra.Command {
 			default:
 				return fmt.Errorf("unknown output format %q: use table or json", output)
 			}
-			l, err := lab.Open(*dir)
+			l, err := open()
 			if err != nil {
 				return err
 			}

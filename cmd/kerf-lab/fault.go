@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kerf-dra/kerf/test/lab"
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
@@ -18,17 +17,17 @@ var hideable = map[string]func(*sim.Node, string) error{
 	"library": (*sim.Node).HideLibrary, "device-nodes": (*sim.Node).HideDeviceNodes,
 }
 
-// faults makes the subcommands that act on the hardware of the lab in dir.
-type faults struct{ dir *string }
+// faults makes the subcommands that act on the hardware of a node.
+type faults struct{ open opener }
 
-func newFaultCommand(dir *string) *cobra.Command {
+func newFaultCommand(open opener) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fault",
 		Short: "Break the simulated hardware, or work on it behind Kerf's back",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	f := faults{dir}
+	f := faults{open}
 	cmd.AddCommand(f.nvidiaCommands()...)
 	cmd.AddCommand(f.ascendCommands()...)
 	cmd.AddCommand(
@@ -46,7 +45,7 @@ func newFaultCommand(dir *string) *cobra.Command {
 
 func (f faults) command(use, short string, args cobra.PositionalArgs, act func(*sim.Node, []string) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(_ *cobra.Command, args []string) error {
-		l, err := lab.Open(*f.dir)
+		l, err := f.open()
 		if err != nil {
 			return err
 		}

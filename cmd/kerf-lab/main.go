@@ -1,4 +1,4 @@
-// Command kerf-lab runs programs, or a whole Kubernetes node, on simulated hardware.
+// Command kerf-lab runs programs, or a whole Kubernetes cluster, on simulated hardware.
 package main
 
 import (
@@ -53,22 +53,33 @@ func exitCode(err error) int {
 	}
 }
 
+// An opener connects to the lab and the node that the flags name.
+type opener func() (*lab.Lab, error)
+
 func newCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kerf-lab",
-		Short:         "Run programs, or a whole Kubernetes node, on simulated hardware",
+		Short:         "Run programs, or a whole Kubernetes cluster, on simulated hardware",
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		// Lets --dir come before kubectl, whose own flags are not parsed here.
+		// Lets --dir and --node come before kubectl, whose own flags are not parsed here.
 		TraverseChildren: true,
 		Args:             cobra.NoArgs,
 		RunE:             func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
 	dir := root.PersistentFlags().String("dir", defaultDir(), "the lab's directory; each directory is a separate lab [$KERF_LAB_DIR]")
-	root.AddCommand(newBuildCommand(), newExecCommand(), newUpCommand(dir), newDownCommand(dir), newPartitionsCommand(dir))
-	root.AddCommand(newToolCommand(dir, "kubectl", (*lab.Lab).Kubectl), newToolCommand(dir, "helm", (*lab.Lab).Helm))
-	root.AddCommand(newFaultCommand(dir), newDriverCommand(dir), newRebootCommand(dir))
+	node := root.PersistentFlags().String("node", lab.NodeName, "the node that a command acts on")
+	open := func() (*lab.Lab, error) {
+		l, err := lab.Open(*dir)
+		if err != nil {
+			return nil, err
+		}
+		return l.On(*node)
+	}
+	root.AddCommand(newBuildCommand(), newExecCommand(), newUpCommand(dir), newDownCommand(dir), newPartitionsCommand(open))
+	root.AddCommand(newToolCommand(open, "kubectl", (*lab.Lab).Kubectl), newToolCommand(open, "helm", (*lab.Lab).Helm))
+	root.AddCommand(newFaultCommand(open), newDriverCommand(open), newRebootCommand(open))
 	return root
 }
 

@@ -52,7 +52,7 @@ func (l *Lab) Install(ctx context.Context, helmArgs ...string) error {
 		args = append(args, "--set", "controller.enabled=false")
 	}
 	// Not by its path, which Helm would read as a line of CSV.
-	values, err := os.ReadFile(l.state.path(configDir, valuesFile))
+	values, err := os.ReadFile(filepath.Join(l.state.clusterDir(), configDir, valuesFile))
 	if err != nil {
 		return err
 	}
@@ -86,10 +86,6 @@ type vendorValues struct {
 // writeValues points the chart at the simulated host and the checkout's programs.
 func (l *Lab) writeValues() error {
 	s, root := &l.state, l.node.Root()
-	// Any host has it, and the chart mounts it.
-	if err := os.MkdirAll(filepath.Join(root, "etc"), 0o755); err != nil {
-		return err
-	}
 	inPod := path.Join("/host", root)
 	v := values{
 		NVIDIA: vendorValues{root}, Ascend: vendorValues{root},

@@ -22,6 +22,9 @@ const (
 	Driver            Component = "kerf"
 )
 
+// controlPlane are the components that only the first node has.
+var controlPlane = []Component{Etcd, APIServer, ControllerManager, Scheduler}
+
 // What the lab uses from Options.BinDir.
 const (
 	driverBinary      = "kerf"
@@ -50,6 +53,9 @@ func (l *Lab) spec(c Component) (spec, error) {
 	s := &l.state
 	if s.ControlPlaneOnly && c != Etcd && c != APIServer && c != Scheduler {
 		return spec{}, fmt.Errorf("a lab with only a control plane has no %s", c)
+	}
+	if !s.isFirst() && slices.Contains(controlPlane, c) {
+		return spec{}, fmt.Errorf("%s runs on %s, and not on %s", c, NodeName, s.name())
 	}
 	// Nothing is inherited: the caller's proxy or systemd settings would mislead.
 	env := []string{"PATH=" + s.Programs + ":" + systemPath, "TMPDIR=" + tempDir}
@@ -93,7 +99,7 @@ func (s *state) etcdArgs() []string {
 func (s *state) apiServerArgs() []string {
 	return s.kubernetesArgs(apiServerProgram,
 		"--etcd-servers=http://"+etcdAddress,
-		"--advertise-address="+nodeIP,
+		"--advertise-address="+firstNodeIP,
 		"--secure-port=443",
 		"--service-cluster-ip-range="+serviceCIDR,
 		"--tls-cert-file="+s.path(configDir, servingCert),
@@ -150,7 +156,7 @@ func (s *state) kubeletArgs() []string {
 		"--config="+s.path(configDir, kubeletConfig),
 		"--kubeconfig="+s.path(configDir, kubeletKubeconfig),
 		"--root-dir="+KubeletDir,
-		"--node-ip="+nodeIP,
+		"--node-ip="+s.nodeIP(),
 		// For pluginRegistered.
 		"--vmodule=dra_plugin_manager=3",
 	)

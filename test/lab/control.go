@@ -24,7 +24,7 @@ func (l *Lab) Start(ctx context.Context, components ...Component) error {
 		if specs[i], err = l.spec(c); err != nil {
 			return err
 		}
-		report(l.state.Progress, "Starting %s", c)
+		l.reportStart(c)
 		if err := l.launch(ctx, c, specs[i]); err != nil {
 			return err
 		}
@@ -52,6 +52,14 @@ func (l *Lab) Start(ctx context.Context, components ...Component) error {
 		}
 	}
 	return nil
+}
+
+func (l *Lab) reportStart(c Component) {
+	if l.state.isFirst() {
+		report(l.state.Progress, "Starting %s", c)
+		return
+	}
+	report(l.state.Progress, "Starting %s on %s", c, l.Name())
 }
 
 func (l *Lab) launch(ctx context.Context, c Component, s spec) error {

@@ -24,8 +24,9 @@ const (
 	kubeletKubeconfig = "kubelet.kubeconfig"
 )
 
-func (s *state) writeCredentials() error {
-	addresses := []net.IP{net.ParseIP(nodeIP), net.ParseIP(serviceIP)}
+// writeCredentials writes those of the control plane, and the kubeconfigs of each node.
+func (s *state) writeCredentials(nodes []*Lab) error {
+	addresses := []net.IP{net.ParseIP(firstNodeIP), net.ParseIP(serviceIP)}
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", addresses, []string{"kubernetes.default.svc"})
 	if err != nil {
 		return err
@@ -34,22 +35,31 @@ func (s *state) writeCredentials() error {
 	if err != nil {
 		return err
 	}
-	admin, kubelet := rand.Text(), rand.Text()
-	tokens := fmt.Appendf(nil, "%s,admin,admin,system:masters\n%s,system:node:%s,kubelet,system:nodes\n", admin, kubelet, NodeName)
+	admin := rand.Text()
+	tokens := fmt.Appendf(nil, "%s,admin,admin,system:masters\n", admin)
+	for _, node := range nodes {
+		kubelet := rand.Text()
+		tokens = fmt.Appendf(tokens, "%s,system:node:%s,kubelet,system:nodes\n", kubelet, node.Name())
+		err := errors.Join(
+			node.state.writeKubeconfig(adminKubeconfig, certPEM, admin),
+			node.state.writeKubeconfig(kubeletKubeconfig, certPEM, kubelet),
+		)
+		if err != nil {
+			return err
+		}
+	}
 	return errors.Join(
 		s.writeConfig(servingCert, certPEM),
 		s.writeConfig(servingKey, keyPEM),
 		s.writeConfig(serviceAccountKey, signingKey),
 		s.writeConfig(tokenFile, tokens),
-		s.writeKubeconfig(adminKubeconfig, certPEM, admin),
-		s.writeKubeconfig(kubeletKubeconfig, certPEM, kubelet),
 	)
 }
 
 func (s *state) writeKubeconfig(file string, ca []byte, token string) error {
 	const name = "kerf-lab"
 	config := clientcmdapi.NewConfig()
-	config.Clusters[name] = &clientcmdapi.Cluster{Server: apiServerURL, CertificateAuthorityData: ca}
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: s.apiServerURL(), CertificateAuthorityData: ca}
 	config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: token}
 	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	config.CurrentContext = name

@@ -30,7 +30,7 @@ func Down(ctx context.Context, dir string) error {
 
 // Down ends the lab and removes all that it made.
 func (l *Lab) Down() error {
-	return errors.Join(Down(context.Background(), l.state.Dir), l.cutLifeline())
+	return errors.Join(Down(context.Background(), l.state.clusterDir()), l.cutLifeline())
 }
 
 func (l *Lab) cutLifeline() error {
@@ -46,6 +46,11 @@ func (l *Lab) cutLifeline() error {
 func (s *state) destroy() error {
 	if err := s.Init.kill(); err != nil {
 		return err
+	}
+	if s.isFirst() {
+		if err := s.destroyFurtherNodes(); err != nil {
+			return err
+		}
 	}
 	for _, c := range s.Cgroups {
 		if err := c.remove(); err != nil {

@@ -129,19 +129,26 @@ func setUp(dir string) error {
 	if err != nil {
 		return err
 	}
+	if !s.isFirst() {
+		if err := s.followFirstNode(); err != nil {
+			return err
+		}
+	}
 	// Unsharing affects one thread; the exec below makes that the only one.
 	runtime.LockOSThread()
 	if err := unix.Unshare(unix.CLONE_NEWCGROUP); err != nil {
 		return fmt.Errorf("create a cgroup namespace: %w", err)
 	}
-	if err := unix.Sethostname([]byte(NodeName)); err != nil {
+	if err := unix.Sethostname([]byte(s.name())); err != nil {
 		return fmt.Errorf("set the host name: %w", err)
 	}
 	if err := s.setUpMounts(); err != nil {
 		return err
 	}
-	if err := setUpNetwork(); err != nil {
-		return err
+	if s.isFirst() {
+		if err := setUpNetwork(); err != nil {
+			return err
+		}
 	}
 	if err := os.Chdir("/"); err != nil {
 		return err

@@ -1,9 +1,10 @@
-// Package lab runs a real one-node Kubernetes cluster over simulated hardware.
+// Package lab runs a real Kubernetes cluster over simulated hardware.
 //
 // The cluster lives in Linux namespaces of its own, under one first process
 // that starts and stops its components. Ending that process ends everything,
 // mounts and network included, so the host keeps only the lab's directory and
-// its cgroups, which Down removes.
+// its cgroups, which Down removes. Each further node has namespaces and a first
+// process of its own, which ends with that of the first node.
 package lab
 
 import (
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	// NodeName is the name of the cluster's only node.
+	// NodeName is the name of the cluster's first node, which also runs the control plane.
 	NodeName = "kerf-lab"
 	// KubeletDir is the kubelet's directory inside the lab.
 	KubeletDir = "/var/lib/kubelet"
@@ -46,6 +47,8 @@ type Options struct {
 	Dir string `json:"dir"`
 	// Hardware is what sim.New takes, such as "h100-80:2,l4". The default is "none".
 	Hardware string `json:"hardware"`
+	// MoreNodes has the hardware of each node after the first. Lab.On reaches them.
+	MoreNodes []string `json:"moreNodes,omitempty"`
 	// BinDir holds what `make build` builds. The default is the checkout's bin.
 	BinDir string `json:"binDir"`
 	// ControlPlaneOnly runs just etcd and the API server. A bare Node object
@@ -68,7 +71,8 @@ type Options struct {
 	Progress io.Writer `json:"-"`
 }
 
-// A Lab is a running cluster.
+// A Lab is a running cluster. What concerns one node concerns the first, unless
+// the Lab comes from On.
 type Lab struct {
 	state  state
 	node   *sim.Node
@@ -78,6 +82,8 @@ type Lab struct {
 	// detached, that process exits when the pipe closes, so a test that
 	// crashes leaves no cluster running.
 	lifeline io.WriteCloser
+	// further are the nodes after the first, as Up made them.
+	further []*Lab
 }
 
 // Open connects to the lab that is running in dir.
@@ -106,7 +112,11 @@ func Open(dir string) (*Lab, error) {
 
 // Detach lets the lab outlive this process.
 func (l *Lab) Detach(ctx context.Context) error {
-	return l.call(ctx, "Detach", struct{}{}, &struct{}{})
+	first, err := l.On(NodeName)
+	if err != nil {
+		return err
+	}
+	return first.call(ctx, "Detach", struct{}{}, &struct{}{})
 }
 
 // Client returns an administrator's client that works from outside the lab.
@@ -125,10 +135,12 @@ func (l *Lab) Node() *sim.Node { return l.node }
 
 // Path returns the name by which an absolute path inside the lab can be
 // reached from outside.
-func (l *Lab) Path(inside string) string {
+func (l *Lab) Path(inside string) string { return l.state.inside(inside) }
+
+func (s *state) inside(path string) string {
 	// The kernel would resolve this absolute symlink against the caller's root.
-	if after, ok := strings.CutPrefix(inside+"/", "/var/run/"); ok {
-		inside = "/run/" + after
+	if after, ok := strings.CutPrefix(path+"/", "/var/run/"); ok {
+		path = "/run/" + after
 	}
-	return filepath.Join(l.state.Init.procPath("root"), inside)
+	return filepath.Join(s.Init.procPath("root"), path)
 }

@@ -47,7 +47,7 @@ func (s *state) setUpMounts() error {
 		return err
 	}
 	// The checkout is BinDir's parent, and users apply manifests from it.
-	keep := []string{s.Dir, s.Programs, filepath.Dir(s.BinDir), s.BinDir}
+	keep := []string{s.clusterDir(), s.Programs, filepath.Dir(s.BinDir), s.BinDir}
 	for _, dir := range privateDirs {
 		if err := cover(dir, keep); err != nil {
 			return err
@@ -60,6 +60,11 @@ func (s *state) setUpMounts() error {
 	}
 	if err := maskSysctls(); err != nil {
 		return err
+	}
+	if !s.isFirst() {
+		if err := s.takeOverHostPaths(); err != nil {
+			return err
+		}
 	}
 	// Volumes need shared mounts. These are new peer groups, unknown to the host.
 	return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "")

@@ -33,7 +33,7 @@ func (s *state) writeNodeConfig() error {
 		CDIDir:           CDIDir,
 		ConfigDir:        s.path(configDir),
 		ContainerdSocket: containerdSocket,
-		PodCIDR:          podCIDR,
+		PodCIDR:          s.podCIDR(),
 		Programs:         s.Programs,
 		RuncWrapper:      filepath.Join(s.BinDir, runcWrapperBinary),
 		SandboxImage:     sandboxImage + ":latest",

@@ -21,7 +21,7 @@ import (
 
 const (
 	schedulerAddress = "127.0.0.1:10259"
-	kubeletAddress   = nodeIP + ":10250"
+	kubeletPort      = "10250"
 )
 
 // pluginRegistered is what the kubelet logs for Kerf, and not for a rival
@@ -67,10 +67,10 @@ func (l *Lab) controllerManagerReady(ctx context.Context) error {
 }
 
 func (l *Lab) kubeletReady(ctx context.Context) error {
-	if err := l.listening(ctx, kubeletAddress); err != nil {
+	if err := l.listening(ctx, l.state.nodeIP()+":"+kubeletPort); err != nil {
 		return err
 	}
-	node, err := l.client.CoreV1().Nodes().Get(ctx, NodeName, metav1.GetOptions{})
+	node, err := l.client.CoreV1().Nodes().Get(ctx, l.Name(), metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (l *Lab) driverReadiness() (func(context.Context) error, error) {
 		if l.state.Hardware == noHardware {
 			return nil
 		}
-		list, err := l.client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{})
+		list, err := l.nodeSlices(ctx)
 		if err != nil {
 			return err
 		}
@@ -123,6 +123,10 @@ func (l *Lab) driverReadiness() (func(context.Context) error, error) {
 		}
 		return cmp.Or(poolsComplete(list.Items), allChecked(list.Items))
 	}, nil
+}
+
+func (l *Lab) nodeSlices(ctx context.Context) (*resourceapi.ResourceSliceList, error) {
+	return l.client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + l.Name()})
 }
 
 // hasDevices reports whether a driver has found anything to publish. It finds

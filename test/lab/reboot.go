@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // bootIDPath is where the kubelet, and Kerf on the simulated host, read the boot id.
@@ -29,8 +27,7 @@ func (l *Lab) Reboot(ctx context.Context, opts RebootOptions) error {
 	if l.state.ControlPlaneOnly {
 		return errors.New("a lab with only a control plane has no node to reboot")
 	}
-	spared := []Component{Etcd, APIServer, ControllerManager, Scheduler}
-	if err := l.call(ctx, "PowerOff", spared, &struct{}{}); err != nil {
+	if err := l.call(ctx, "PowerOff", controlPlane, &struct{}{}); err != nil {
 		return err
 	}
 	if err := l.gate().Close(killed); err != nil {
@@ -60,7 +57,7 @@ func (l *Lab) Reboot(ctx context.Context, opts RebootOptions) error {
 }
 
 func (l *Lab) slicesWiped(ctx context.Context) error {
-	list, err := l.client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + NodeName})
+	list, err := l.nodeSlices(ctx)
 	if err == nil && len(list.Items) > 0 {
 		return fmt.Errorf("the kubelet has not deleted the ResourceSlice %s", list.Items[0].Name)
 	}

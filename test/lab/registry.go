@@ -57,7 +57,20 @@ func (l *Lab) Push(name string, image v1.Image) error {
 	if !ok {
 		return fmt.Errorf("image %s is not under %s", name, registryHost)
 	}
-	dir := l.Path(path.Join(registryDir, "v2", repository))
+	// Each node has a registry of its own.
+	for i := range l.NodeNames() {
+		node, err := readState(l.state.nodeDir(i))
+		if err != nil {
+			return err
+		}
+		if err := writeImage(node.inside(path.Join(registryDir, "v2", repository)), image); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeImage(dir string, image v1.Image) error {
 	manifests, blobs := filepath.Join(dir, "manifests"), filepath.Join(dir, "blobs")
 	if err := errors.Join(os.MkdirAll(manifests, 0o755), os.MkdirAll(blobs, 0o755)); err != nil {
 		return err

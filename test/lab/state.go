@@ -22,9 +22,11 @@ const (
 	logDir      = "logs"
 )
 
-// state is what a later process needs to use a lab or clear it away.
+// state is what a later process needs to use a node of a lab or clear it away.
 type state struct {
 	Options
+	// Index counts the nodes from 0. Options.Dir and Options.Hardware are this node's.
+	Index int `json:"index,omitempty"`
 	// OwnsDir says that Up created the directory, so Down removes it.
 	OwnsDir bool `json:"ownsDir"`
 	// Programs is the directory of the cluster's programs.

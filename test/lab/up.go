@@ -9,8 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/kerf-dra/kerf/test/sim"
 )
 
 const noHardware = "none"
@@ -52,6 +50,9 @@ func (o *Options) complete() error {
 		return errors.New("the lab needs a directory")
 	}
 	o.Hardware = cmp.Or(o.Hardware, noHardware)
+	if err := o.checkNodes(); err != nil {
+		return err
+	}
 	if o.BinDir == "" {
 		root, err := Checkout()
 		if err != nil {
@@ -75,6 +76,16 @@ func (o *Options) complete() error {
 		}
 	}
 	return o.checkBuilt()
+}
+
+func (o *Options) checkNodes() error {
+	switch {
+	case o.ControlPlaneOnly && len(o.MoreNodes) > 0:
+		return errors.New("a lab with only a control plane cannot have more nodes")
+	case 1+len(o.MoreNodes) > maxNodes:
+		return fmt.Errorf("a lab has at most %d nodes", maxNodes)
+	}
+	return nil
 }
 
 func (o *Options) checkBuilt() error {
@@ -134,19 +145,51 @@ func (l *Lab) boot(ctx context.Context) error {
 	if l.state.ControlPlaneOnly {
 		return l.createBareNode(ctx)
 	}
-	if err := l.shareBootID(); err != nil {
+	if err := l.startNodes(ctx); err != nil {
 		return err
 	}
+	return l.startKerf(ctx)
+}
+
+// nodes returns every node of a lab that Up is starting.
+func (l *Lab) nodes() []*Lab { return append([]*Lab{l}, l.further...) }
+
+// startNodes starts all that lies between the API server and Kerf.
+func (l *Lab) startNodes(ctx context.Context) error {
+	for _, further := range l.further {
+		if err := l.powerOnFurther(ctx, further); err != nil {
+			return err
+		}
+	}
 	if err := l.publishImages(); err != nil {
+		return err
+	}
+	if err := l.startNode(ctx, ControllerManager, Scheduler, Kubelet); err != nil {
+		return err
+	}
+	for _, further := range l.further {
+		if err := further.startNode(ctx, Kubelet); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// startNode starts containerd and then the given components, and leaves Kerf's gate closed.
+func (l *Lab) startNode(ctx context.Context, components ...Component) error {
+	// Any host has it, and the chart mounts it.
+	etc := filepath.Join(l.node.Root(), "etc")
+	if err := errors.Join(os.MkdirAll(etc, 0o755), l.shareBootID(), l.gate().Close("was never started")); err != nil {
 		return err
 	}
 	if err := l.Start(ctx, Containerd); err != nil {
 		return err
 	}
-	if err := l.Start(ctx, ControllerManager, Scheduler, Kubelet); err != nil {
-		return err
-	}
-	if err := errors.Join(l.gate().Close("was never started"), l.writeValues()); err != nil {
+	return l.Start(ctx, components...)
+}
+
+func (l *Lab) startKerf(ctx context.Context) error {
+	if err := l.writeValues(); err != nil {
 		return err
 	}
 	report(l.state.Progress, "Installing the chart")
@@ -154,8 +197,10 @@ func (l *Lab) boot(ctx context.Context) error {
 		return err
 	}
 	if !l.state.NoDriver {
-		if err := l.Start(ctx, Driver); err != nil {
-			return err
+		for _, node := range l.nodes() {
+			if err := node.Start(ctx, Driver); err != nil {
+				return err
+			}
 		}
 	}
 	return l.awaitController(ctx)
@@ -168,21 +213,13 @@ func (l *Lab) layOut(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Saved first, so that Down recognises the directory wherever Up is killed.
 	s.Programs = programs.Dir
-	if err := s.save(); err != nil {
+	// Before the programs, so that a misspelt model does not cost a long build.
+	if err := l.layOutNode(); err != nil {
 		return err
 	}
-	for _, dir := range []string{configDir, logDir} {
-		if err := os.Mkdir(s.path(dir), 0o700); err != nil {
-			return err
-		}
-	}
-	// Before the programs, so that a misspelt model does not cost a long build.
-	if s.hasHardware() {
-		if l.node, err = sim.New(s.path(hardwareDir), s.Hardware, s.BinDir); err != nil {
-			return err
-		}
+	if err := l.layOutFurtherNodes(); err != nil {
+		return err
 	}
 	needed := AllPrograms()
 	if s.ControlPlaneOnly {
@@ -191,10 +228,12 @@ func (l *Lab) layOut(ctx context.Context) error {
 	if err := programs.Build(ctx, s.Progress, needed); err != nil {
 		return err
 	}
-	if err := errors.Join(s.writeCredentials(), s.writeSchedulerConfig()); err != nil {
-		return err
+	for _, node := range l.nodes() {
+		if err := node.state.writeNodeConfig(); err != nil {
+			return err
+		}
 	}
-	return s.writeNodeConfig()
+	return errors.Join(s.writeCredentials(l.nodes()), s.writeSchedulerConfig())
 }
 
 // report writes a line of progress to w, which may be nil.
