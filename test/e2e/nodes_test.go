@@ -75,7 +75,9 @@ func TestLabOfTwoNodes(t *testing.T) {
 	firstPartitions, firstContainers := first.partitions(), first.pod("on-first").Status.ContainerStatuses
 
 	cli.run("fault", "--node", secondNode, "lost", "gpu-0").requireSuccess(t)
-	first.eventually(func(t *assert.CollectT) { require.Equal(t, map[string]bool{secondNode: true}, first.poolsWithTaints(t)) })
+	first.eventually(func(t *assert.CollectT) {
+		require.Equal(t, map[string]bool{secondNode: true}, first.poolsWithTaints(t))
+	})
 	cli.run("fault", "--node", secondNode, "clear").requireSuccess(t)
 
 	cli.run("reboot", "--node", secondNode).requireSuccess(t)

@@ -277,7 +277,7 @@ func (v *victimSearch) evict(pods []*cluster.Pod, then func()) {
 		return
 	}
 	victims, before := v.victims, v.harm
-	v.victims, v.harm = append(victims, pod), before.with(pod, v.policy.Now)
+	v.victims, v.harm = append(v.victims, pod), before.with(pod, v.policy.Now)
 	v.gone.Insert(pod)
 	freed := sets.New(cluster.FilterDevices(pod.HeldDevices(), v.freed)...)
 	for d := range freed {
