@@ -59,7 +59,7 @@ func (c *cluster) awaitRollout() {
 }
 
 func (c *cluster) driverPods(t require.TestingT) []corev1.Pod {
-	list, err := c.Client().CoreV1().Pods(lab.Namespace).List(c.t.Context(), metav1.ListOptions{})
+	list, err := c.Client().CoreV1().Pods(lab.Namespace).List(c.t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=kerf"})
 	require.NoError(t, err)
 	return list.Items
 }

@@ -68,6 +68,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	c.helm("upgrade", lab.Release, chart, "--reuse-values")
 	c.awaitRollout()
 	require.NotEqual(t, oldPod, c.driverPod().UID)
+	c.kubectl("rollout", "status", "-n", lab.Namespace, "--timeout=3m", "deployment/"+lab.ControllerName)
 	c.awaitMetric(`kerf_leader{driver="gpu.nvidia.com"} 1`)
 	c.awaitMetric(`kerf_leader{driver="npu.huawei.com"} 1`)
 	c.awaitChipsWithTaints("npu-2 ", "npu-3 ")
