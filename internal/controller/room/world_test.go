@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -54,6 +55,7 @@ type world struct {
 func newWorld(t *testing.T, s *clustertest.Scene) *world {
 	scheme := runtime.NewScheme()
 	require.NoError(t, errors.Join(
+		storagev1.AddToScheme(scheme),
 		corev1.AddToScheme(scheme), resourceapi.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 	w := &world{
 		t: t, clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), recorder: events.NewFakeRecorder(100), hasRules: true,
