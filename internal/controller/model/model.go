@@ -2,7 +2,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -120,7 +119,7 @@ func (m *Model) WithView(ctx context.Context, use func(*View)) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if changed := m.changed.Swap(false); changed {
-		s, err := m.snapshot(ctx)
+		s, err := ReadSnapshot(ctx, m.reader, m.hasTaintRules)
 		if err != nil {
 			m.changed.Store(true)
 			return err
@@ -129,37 +128,4 @@ func (m *Model) WithView(ctx context.Context, use func(*View)) error {
 	}
 	use(m.view)
 	return nil
-}
-
-func (m *Model) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
-	s := &snapshot.Snapshot{}
-	err := errors.Join(
-		list(ctx, m.reader, &resourceapi.ResourceSliceList{}, &s.Slices),
-		list(ctx, m.reader, &resourceapi.ResourceClaimList{}, &s.Claims),
-		list(ctx, m.reader, &resourceapi.DeviceClassList{}, &s.Classes),
-		list(ctx, m.reader, &corev1.PodList{}, &s.Pods),
-		list(ctx, m.reader, &corev1.NodeList{}, &s.Nodes),
-		list(ctx, m.reader, &corev1.NamespaceList{}, &s.Namespaces),
-		list(ctx, m.reader, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
-		list(ctx, m.reader, &corev1.PersistentVolumeClaimList{}, &s.VolumeClaims),
-		list(ctx, m.reader, &corev1.PersistentVolumeList{}, &s.Volumes),
-		list(ctx, m.reader, &storagev1.CSINodeList{}, &s.CSINodes),
-	)
-	if m.hasTaintRules {
-		err = errors.Join(err, list(ctx, m.reader, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))
-		// The cache lists in no fixed order, and Rebuild takes another order for a change.
-		slices.SortFunc(s.TaintRules, func(a, b *resourceapi.DeviceTaintRule) int { return cmp.Compare(a.Name, b.Name) })
-	}
-	return s, err
-}
-
-// list appends the cache's objects of one kind. They share their contents with the cache.
-func list[T runtime.Object](ctx context.Context, reader client.Reader, kind client.ObjectList, into *[]T) error {
-	if err := reader.List(ctx, kind, client.UnsafeDisableDeepCopy); err != nil {
-		return err
-	}
-	return meta.EachListItem(kind, func(object runtime.Object) error {
-		*into = append(*into, object.(T))
-		return nil
-	})
 }

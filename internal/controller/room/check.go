@@ -8,15 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
 // check says why a plan that was made from the cache does not hold in the cluster as it is, or returns "".
@@ -71,22 +69,16 @@ func liftOwnTaints(s *snapshot.Snapshot, plan *v1alpha1.Plan) bool {
 // readAround returns a snapshot that has the devices of the plan's nodes only. The claims, the budgets,
 // and those nodes with their pods come from the API server, and the rest from the cache.
 func (r *reconciler) readAround(ctx context.Context, plan *v1alpha1.Plan) (*snapshot.Snapshot, error) {
-	s, nodes := &snapshot.Snapshot{}, nodesOf(plan)
+	s, err := model.ReadSnapshot(ctx, r.client, r.hasTaintRules)
+	if err != nil {
+		return nil, err
+	}
+	s.Claims, s.Budgets = nil, nil
 	errs := []error{
-		list(ctx, r.client, &resourceapi.ResourceSliceList{}, &s.Slices),
-		list(ctx, r.client, &resourceapi.DeviceClassList{}, &s.Classes),
-		list(ctx, r.client, &corev1.NamespaceList{}, &s.Namespaces),
-		list(ctx, r.client, &corev1.NodeList{}, &s.Nodes),
-		list(ctx, r.client, &corev1.PodList{}, &s.Pods),
-		list(ctx, r.client, &corev1.PersistentVolumeClaimList{}, &s.VolumeClaims),
-		list(ctx, r.client, &corev1.PersistentVolumeList{}, &s.Volumes),
-		list(ctx, r.client, &storagev1.CSINodeList{}, &s.CSINodes),
-		list(ctx, r.fresh, &resourceapi.ResourceClaimList{}, &s.Claims),
-		list(ctx, r.fresh, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
+		model.List(ctx, r.fresh, &resourceapi.ResourceClaimList{}, &s.Claims),
+		model.List(ctx, r.fresh, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
 	}
-	if r.hasTaintRules {
-		errs = append(errs, list(ctx, r.client, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))
-	}
+	nodes := nodesOf(plan)
 	s.Slices = slices.DeleteFunc(s.Slices, func(slice *resourceapi.ResourceSlice) bool {
 		return slice.Spec.NodeName != nil && !slices.Contains(nodes, *slice.Spec.NodeName)
 	})
@@ -94,23 +86,12 @@ func (r *reconciler) readAround(ctx context.Context, plan *v1alpha1.Plan) (*snap
 	var current []*corev1.Pod
 	for _, name := range nodes {
 		errs = append(errs,
-			list(ctx, r.fresh, &corev1.NodeList{}, &s.Nodes, client.MatchingFields{"metadata.name": name}),
-			list(ctx, r.fresh, &corev1.PodList{}, &current, client.MatchingFields{"spec.nodeName": name}))
+			model.List(ctx, r.fresh, &corev1.NodeList{}, &s.Nodes, client.MatchingFields{"metadata.name": name}),
+			model.List(ctx, r.fresh, &corev1.PodList{}, &current, client.MatchingFields{"spec.nodeName": name}))
 	}
 	s.Pods = append(slices.DeleteFunc(s.Pods, func(cached *corev1.Pod) bool {
 		same := func(pod *corev1.Pod) bool { return pod.Name == cached.Name && pod.Namespace == cached.Namespace }
 		return slices.Contains(nodes, cached.Spec.NodeName) || slices.ContainsFunc(current, same)
 	}), current...)
 	return s, errors.Join(errs...)
-}
-
-// list appends objects of one kind. Those from the cache share their contents with it.
-func list[T runtime.Object](ctx context.Context, from client.Reader, kind client.ObjectList, into *[]T, only ...client.ListOption) error {
-	if err := from.List(ctx, kind, append(only, client.UnsafeDisableDeepCopy)...); err != nil {
-		return err
-	}
-	return meta.EachListItem(kind, func(object runtime.Object) error {
-		*into = append(*into, object.(T))
-		return nil
-	})
 }

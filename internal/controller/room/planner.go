@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -76,7 +77,7 @@ func (r *reconciler) makePlans(ctx context.Context, plans history) (time.Duratio
 
 // waitingPods returns the unschedulable pods that ask for devices, in the scheduler's order: by priority, and then by age.
 func (r *reconciler) waitingPods(ctx context.Context) (pods []*corev1.Pod, err error) {
-	err = list(ctx, r.client, &corev1.PodList{}, &pods)
+	err = model.List(ctx, r.client, &corev1.PodList{}, &pods)
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
 		return !unschedulable(pod) || len(pod.Spec.ResourceClaims) == 0 && len((&cluster.Pod{Pod: pod}).ExtendedResources()) == 0
 	})
@@ -90,6 +91,7 @@ func (r *reconciler) waitingPods(ctx context.Context) (pods []*corev1.Pod, err e
 // makePlan stores a plan for a pod, or returns nil if the pod needs none or can have none.
 func (r *reconciler) makePlan(ctx context.Context, ref v1alpha1.PodReference, plans history) (*v1alpha1.Plan, error) {
 	var plan *v1alpha1.Plan
+	timer := prometheus.NewTimer(searchSeconds)
 	err := r.viewer.WithView(ctx, func(view *model.View) {
 		pod := view.Pod(ref.Namespace, ref.Name)
 		if pod == nil || pod.UID != ref.UID || !pod.WaitsForNode() {
@@ -101,6 +103,7 @@ func (r *reconciler) makePlan(ctx context.Context, ref v1alpha1.PodReference, pl
 			plan.Spec.DryRun = r.DryRun
 		}
 	})
+	timer.ObserveDuration()
 	if err != nil || plan == nil {
 		return nil, err
 	}

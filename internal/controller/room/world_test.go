@@ -26,7 +26,6 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
-	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -71,12 +70,7 @@ func newWorld(t *testing.T, s *clustertest.Scene) *world {
 
 // WithView implements model.Viewer.
 func (w *world) WithView(ctx context.Context, use func(*model.View)) error {
-	s := &snapshot.Snapshot{}
-	err := errors.Join(
-		list(ctx, w.api, &resourceapi.ResourceSliceList{}, &s.Slices), list(ctx, w.api, &resourceapi.DeviceClassList{}, &s.Classes),
-		list(ctx, w.api, &resourceapi.ResourceClaimList{}, &s.Claims), list(ctx, w.api, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules),
-		list(ctx, w.api, &corev1.PodList{}, &s.Pods), list(ctx, w.api, &corev1.NodeList{}, &s.Nodes),
-		list(ctx, w.api, &corev1.NamespaceList{}, &s.Namespaces))
+	s, err := model.ReadSnapshot(ctx, w.api, true)
 	use(&model.View{Cluster: cluster.New(s), Drivers: []string{clustertest.GPUDriver}})
 	return err
 }
@@ -158,7 +152,7 @@ func (w *world) recreate(object client.Object) error {
 }
 
 func (w *world) plans() (plans []*v1alpha1.Plan) {
-	require.NoError(w.t, list(w.t.Context(), w.api, &v1alpha1.PlanList{}, &plans))
+	require.NoError(w.t, model.List(w.t.Context(), w.api, &v1alpha1.PlanList{}, &plans))
 	return plans
 }
 
