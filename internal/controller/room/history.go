@@ -16,8 +16,8 @@ import (
 const (
 	// retention is how long a finished plan is kept. The limit on moves per hour needs it to be at least an hour.
 	retention = time.Hour
-	// restAfterMove is how long a workload is not moved again.
-	restAfterMove = 10 * time.Minute
+	// RestAfterMove is how long a workload is not moved again.
+	RestAfterMove = 10 * time.Minute
 	// firstBackoff is how long a pod waits for its second plan. The time doubles with each plan, maxDoublings times.
 	firstBackoff = 5 * time.Second
 	maxDoublings = 7

@@ -32,8 +32,8 @@ const (
 	maxGraceSeconds = 3600
 )
 
-// searchLimits bound one search. The limit on evictions applies only to moves.
-var searchLimits = defrag.Limits{Evictions: 8, Steps: 2_000_000}
+// SearchLimits bound one search. The limit on evictions applies only to moves.
+var SearchLimits = defrag.Limits{Evictions: 8, Steps: 2_000_000}
 
 // unschedulable reports whether the default scheduler has found no node for a pod that still wants one.
 func unschedulable(object *corev1.Pod) bool {
@@ -118,9 +118,9 @@ func (r *reconciler) makePlan(ctx context.Context, ref v1alpha1.PodReference, pl
 // search looks for room outside the nodes of live plans, and within the limits on moves.
 func (r *reconciler) search(ctx context.Context, view *model.View, pod *cluster.Pod, plans history) defrag.Plan {
 	now := r.clock.Now()
-	reserved, resting := plans.reservedNodes(), plans.movedWorkloads(now.Add(-restAfterMove))
+	reserved, resting := plans.reservedNodes(), plans.movedWorkloads(now.Add(-RestAfterMove))
 	movesLeft := int(r.MovesPerHour) - len(plans.moves(now.Add(-time.Hour)))
-	limits := searchLimits
+	limits := SearchLimits
 	limits.Evictions = min(limits.Evictions, max(movesLeft, 0))
 	allow := defrag.Allow{Moves: r.Moves && movesLeft > 0, Preemption: r.Preemption}
 	return defrag.MakeRoom(ctx, view.Cluster, view.Budgets, pod, allow, defrag.Policy{

@@ -173,7 +173,7 @@ func TestLimitsOnMoves(t *testing.T) {
 		perHour  uint
 		duration time.Duration
 	}{
-		"the workload rests": {v1alpha1.Eviction{Controller: "set-a", Destination: &v1alpha1.Place{}}, 30, restAfterMove},
+		"the workload rests": {v1alpha1.Eviction{Controller: "set-a", Destination: &v1alpha1.Place{}}, 30, RestAfterMove},
 		"the rate is spent":  {v1alpha1.Eviction{Controller: "other", Destination: &v1alpha1.Place{}}, 1, time.Hour},
 	} {
 		t.Run(name, func(t *testing.T) {
