@@ -27,6 +27,9 @@ type Card struct {
 	Devices []AllocatableDevice `json:"offers"`
 	// Group, if set, is the same for all cards that have a fast link between them.
 	Group string `json:"group,omitempty"`
+	// GroupPreference, if set, says which group a single chip should come from. It lists
+	// numbers of idle chips, the best first. Otherwise the group with the fewest is best.
+	GroupPreference []int `json:"groupPreference,omitempty"`
 	// Coupled says that the chips work best together. Where Kerf can publish either
 	// the single chips or their pair but not both, it publishes the pair.
 	Coupled bool `json:"coupled,omitempty"`

@@ -37,7 +37,7 @@ func (n *node) reorder(known sets.Set[string]) {
 	}
 	ranking := n.packer.Rank(n.order, packing.Use{Allocated: known})
 	for _, slice := range n.slices {
-		if publish.Outdated(publish.Names(slice.Spec.Devices), ranking) {
+		if publish.Outdated(slice.Spec.Devices, ranking) {
 			publish.SortDevices(slice.Spec.Devices, ranking)
 			n.writes++
 		}

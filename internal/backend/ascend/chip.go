@@ -25,6 +25,10 @@ type chip struct {
 // hccsGroupSize is how many chips with consecutive physical ids HCCS joins.
 var hccsGroupSize = map[family]int{family910A: 4, family910B: 8, family910C: 16}
 
+// hccsGroupPreference is Huawei's order of rings for a job of one chip, by their idle chips.
+// Jobs on a 910A have 1, 2 or 4 chips, so a ring with three loses less than a ring with two.
+var hccsGroupPreference = map[family][]int{family910A: {1, 3, 2, 4}}
+
 func (b *backend) readChip(handle dcmi.Chip) (chip, error) {
 	c := chip{Chip: handle, name: chipName(handle)}
 	reported, cores, err := c.Model()

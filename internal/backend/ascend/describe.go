@@ -30,7 +30,7 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 
 	card := device.Card{Address: address, Coupled: allowed.coupled, Notes: allowed.notes}
 	if group := chips[0].attributes["hccsGroup"].IntValue; group != nil {
-		card.Group = fmt.Sprint("hccs-", *group)
+		card.Group, card.GroupPreference = fmt.Sprint("hccs-", *group), hccsGroupPreference[chips[0].family]
 	}
 	var wholes []device.AllocatableDevice
 	for i, c := range chips {

@@ -157,7 +157,8 @@ func TestStaticCardServesWhatExists(t *testing.T) {
 func TestCatalogFileKeepsItsNames(t *testing.T) {
 	const stored = `{"version": 1,
 		"cards": [{
-			"id": "id", "name": "card", "group": "group", "coupled": true, "static": true, "pinnedMode": "mode", "notes": ["note"],
+			"id": "id", "name": "card", "group": "group", "groupPreference": [1],
+			"coupled": true, "static": true, "pinnedMode": "mode", "notes": ["note"],
 			"chips": [{"name": "chip", "model": "model", "uuid": "uuid", "counters": {"memory": 2}}],
 			"offers": [{
 				"device": "device", "chips": ["chip"], "profile": "profile", "aliases": ["alias"], "placement": 1, "static": true,

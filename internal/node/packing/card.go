@@ -126,11 +126,15 @@ func (c *card) allocatable(l layout, devices []int) []int {
 	})
 }
 
-// chipsInUse counts the chips that have an allocated device in the current layout.
-func (c *card) chipsInUse() int {
+// idleChips counts the chips that could be allocated whole in the current layout.
+func (c *card) idleChips() int {
 	var chips []string
-	for _, dev := range c.current.allocated {
-		chips = append(chips, c.Devices[dev].Chips...)
+	for _, plan := range c.plans {
+		for _, step := range plan {
+			if dev := c.Devices[step.device]; dev.Whole() {
+				chips = append(chips, dev.Chips...)
+			}
+		}
 	}
 	slices.Sort(chips)
 	return len(slices.Compact(chips))

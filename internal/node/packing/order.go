@@ -76,6 +76,9 @@ type Rank struct {
 	Position int
 	// Allocatable says that the device could be allocated now.
 	Allocatable bool
+	// GroupFree is the number of idle chips in the device's group. It is nil unless the
+	// device is one whole chip of a group.
+	GroupFree *int64
 }
 
 // Compare orders two devices of one profile.
@@ -88,20 +91,36 @@ func (r Ranking) add(name string, allocatable bool) {
 	}
 }
 
+// setGroupFree gives each whole chip of a card the number of idle chips in its group.
+func (r Ranking) setGroupFree(c *card, idleChips int) {
+	for _, dev := range c.Devices {
+		if dev.Whole() && len(dev.Chips) == 1 {
+			rank := r[dev.DeviceName]
+			rank.GroupFree = new(int64(idleChips))
+			r[dev.DeviceName] = rank
+		}
+	}
+}
+
 // Rank returns the order that a policy gives a node in some state.
 func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 	if order == v1alpha1.Fixed {
 		use = Use{}
 	}
-	p := policy{order: order, chipsInUse: map[string]int{}}
+	p := policy{order: order, idleChips: map[string]int{}}
 	for _, c := range n.cards {
 		c.updatePlans(use)
-		p.chipsInUse[c.Group] += c.chipsInUse()
+		p.idleChips[c.Group] += c.idleChips()
 	}
 	ranking := Ranking{}
 	for _, profile := range n.profiles {
 		n.rankPlanned(ranking, profile, p)
 		n.rankRest(ranking, profile)
+	}
+	for _, c := range n.cards {
+		if c.Group != "" {
+			ranking.setGroupFree(c, p.idleChips[c.Group])
+		}
 	}
 	return ranking
 }
@@ -157,8 +176,8 @@ func (q *queue) take() []step {
 // policy decides which card's next step goes first.
 type policy struct {
 	order v1alpha1.Order
-	// chipsInUse is by Card.Group.
-	chipsInUse map[string]int
+	// idleChips is by Card.Group.
+	idleChips map[string]int
 }
 
 func (p policy) compare(a, b *queue) int {
@@ -179,6 +198,15 @@ func (p policy) compare(a, b *queue) int {
 		// The fuller card goes first.
 		cmp.Compare(stepB.memoryInUse, stepA.memoryInUse),
 		// Linked chips are most useful together, so an idle group stays idle for longest.
-		cmp.Compare(p.chipsInUse[b.card.Group], p.chipsInUse[a.card.Group]),
+		cmp.Compare(p.groupRank(a.card), p.groupRank(b.card)),
 	)
+}
+
+// groupRank is lowest for the group that can best spare a chip.
+func (p policy) groupRank(c *card) int {
+	idle := p.idleChips[c.Group]
+	if i := slices.Index(c.GroupPreference, idle); i >= 0 {
+		return i + 1
+	}
+	return idle
 }

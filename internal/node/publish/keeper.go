@@ -52,8 +52,8 @@ type Keeper struct {
 // storedSlice is what a Keeper remembers of a slice in the API server.
 type storedSlice struct {
 	metav1.ObjectMeta
-	pool    resourceapi.ResourcePool
-	devices []string
+	pool  resourceapi.ResourcePool
+	order sliceOrder
 }
 
 // Selector selects the slices of one driver on one node.
@@ -86,7 +86,7 @@ func trimSlice(object any) (any, error) {
 		return object, nil
 	}
 	meta := metav1.ObjectMeta{Name: slice.Name, ResourceVersion: slice.ResourceVersion}
-	return &storedSlice{ObjectMeta: meta, pool: slice.Spec.Pool, devices: Names(slice.Spec.Devices)}, nil
+	return &storedSlice{ObjectMeta: meta, pool: slice.Spec.Pool, order: orderOf(slice.Spec.Devices)}, nil
 }
 
 func (k *Keeper) noteDeletion() {
@@ -96,9 +96,9 @@ func (k *Keeper) noteDeletion() {
 	}
 }
 
-// Stored returns the device names of each slice in the API server, or nil
+// storedOrder returns the order of each slice in the API server, or nil
 // unless the pool there is complete.
-func (k *Keeper) Stored() (order [][]string) {
+func (k *Keeper) storedOrder() (order []sliceOrder) {
 	var stored []*storedSlice
 	for _, object := range k.stored.List() {
 		stored = append(stored, object.(*storedSlice))
@@ -108,7 +108,7 @@ func (k *Keeper) Stored() (order [][]string) {
 		if slice.pool != stored[0].pool || slice.pool.ResourceSliceCount != int64(len(stored)) {
 			return nil
 		}
-		order = append(order, slice.devices)
+		order = append(order, slice.order)
 	}
 	return order
 }

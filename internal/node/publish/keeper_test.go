@@ -67,9 +67,9 @@ func TestKeeperRestoresDeletedSlices(t *testing.T) {
 		keeper := startKeeper(t, api)
 		deleteSlicesOf(t, api, "first")
 		synctest.Wait()
-		require.Nil(t, keeper.Stored())
+		require.Nil(t, keeper.storedOrder())
 		nodetest.Advance(restoreDelay)
-		require.Equal(t, [][]string{{"chip-0"}}, keeper.Stored())
+		require.Equal(t, []sliceOrder{{{name: "chip-0"}}}, keeper.storedOrder())
 	})
 }
 

@@ -94,7 +94,7 @@ func Run(ctx context.Context, options Options) {
 		return // ctx has ended
 	}
 	// Starting from the stored order, a restart rewrites nothing.
-	p.order = poolOrder{names: p.keeper.Stored()}
+	p.order = poolOrder{slices: p.keeper.storedOrder()}
 	state, stateChanged := p.State.Watch()
 	p.updateContent(ctx, state)
 	first := p.buildPool(p.rankAnyway())
@@ -195,7 +195,7 @@ func (p *publisher) buildPool(ranking packing.Ranking) []resourceslice.Slice {
 
 // reorder brings the order of one slice up to date, once the last change is stored.
 func (p *publisher) reorder() error {
-	if !p.order.equals(p.keeper.Stored()) {
+	if !p.order.equals(p.keeper.storedOrder()) {
 		return nil
 	}
 	ranking, err := p.rank()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -202,6 +203,68 @@ func TestRestartRewritesNothing(t *testing.T) {
 		f.api.TakeWrites()
 		f.start()
 		require.Empty(t, f.api.TakeWrites())
+	})
+}
+
+// linkCards makes the two cards one group.
+func (f *fixture) linkCards() {
+	cards := []device.Card{fake.Card(0), fake.Card(1)}
+	cards[0].Group, cards[1].Group = "ring", "ring"
+	f.setCards(cards...)
+}
+
+// groupFree returns that attribute of each device that has it.
+func (f *fixture) groupFree() map[string]int64 {
+	values := map[string]int64{}
+	for _, slice := range f.api.Slices() {
+		for _, dev := range slice.Spec.Devices {
+			if attribute, ok := dev.Attributes[v1alpha1.AttributeGroupFree]; ok {
+				values[dev.Name] = *attribute.IntValue
+			}
+		}
+	}
+	return values
+}
+
+func TestGroupFreeFollowsAllocationsAndTaints(t *testing.T) {
+	runWithFixture(t, func(t *testing.T, f *fixture) {
+		f.linkCards()
+		stop := f.start()
+		require.Equal(t, map[string]int64{"chip-0": 2, "chip-1": 2}, f.groupFree())
+
+		f.allocate("chip-0")
+		nodetest.Advance(settleTime)
+		require.Equal(t, map[string]int64{"chip-0": 1, "chip-1": 1}, f.groupFree())
+		for _, dev := range f.catalog.Load().Cards[0].Devices {
+			require.NotContains(t, dev.Attributes, resourceapi.QualifiedName(v1alpha1.AttributeGroupFree), "the catalog is stored")
+		}
+
+		stop()
+		f.api.TakeWrites()
+		f.start()
+		require.Empty(t, f.api.TakeWrites(), "a restart rewrites nothing")
+
+		f.setFaults(1, "xid-79")
+		nodetest.Advance(settleTime)
+		require.Equal(t, map[string]int64{"chip-0": 0, "chip-1": 0}, f.groupFree())
+	})
+}
+
+func TestGroupFreeNeverRaisesTheGeneration(t *testing.T) {
+	runWithFixture(t, func(t *testing.T, f *fixture) {
+		f.linkCards()
+		f.start()
+		generation := f.api.Slices()[0].Spec.Pool.Generation
+		restore := f.api.Fail("update resourceslices")
+		f.allocate("chip-0") // changes the count, and no order
+		nodetest.Advance(settleTime)
+		f.allocate("chip-1-1s-0") // changes the order of the partitions
+		nodetest.Advance(settleTime)
+		restore()
+		nodetest.Advance(6 * settleTime)
+		require.Equal(t, map[string]int64{"chip-0": 1, "chip-1": 1}, f.groupFree())
+		require.Equal(t, "chip-1-1s-1", f.firstOfEachProfile()[0])
+		require.Equal(t, generation, f.api.Slices()[0].Spec.Pool.Generation)
 	})
 }
 
