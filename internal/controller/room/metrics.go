@@ -9,9 +9,9 @@ import (
 )
 
 var (
-	plansTotal = newCounter("kerf_plans_total", "Plans that have finished.", "outcome",
+	plansTotal = newCounter("kerf_controller_plans_total", "Plans that have finished.", "outcome",
 		v1alpha1.PlanSucceeded, v1alpha1.PlanWithdrawn, v1alpha1.PlanExpired, v1alpha1.PlanProposed)
-	evictionsTotal = newCounter("kerf_plan_evictions_total", "Pods that were evicted to make room.", "kind",
+	evictionsTotal = newCounter("kerf_controller_plan_evictions_total", "Pods that were evicted to make room.", "kind",
 		v1alpha1.EvictionPreempt, v1alpha1.EvictionMove)
 	searchSeconds = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
 		Name:    "kerf_controller_plan_search_duration_seconds",
