@@ -30,8 +30,8 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 		namespaces:     map[string]*corev1.Namespace{},
 		nodes:          map[string]*Node{},
 		pools:          map[poolID][]*pool{},
-		pods:           map[types.NamespacedName]*Pod{},
-		claims:         map[types.NamespacedName]*Claim{},
+		pods:           make(map[types.NamespacedName]*Pod, len(s.Pods)),
+		claims:         make(map[types.NamespacedName]*Claim, len(s.Claims)),
 	}
 	for _, namespace := range s.Namespaces {
 		c.namespaces[namespace.Name] = namespace
@@ -43,7 +43,7 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	}
 	slices.SortFunc(c.Claims, compareNames)
 	for _, pod := range s.Pods {
-		c.addPod(pod)
+		c.addPod(pod, earlier)
 	}
 	for _, n := range c.Nodes {
 		n.markOverdrawnPools()
@@ -114,11 +114,12 @@ func (c *Cluster) addClaim(object *resourceapi.ResourceClaim) {
 }
 
 // addPod adds a pod, links the pod with its claims, and charges its requests to its node.
-func (c *Cluster) addPod(object *corev1.Pod) {
+func (c *Cluster) addPod(object *corev1.Pod, earlier *Cluster) {
 	pod := &Pod{Pod: object}
 	c.pods[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
 	if n := c.nodes[pod.Spec.NodeName]; n != nil && !pod.Ended() {
-		n.Available = n.Available.Minus(pod.Requests())
+		pod.charged = earlier.requestsOf(pod)
+		n.Available = n.Available.Minus(pod.charged)
 	}
 	for name := range resourceclaim.PodClaims(object) {
 		if claim := c.Claim(pod.Namespace, name); claim != nil && !slices.Contains(pod.Claims, claim) {

@@ -27,6 +27,8 @@ type Device struct {
 	Memory int64
 
 	pool *pool
+	// appearance is equal for those devices of a node that no selector can tell apart.
+	appearance int
 }
 
 // The profiles of devices that are not partitions.

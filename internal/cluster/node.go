@@ -21,8 +21,9 @@ type Node struct {
 	// Available is what the node's pods leave of its ordinary resources.
 	Available Resources
 
-	pools  []*pool
-	source nodeSource
+	pools    []*pool
+	source   nodeSource
+	verdicts verdicts
 }
 
 // Chip returns one of the node's chips, or nil.

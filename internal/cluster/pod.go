@@ -9,6 +9,9 @@ import (
 type Pod struct {
 	*corev1.Pod
 	Claims []*Claim
+
+	// charged is what Rebuild has charged to the pod's node, if anything.
+	charged Resources
 }
 
 func (p *Pod) String() string { return p.Namespace + "/" + p.Name }

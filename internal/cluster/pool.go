@@ -54,6 +54,7 @@ func (n *Node) readSlices() {
 	for _, current := range newestSlicesByPool(n.Slices) {
 		n.addPool(current)
 	}
+	n.numberAppearances()
 	slices.SortFunc(n.Chips, compareChips)
 	n.FreeCounters = slices.Clone(n.TotalCounters)
 }

@@ -127,9 +127,7 @@ func (c *Cluster) Select(ctx context.Context, candidates []*Device, alternative 
 			return nil, compiled.Error
 		}
 		devices = FilterDevices(devices, func(d *Device) bool {
-			matches, _, failure := compiled.DeviceMatches(ctx, cel.Device{
-				Driver: d.Driver(), Attributes: d.Attributes, Capacity: d.Capacity, AllowMultipleAllocations: d.AllowMultipleAllocations,
-			})
+			matches, failure := d.matches(ctx, &compiled)
 			if failure != nil && err == nil {
 				err = fmt.Errorf("on device %s: %w", d.Name, failure)
 			}

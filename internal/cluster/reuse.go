@@ -39,10 +39,10 @@ func (s nodeSource) equals(other nodeSource) bool {
 	return maps.Equal(s.versions, other.versions) && reflect.DeepEqual(s.rules, other.rules)
 }
 
-// forgetUse leaves of a node only what readSlices has made.
+// forgetUse leaves of a node only what follows from its slices.
 func (n *Node) forgetUse() {
 	*n = Node{
-		Name: n.Name, Slices: n.Slices, Devices: n.Devices, Chips: n.Chips, pools: n.pools, source: n.source,
+		Name: n.Name, Slices: n.Slices, Devices: n.Devices, Chips: n.Chips, pools: n.pools, source: n.source, verdicts: n.verdicts,
 		TotalCounters: n.TotalCounters, FreeCounters: append(n.FreeCounters[:0], n.TotalCounters...),
 	}
 	for _, d := range n.Devices {
@@ -54,4 +54,13 @@ func (n *Node) forgetUse() {
 	for _, p := range n.pools {
 		p.problem = p.publishedProblem
 	}
+}
+
+// requestsOf returns the requests of a pod from a later snapshot. It adds them up only if the pod has changed.
+func (c *Cluster) requestsOf(pod *Pod) Resources {
+	known := c.Pod(pod.Namespace, pod.Name)
+	if known == nil || known.charged == (Resources{}) || pod.ResourceVersion == "" || pod.ResourceVersion != known.ResourceVersion {
+		return pod.Requests()
+	}
+	return known.charged
 }

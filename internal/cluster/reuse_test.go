@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -20,7 +22,10 @@ func randomScene(random *rand.Rand) scene {
 	s := clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
 	devices := s.Slices[1].Spec.Devices
 	for i := range random.IntN(4) {
-		s.Run(fmt.Sprint("p", i), clustertest.MIG, devices[random.IntN(len(devices))].Name)
+		pod := s.Run(fmt.Sprint("p", i), clustertest.MIG, devices[random.IntN(len(devices))].Name)
+		cores := fmt.Sprint(random.IntN(3))
+		requests := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cores)}
+		pod.ResourceVersion, pod.Spec.Containers = cores, []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}}
 	}
 	version := "1"
 	if random.IntN(4) == 0 {

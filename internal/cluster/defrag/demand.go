@@ -3,8 +3,8 @@ package defrag
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -170,7 +170,7 @@ func (s *search) selectDevices(ctx context.Context, n *cluster.Node, alternative
 	key := selectionKey{node: n, criteria: alternative.DeviceClassName}
 	for _, selector := range alternative.Selectors {
 		if selector.CEL != nil {
-			key.criteria += fmt.Sprintf(" %q", selector.CEL.Expression)
+			key.criteria += " " + strconv.Itoa(len(selector.CEL.Expression)) + ":" + selector.CEL.Expression
 		}
 	}
 	if alternative.Capacity != nil {
@@ -180,7 +180,10 @@ func (s *search) selectDevices(ctx context.Context, n *cluster.Node, alternative
 	if !cached {
 		selected, _ = s.cluster.Select(ctx, n.Devices, alternative) // a device that a selector fails on is no candidate
 		s.selections[key] = selected
-		s.stepsLeft -= stepsPerSelection * len(n.Devices)
+		s.freeSelections--
+		if s.freeSelections < 0 {
+			s.stepsLeft -= stepsPerSelection * len(n.Devices)
+		}
 	}
 	return selected
 }

@@ -38,7 +38,7 @@ type Allow struct{ Moves, Preemption bool }
 //
 // The plan has no Room if there is no way, and no Moves if the pod fits already or will once the ending pods have gone.
 // limits.Evictions bounds only the moves, and each of the two means gets limits.Steps beyond what it takes to
-// evaluate the pod's selectors on every device, so that the size of a cluster alone does not end the search.
+// evaluate selectors on every device, so that the size of a cluster alone does not end the search.
 func MakeRoom(
 	ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, pod *cluster.Pod,
 	allow Allow, policy Policy, limits Limits,
@@ -53,8 +53,8 @@ func MakeRoom(
 	if !allow.Moves {
 		limits.Evictions = 0
 	}
-	limits.Steps += r.stepsToSelect()
 	s := newSearch(c, limits.Steps)
+	s.freeSelections = r.freeSelections()
 	plan := r.planMoves(ctx, s, limits.Evictions)
 	plan.HitEvictionLimit = plan.HitEvictionLimit && allow.Moves
 	if plan.Room != nil || !allow.Preemption {
@@ -83,18 +83,18 @@ type roomRequest struct {
 	fit     *fit.Checker
 }
 
-// stepsToSelect returns the most steps that the selectors of the pod's requests can take.
-func (r *roomRequest) stepsToSelect() int {
-	alternatives, devices := 0, 0
+// kindsOfMovedPods is how many different requests of moved pods a search can select for on every node at no charge.
+const kindsOfMovedPods = 8
+
+// freeSelections returns how often a search may select a node's devices before that takes steps.
+func (r *roomRequest) freeSelections() int {
+	alternatives := kindsOfMovedPods
 	for _, claim := range r.demand.Claims {
 		for _, request := range claim.Spec.Devices.Requests {
 			alternatives += len(cluster.Alternatives(request))
 		}
 	}
-	for _, n := range r.cluster.Nodes {
-		devices += len(n.Devices)
-	}
-	return stepsPerSelection * alternatives * devices
+	return alternatives * len(r.cluster.Nodes)
 }
 
 // waiterObstacle says why no room would start the pod, or returns "".

@@ -32,6 +32,8 @@ type search struct {
 	onFound func()
 
 	evictionsLeft, stepsLeft int
+	// freeSelections is how many more calls of selectDevices may miss its cache without taking steps.
+	freeSelections int
 	// queue has the demands that have no place yet.
 	queue []*placement
 	// evicted are the pods that the present choices evict, in order.

@@ -1,0 +1,52 @@
+package defrag
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+)
+
+// cloneNodes returns a scene of so many nodes with two A30s each, and a function that runs a movable pod on one of them.
+func cloneNodes(count int) (s *clustertest.Scene, run func(node int, profile, device string)) {
+	s = clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
+	model, published := s.Nodes[0], slices.Clone(s.Slices)
+	s.Nodes, s.Slices = nil, nil
+	nameOf := func(node int) string { return fmt.Sprintf("n%03d", node) }
+	for i := range count {
+		node := model.DeepCopy()
+		node.Name = nameOf(i)
+		s.Nodes = append(s.Nodes, node)
+		for _, slice := range published {
+			own := *slice
+			own.Name, own.Spec.NodeName, own.Spec.Pool.Name = slice.Name+node.Name, &node.Name, node.Name
+			s.Slices = append(s.Slices, &own)
+		}
+	}
+	return s, func(node int, profile, device string) {
+		pod := s.Run(nameOf(node)+"-"+device, clustertest.MIG, device, clustertest.Selector("profile", profile))
+		pod.Labels[v1alpha1.LabelMovable] = "true"
+		pod.Spec.NodeName, pod.Claim.Status.Allocation.Devices.Results[0].Pool = nameOf(node), nameOf(node)
+	}
+}
+
+func TestSelectorsOfMovedPodsDoNotUseUpTheSteps(t *testing.T) {
+	const nodes = 100
+	s, run := cloneNodes(nodes)
+	for node := range nodes {
+		for _, gpu := range []string{"gpu-0", "gpu-1"} {
+			run(node, "2g.12gb", gpu+"-2g-0")
+			run(node, "1g.6gb", gpu+"-1g-2")
+		}
+	}
+	// This selects as the running 2g pods do, but in other words.
+	s.Wait("waiter", clustertest.MIG, 1, clustertest.Selector("type", "mig"), clustertest.Selector("profile", "2g.12gb"))
+	c := s.Cluster()
+	limits := Limits{Evictions: 8, Steps: stepsPerSelection * nodes * len(c.Nodes[0].Devices) / 2}
+	plan := MakeRoom(t.Context(), c, nil, c.Pod(clustertest.Namespace, "waiter"), Allow{Moves: true}, Policy{}, limits)
+	require.Len(t, plan.Moves, 1)
+}
