@@ -20,6 +20,9 @@ import (
 
 // Policy is what the caller of MakeRoom puts out of its reach. The zero value puts nothing out of reach.
 type Policy struct {
+	// IgnoreSchedulerReport is for checking a plan whose nodes are tainted. The scheduler then refuses those nodes
+	// before it looks at their devices, so its report suggests that something other than devices holds the pod up.
+	IgnoreSchedulerReport bool
 	// MinRunTime is how long a pod must have run, by Now, before it may be moved or preempted.
 	MinRunTime time.Duration
 	Now        time.Time
@@ -108,7 +111,7 @@ func (r *roomRequest) waiterObstacle() string {
 	case r.lacksClaim(pod):
 		return fmt.Sprintf("a claim of pod %s does not exist or is being deleted", pod)
 	}
-	if blocker := r.cluster.SchedulingBlocker(pod); blocker != "" {
+	if blocker := r.cluster.SchedulingBlocker(pod); blocker != "" && !r.policy.IgnoreSchedulerReport {
 		return fmt.Sprintf("room would not start pod %s, since %s", pod, blocker)
 	}
 	if len(r.demand.Claims) == 0 {

@@ -42,6 +42,8 @@ func (r *reconciler) check(ctx context.Context, plan *v1alpha1.Plan) (objection 
 		MinRunTime: r.MinRunTime, Now: r.clock.Now(),
 		Protected:   func(other *cluster.Pod) bool { return !evicts(plan, other) },
 		ExcludeNode: func(n *cluster.Node) bool { return !slices.Contains(nodes, n.Name) },
+
+		IgnoreSchedulerReport: true,
 	}, SearchLimits)
 	unplanned := func(move defrag.Move) bool { return !evicts(plan, move.Pod) }
 	if found.Room == nil || len(found.Moves) != len(plan.Spec.Evictions) || slices.ContainsFunc(found.Moves, unplanned) {
