@@ -106,7 +106,7 @@ controller:
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
     retryPrepare: true
-    # Evicts a pod that has been unable to start on a broken device for stuckAfter, if its controller will replace it.
+    # Evicts a pod that has been unable to run on a broken device for stuckAfter, if its controller will replace it.
     replaceStuckPods: true
     stuckAfter: 2m
     # Gives a pod that waits for devices an event with the cause.

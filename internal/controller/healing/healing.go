@@ -6,14 +6,12 @@ package healing
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
@@ -37,7 +35,7 @@ type Options struct {
 // AddFlags adds a flag for each option.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.RetryPrepare, "retry-prepare", true, "have the kubelet retry a failed Prepare every few seconds")
-	flags.BoolVar(&o.ReplaceStuckPods, "replace-stuck-pods", true, "evict pods that cannot start on a broken device")
+	flags.BoolVar(&o.ReplaceStuckPods, "replace-stuck-pods", true, "evict pods that cannot run on a broken device")
 	flags.DurationVar(&o.StuckAfter, "stuck-after", 2*time.Minute, "how long a pod must be stuck on a broken device before it is evicted")
 	flags.BoolVar(&o.ExplainWaiting, "explain-waiting", true, "give each pod that waits for devices an event with the cause")
 }
@@ -47,7 +45,7 @@ var (
 		Name: "kerf_controller_prepare_retries_total", Help: "Times that the kubelet was prompted to try a pod again.",
 	})
 	replacementsTotal = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
-		Name: "kerf_controller_stuck_pods_evicted_total", Help: "Pods that were evicted because they could not start on a broken device.",
+		Name: "kerf_controller_stuck_pods_evicted_total", Help: "Pods that were evicted because they could not run on a broken device.",
 	})
 )
 
@@ -56,6 +54,7 @@ const (
 	stageIndex   = "healing.stage"
 	stageRefused = "refused"
 	stageBound   = "bound"
+	stageStuck   = "stuck"
 )
 
 // task is one of the package's tasks, which works in rounds.
@@ -81,7 +80,7 @@ func Setup(ctx context.Context, mgr manager.Manager, viewer model.Viewer, option
 		stage   string
 	}{
 		{"retry", options.RetryPrepare, &retrier{client: clientset}, retryPeriod, stageBound},
-		{"replace", options.ReplaceStuckPods, newReplacer(clientset, recorder, options.StuckAfter), replacePeriod, stageBound},
+		{"replace", options.ReplaceStuckPods, newReplacer(clientset, recorder, options.StuckAfter), replacePeriod, stageStuck},
 		{"report", options.ExplainWaiting, &reporter{recorder: recorder}, reportPeriod, stageRefused},
 	} {
 		if !entry.enabled {
@@ -127,7 +126,7 @@ func (s stageViewer) WithView(ctx context.Context, use func(*model.View)) error 
 	return s.Viewer.WithView(ctx, use)
 }
 
-// stageOf returns the stage at which a pod that may want devices is held up, if any.
+// stageOf returns the stages at which a pod that may want devices is held up, if any.
 func stageOf(object client.Object) []string {
 	pod := &cluster.Pod{Pod: object.(*corev1.Pod)}
 	switch {
@@ -136,41 +135,9 @@ func stageOf(object client.Object) []string {
 	case refusedByScheduler(pod):
 		return []string{stageRefused}
 	case lacksSandbox(pod):
-		return []string{stageBound}
+		return []string{stageBound, stageStuck}
+	case keepsFailing(pod):
+		return []string{stageStuck}
 	}
 	return nil
-}
-
-// refusedByScheduler reports whether the scheduler has tried the pod, and found no node.
-func refusedByScheduler(pod *cluster.Pod) bool {
-	return pod.WaitsForNode() && len(pod.Spec.SchedulingGates) == 0 && pod.Condition(corev1.PodScheduled).Status == corev1.ConditionFalse
-}
-
-// lacksSandbox reports whether the kubelet says that the pod has no sandbox, as before the pod's start and after a reboot.
-// The kubelet calls Prepare just before it makes a sandbox, and no container runs without one.
-func lacksSandbox(pod *cluster.Pod) bool {
-	return pod.Active() && pod.Spec.NodeName != "" && pod.Condition(corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse
-}
-
-// podsWithoutSandbox returns the pods that have Kerf's devices and lack a sandbox. It leaves
-// out the pods of nodes that are not ready, since their status may be out of date.
-func podsWithoutSandbox(view *model.View) []*cluster.Pod {
-	return view.Pods(func(pod *cluster.Pod) bool {
-		if !lacksSandbox(pod) || len(servedClaims(view, pod)) == 0 {
-			return false
-		}
-		node := view.Node(pod.Spec.NodeName)
-		return node != nil && !node.NotReady()
-	})
-}
-
-// servedClaims returns those of a pod's claims that have been allocated one of Kerf's devices.
-func servedClaims(view *model.View, pod *cluster.Pod) (claims []*cluster.Claim) {
-	served := func(result resourceapi.DeviceRequestAllocationResult) bool { return view.Serves(result.Driver) }
-	for _, claim := range pod.Claims {
-		if slices.ContainsFunc(claim.Results(), served) {
-			claims = append(claims, claim)
-		}
-	}
-	return claims
 }

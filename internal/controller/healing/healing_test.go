@@ -47,6 +47,14 @@ func (s scene) loseNode() {
 
 func giveSandbox(pod clustertest.Pod) { pod.Status.Conditions[0].Status = corev1.ConditionTrue }
 
+// crash gives the pod a container with a claim that waits for its restart.
+func crash(pod clustertest.Pod) {
+	giveSandbox(pod)
+	pod.Spec.Containers = []corev1.Container{{Name: "main", Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{}}}}}
+	waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: waiting}}
+}
+
 func inBubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
@@ -54,9 +62,11 @@ func inBubble(t *testing.T, name string, test func(*testing.T)) {
 func TestStageOf(t *testing.T) {
 	s := newScene()
 	bound, waiting := s.failing("bound", "gpu-0-1g-0"), s.WaitForResources("waiting", "nvidia.com/gpu")
-	require.Equal(t, []string{stageBound}, stageOf(bound.Pod))
+	require.Equal(t, []string{stageBound, stageStuck}, stageOf(bound.Pod))
 	giveSandbox(bound)
 	require.Empty(t, stageOf(bound.Pod))
+	crash(bound)
+	require.Equal(t, []string{stageStuck}, stageOf(bound.Pod))
 
 	require.Empty(t, stageOf(waiting.Pod), "the scheduler has not tried it")
 	waiting.Refused("no node")

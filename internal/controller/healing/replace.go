@@ -1,6 +1,7 @@
 package healing
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,6 +34,9 @@ const (
 	// loopPause is how long after an eviction the owner's newer pods are spared. If a replacement
 	// is stuck too, then the workload may be the cause, and evicting its pods would never end.
 	loopPause = time.Hour
+	// outagePatience is the least time that a pod waits for a node whose vendor's driver is away. That is no fault of a chip,
+	// and is usual after a reboot, while the driver is being built or upgraded.
+	outagePatience = 30 * time.Minute
 
 	reasonStuck = "StuckOnDevice"
 )
@@ -45,9 +50,11 @@ var (
 	brokenReasons = []string{v1alpha1.ReasonPrepareFailed, v1alpha1.ReasonLost, v1alpha1.ReasonUnhealthy}
 	// outOfServiceTaints leave out the taints that only keep room free for a while.
 	outOfServiceTaints = []string{v1alpha1.TaintUnhealthy, v1alpha1.TaintLinkDown, v1alpha1.TaintWithheld, v1alpha1.TaintCordoned}
+	// outageCauses are the values of TaintWithheld for which outagePatience applies.
+	outageCauses = []string{"unavailable", "unchecked"}
 )
 
-// replacer evicts the pods that cannot start on a broken device, so that their controllers replace them elsewhere.
+// replacer evicts the pods that cannot run on a broken device, so that their controllers replace them elsewhere.
 type replacer struct {
 	client     kubernetes.Interface
 	recorder   events.EventRecorder
@@ -60,10 +67,25 @@ type replacer struct {
 type stuckPod struct {
 	*corev1.Pod
 	owner *metav1.OwnerReference
+	obstacle
+	since time.Time
+	// nextAttempt is set after an eviction has been tried.
+	nextAttempt time.Time
+}
+
+// obstacle is what keeps a pod from running.
+type obstacle struct {
 	// cause names the claim, the device and the taint.
 	cause string
-	// evictAt is the earliest time for the next attempt.
-	evictAt time.Time
+	// patience is how long the pod must have been stuck.
+	patience time.Duration
+}
+
+func (p *stuckPod) evictAt() time.Time {
+	if due := p.since.Add(p.patience); due.After(p.nextAttempt) {
+		return due
+	}
+	return p.nextAttempt
 }
 
 func newReplacer(client kubernetes.Interface, recorder events.EventRecorder, stuckAfter time.Duration) *replacer {
@@ -77,7 +99,7 @@ func (r *replacer) round(ctx context.Context, viewer model.Viewer) error {
 	maps.DeleteFunc(r.lastEviction, func(_ types.UID, at time.Time) bool { return time.Since(at) >= loopPause })
 	var errs []error
 	attempts := 0
-	for _, pod := range slices.SortedFunc(maps.Values(r.pods), func(a, b *stuckPod) int { return a.evictAt.Compare(b.evictAt) }) {
+	for _, pod := range slices.SortedFunc(maps.Values(r.pods), func(a, b *stuckPod) int { return a.evictAt().Compare(b.evictAt()) }) {
 		if attempts < maxEvictionsPerRound && r.due(pod) {
 			attempts++
 			errs = append(errs, r.evict(ctx, pod))
@@ -89,14 +111,15 @@ func (r *replacer) round(ctx context.Context, viewer model.Viewer) error {
 // observe records the pods that are stuck and could be replaced, and forgets the others.
 func (r *replacer) observe(view *model.View) {
 	current := map[types.UID]*stuckPod{}
-	for _, pod := range podsWithoutSandbox(view) {
-		owner, cause := metav1.GetControllerOf(pod), brokenDevice(view, pod)
-		if cause == "" || owner == nil || !slices.Contains(replacingKinds, kindOf(owner)) || protected(view, pod) {
+	for _, pod := range servedPods(view, func(pod *cluster.Pod) bool { return lacksSandbox(pod) || keepsFailing(pod) }) {
+		owner, obstacles := metav1.GetControllerOf(pod), r.obstacles(view, pod)
+		if len(obstacles) == 0 || owner == nil || !slices.Contains(replacingKinds, kindOf(owner)) || protected(view, pod) {
 			continue
 		}
-		stuck := &stuckPod{Pod: pod.DeepCopy(), owner: owner, cause: cause, evictAt: time.Now().Add(r.stuckAfter)}
-		if earlier := r.pods[pod.UID]; earlier != nil {
-			stuck.evictAt = earlier.evictAt
+		worst := slices.MinFunc(obstacles, func(a, b obstacle) int { return cmp.Compare(a.patience, b.patience) })
+		stuck := &stuckPod{Pod: pod.DeepCopy(), owner: owner, obstacle: worst, since: time.Now()}
+		if earlier := r.pods[pod.UID]; earlier != nil && earlier.patience == stuck.patience {
+			stuck.since, stuck.nextAttempt = earlier.since, earlier.nextAttempt
 		}
 		current[pod.UID] = stuck
 	}
@@ -119,8 +142,8 @@ func protected(view *model.View, pod *cluster.Pod) bool {
 	})
 }
 
-// brokenDevice describes a failed claim of the pod whose device a replacement could not get again. It returns "" if there is none.
-func brokenDevice(view *model.View, pod *cluster.Pod) string {
+// obstacles returns the taints on the devices of the pod's failed claims, which a replacement could not get again.
+func (r *replacer) obstacles(view *model.View, pod *cluster.Pod) (found []obstacle) {
 	for _, claim := range servedClaims(view, pod) {
 		failure := claim.Failure()
 		// A claim that outlives the pod could give the same device to the replacement.
@@ -134,17 +157,24 @@ func brokenDevice(view *model.View, pod *cluster.Pod) string {
 			}
 			for _, taint := range device.UntoleratedTaints(result.Tolerations) {
 				if slices.Contains(outOfServiceTaints, taint.Key) {
-					return fmt.Sprintf("claim %s reports %s, and its device %s has the taint %s",
-						claim.Name, failure.Reason, device.Name, taint)
+					cause := fmt.Sprintf("claim %s reports %s, and its device %s has the taint %s", claim.Name, failure.Reason, device.Name, taint)
+					found = append(found, obstacle{cause, r.patienceWith(taint)})
 				}
 			}
 		}
 	}
-	return ""
+	return found
+}
+
+func (r *replacer) patienceWith(taint cluster.Taint) time.Duration {
+	if taint.Key == v1alpha1.TaintWithheld && slices.Contains(outageCauses, taint.Value) {
+		return max(r.stuckAfter, outagePatience)
+	}
+	return r.stuckAfter
 }
 
 func (r *replacer) due(pod *stuckPod) bool {
-	if time.Now().Before(pod.evictAt) {
+	if time.Now().Before(pod.evictAt()) {
 		return false
 	}
 	last, found := r.lastEviction[pod.owner.UID]
@@ -159,7 +189,7 @@ func (r *replacer) due(pod *stuckPod) bool {
 }
 
 func (r *replacer) evict(ctx context.Context, pod *stuckPod) error {
-	pod.evictAt = time.Now().Add(refusalPause)
+	pod.nextAttempt = time.Now().Add(refusalPause)
 	if replaced, err := r.wouldBeReplaced(ctx, pod); err != nil || !replaced {
 		return err
 	}
@@ -173,17 +203,17 @@ func (r *replacer) evict(ctx context.Context, pod *stuckPod) error {
 		r.lastEviction[pod.owner.UID] = time.Now()
 		replacementsTotal.Inc()
 		r.recorder.Eventf(pod.Pod, nil, corev1.EventTypeWarning, reasonStuck, "Evict",
-			"Evicted so that %s %s replaces the pod, which has been unable to start on %s for at least %s: %s.",
-			pod.owner.Kind, pod.owner.Name, pod.Spec.NodeName, r.stuckAfter, pod.cause)
+			"Evicted so that %s %s replaces the pod, which has been unable to run on %s for at least %s: %s.",
+			pod.owner.Kind, pod.owner.Name, pod.Spec.NodeName, pod.patience, pod.cause)
 	case apierrors.IsConflict(err):
-		pod.evictAt = time.Now() // The next round judges the pod as it is by then.
+		pod.nextAttempt = time.Now() // The next round judges the pod as it is by then.
 	case !apierrors.IsNotFound(err) && !apierrors.IsTooManyRequests(err):
 		return fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return nil
 }
 
-// wouldBeReplaced is false for the pod of a Job that might give up. A Job counts an eviction as a failure.
+// wouldBeReplaced is false for the pod of a Job that might give up.
 func (r *replacer) wouldBeReplaced(ctx context.Context, pod *stuckPod) (bool, error) {
 	if kindOf(pod.owner) != jobKind {
 		return true, nil
@@ -195,5 +225,29 @@ func (r *replacer) wouldBeReplaced(ctx context.Context, pod *stuckPod) (bool, er
 	if err != nil {
 		return false, fmt.Errorf("read the Job of pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
-	return job.Spec.BackoffLimitPerIndex == nil && job.Status.Failed < ptr.Deref(job.Spec.BackoffLimit, 0), nil
+	return survivesEviction(job), nil
+}
+
+// survivesEviction reports whether a Job is sure to go on. Unless its policy says otherwise, it counts an eviction as a failure.
+func survivesEviction(job *batchv1.Job) bool {
+	onDisruption := func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	}
+	hasRetry := job.Spec.BackoffLimitPerIndex == nil && job.Status.Failed < ptr.Deref(job.Spec.BackoffLimit, 0)
+	// The first rule that matches counts. Any rule may match, since the evicted pod's exit codes are not known.
+	for _, rule := range ptr.Deref(job.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules {
+		switch rule.Action {
+		case batchv1.PodFailurePolicyActionIgnore:
+			if slices.ContainsFunc(rule.OnPodConditions, onDisruption) {
+				return true
+			}
+		case batchv1.PodFailurePolicyActionCount:
+			if !hasRetry {
+				return false
+			}
+		default:
+			return false
+		}
+	}
+	return hasRetry
 }

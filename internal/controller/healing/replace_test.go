@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -82,6 +83,9 @@ func TestWhichPodsAreReplaced(t *testing.T) {
 		"of an unknown kind":     {ownedBy("example.com/v1", "StatefulSet", "set"), 0},
 		"bare":                   {func(_ scene, p clustertest.Pod) { p.OwnerReferences = nil }, 0},
 		"running":                {func(_ scene, p clustertest.Pod) { giveSandbox(p) }, 0},
+		"crashing":               {func(_ scene, p clustertest.Pod) { crash(p) }, 1},
+		"with a crashing helper": {func(_ scene, p clustertest.Pod) { crash(p); p.Spec.Containers[0].Resources.Claims = nil }, 0},
+		"crashing by itself":     {func(_ scene, p clustertest.Pod) { crash(p); p.Claim.Status.Devices = nil }, 0},
 		"on a lost node":         {func(s scene, _ clustertest.Pod) { s.loseNode() }, 0},
 		"protected":              {func(_ scene, p clustertest.Pod) { p.Labels[v1alpha1.AnnotationDoNotMove] = "true" }, 0},
 		"with a named claim":     {func(_ scene, p clustertest.Pod) { p.Claim.OwnerReferences = nil }, 0},
@@ -96,6 +100,39 @@ func TestWhichPodsAreReplaced(t *testing.T) {
 			test.change(s.scene, s.failing("pod", "gpu-0-1g-0"))
 			require.Len(t, s.evictedWithin(t, 3*time.Minute), test.evictions)
 		})
+	}
+}
+
+func TestAPodWaitsLongerForTheVendorsDriver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newBrokenScene()
+		s.Taint("gpu-0-2g", v1alpha1.TaintWithheld, "unavailable")
+		s.failing("pod", "gpu-0-2g-0")
+		require.Empty(t, s.evictedWithin(t, outagePatience))
+		require.Equal(t, []string{"pod"}, s.evictedWithin(t, replacePeriod))
+	})
+}
+
+func TestWhichJobsSurviveAnEviction(t *testing.T) {
+	type rules = []batchv1.PodFailurePolicyRule
+	ignore := batchv1.PodFailurePolicyRule{
+		Action:          batchv1.PodFailurePolicyActionIgnore,
+		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+	}
+	fail := batchv1.PodFailurePolicyRule{Action: batchv1.PodFailurePolicyActionFailJob}
+	count := batchv1.PodFailurePolicyRule{Action: batchv1.PodFailurePolicyActionCount}
+	for name, test := range map[string]struct {
+		retries int32
+		rules   rules
+		want    bool
+	}{
+		"ignores disruptions":       {0, rules{ignore, fail}, true},
+		"may fail first":            {6, rules{fail, ignore}, false},
+		"may count with retries":    {6, rules{count, ignore}, true},
+		"may count without retries": {0, rules{count, ignore}, false},
+	} {
+		job := &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: &test.retries, PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: test.rules}}}
+		require.Equal(t, test.want, survivesEviction(job), name)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/explain"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -22,6 +23,8 @@ const (
 	reportPeriod = 5 * time.Second
 	// recheckInterval is the least time between two explanations of one pod.
 	recheckInterval = 30 * time.Second
+	// repeatInterval keeps an event in sight. By default the API server deletes one after an hour.
+	repeatInterval = 30 * time.Minute
 	// The other jobs wait for the view during a round. So a round starts no explanation after
 	// roundBudget, and gives up on one after explainTimeout.
 	roundBudget    = 100 * time.Millisecond
@@ -43,8 +46,9 @@ type reporter struct {
 }
 
 type report struct {
-	// cause is that of the pod's last event.
+	// cause and sentAt are those of the pod's last event.
 	cause     explain.Cause
+	sentAt    time.Time
 	checkedAt time.Time
 }
 
@@ -74,7 +78,7 @@ func (r *reporter) round(ctx context.Context, viewer model.Viewer) error {
 // duePods returns the waiting pods that are due for an explanation, the most overdue first. It forgets those that no longer wait.
 func (r *reporter) duePods(view *model.View) (due []*cluster.Pod) {
 	current := map[types.UID]report{}
-	for _, pod := range view.Pods(refusedByScheduler) {
+	for _, pod := range view.Pods(waitedAWhile) {
 		current[pod.UID] = r.pods[pod.UID]
 		if time.Since(current[pod.UID].checkedAt) >= recheckInterval {
 			due = append(due, pod)
@@ -85,12 +89,17 @@ func (r *reporter) duePods(view *model.View) (due []*cluster.Pod) {
 	return due
 }
 
+// waitedAWhile leaves out the pods that the scheduler has refused only just now, as it does while their claims are being made.
+func waitedAWhile(pod *cluster.Pod) bool {
+	return refusedByScheduler(pod) && time.Since(pod.CreationTimestamp.Time) >= reportPeriod
+}
+
 // record notes an answer, and reports whether it has sent an event. The recorder only queues the event.
 func (r *reporter) record(pod *cluster.Pod, answer explain.Answer) (sent bool) {
 	state := r.pods[pod.UID]
 	state.checkedAt = time.Now()
-	if detail := publicDetail(answer); detail != "" && answer.Cause != state.cause {
-		state.cause, sent = answer.Cause, true
+	if detail := publicDetail(answer); detail != "" && (answer.Cause != state.cause || time.Since(state.sentAt) >= repeatInterval) {
+		state.cause, state.sentAt, sent = answer.Cause, time.Now(), true
 		// The cause is the action too, because the recorder merges events that differ only in their notes.
 		r.recorder.Eventf(pod.Pod, nil, corev1.EventTypeWarning, reasonWaiting, string(answer.Cause),
 			"%s: %s For more, run `kubectl kerf why -n %s %s`.", answer.Cause, detail, pod.Namespace, pod.Name)
@@ -120,7 +129,16 @@ func explainPod(ctx context.Context, view *model.View, pod *cluster.Pod) explain
 	return explain.Explainer{Cluster: view.Cluster, NodeTimeout: schedulerNodeTimeout, Timeout: explainTimeout}.ExplainPod(ctx, pod)
 }
 
+// wantsServedDevice reports whether the pod asks for Kerf's devices, or may mean to, by a name that does not exist.
 func wantsServedDevice(view *model.View, pod *cluster.Pod) bool {
+	if len(pod.Claims) < len(pod.Spec.ResourceClaims) {
+		return true
+	}
+	for resource := range pod.ExtendedResources() {
+		if view.ClassFor(resource) == "" && inServedDomain(view, string(resource)) {
+			return true
+		}
+	}
 	served := func(alternative cluster.Alternative) bool { return servesClass(view, alternative.DeviceClassName) }
 	for _, claim := range view.UnallocatedClaims(pod) {
 		for _, request := range claim.Spec.Devices.Requests {
@@ -136,10 +154,17 @@ func wantsServedDevice(view *model.View, pod *cluster.Pod) bool {
 // the selectors instead would miss the classes for which the cluster has no device.
 func servesClass(view *model.View, name string) bool {
 	class := view.Class(name)
-	return class != nil && slices.ContainsFunc(class.Spec.Selectors, func(selector resourceapi.DeviceSelector) bool {
+	if class == nil {
+		return inServedDomain(view, name)
+	}
+	return slices.ContainsFunc(class.Spec.Selectors, func(selector resourceapi.DeviceSelector) bool {
 		return selector.CEL != nil &&
 			slices.ContainsFunc(view.Drivers, func(driver string) bool { return strings.Contains(selector.CEL.Expression, driver) })
 	})
+}
+
+func inServedDomain(view *model.View, name string) bool {
+	return slices.ContainsFunc(view.Drivers, func(driver string) bool { return vendors.Domain(driver) == vendors.Domain(name) })
 }
 
 // publicDetail words an answer for a reader who may see only the pod's own namespace. It passes on the answer's
@@ -158,6 +183,8 @@ func publicDetail(answer explain.Answer) string {
 		return "A ResourceQuota refuses the claim for the pod's resources."
 	case explain.NotDevices:
 		return "Something other than devices holds the pod up."
+	case explain.MissingClaim:
+		return "A claim of the pod does not exist. Check its name or its template's, and any quota on claims."
 	case explain.MissingClass, explain.NoSuchDevice, explain.SelectorError, explain.TooLarge, explain.ImpossibleConstraint:
 		detail := strings.TrimSpace(answer.Message + " " + answer.Remedy)
 		if len(detail) > maxDetailBytes {

@@ -45,6 +45,32 @@ func TestEachCauseIsReportedOnceAndNamesNoOtherPod(t *testing.T) {
 	})
 }
 
+func TestMistypedNamesAreReported(t *testing.T) {
+	for name, test := range map[string]struct {
+		add  func(scene) clustertest.Pod
+		want string
+	}{
+		"class":    {func(s scene) clustertest.Pod { return s.Wait("pod", "9g.mig.nvidia.com", 1) }, "MissingClass: There is no DeviceClass"},
+		"resource": {func(s scene) clustertest.Pod { return s.WaitForResources("pod", "nvidia.com/mig-9g") }, "MissingClass: No DeviceClass"},
+		"claim": {func(s scene) clustertest.Pod {
+			pod := s.Wait("pod", clustertest.GPU, 1)
+			s.Claims = nil
+			return pod
+		}, "MissingClaim: "},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			s, r, sent := newReportScene()
+			test.add(s).Refused("no node")
+			s.WaitForResources("of-another-vendor", "example.com/nic").Refused("no node")
+			s.runFor(t, r, recheckInterval, repeatInterval)
+			require.Len(t, sent, 1)
+			require.Contains(t, <-sent, test.want)
+			s.runFor(t, r, recheckInterval, repeatInterval)
+			require.Len(t, sent, 1, "the event is repeated before it expires")
+		})
+	}
+}
+
 func TestAThousandPodsAreReportedAtALimitedRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, r, sent := newReportScene()

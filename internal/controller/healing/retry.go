@@ -1,6 +1,7 @@
 package healing
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,16 +16,13 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
-	"github.com/kerf-dra/kerf/internal/cluster/explain"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
 const (
 	retryPeriod = 2 * time.Second
-	// A pod is retried at the quick interval until nothing has changed for quickPhase, and then at the slow interval.
-	quickInterval = 4 * time.Second
-	quickPhase    = 10 * time.Minute
-	slowInterval  = 30 * time.Second
+	// retryInterval never grows, since nothing tells the controller when the cause of a failure has ended.
+	retryInterval = 4 * time.Second
 	// maxRetriesPerRound limits the whole cluster to 20 patches a second.
 	maxRetriesPerRound = 40
 )
@@ -39,18 +37,8 @@ type retrier struct {
 type retryState struct {
 	pod types.NamespacedName
 	uid types.UID
-	// taints are those on the pod's devices. A change suggests that the cause has ended, and starts a new quick phase.
-	taints     []cluster.Taint
-	quickSince time.Time
 	// lastTry starts as the time at which the pod was first seen, so a pod that starts promptly is never patched.
 	lastTry time.Time
-}
-
-func (s *retryState) due(now time.Time) bool {
-	if now.Sub(s.quickSince) < quickPhase {
-		return now.Sub(s.lastTry) >= quickInterval
-	}
-	return now.Sub(s.lastTry) >= slowInterval
 }
 
 func (r *retrier) round(ctx context.Context, viewer model.Viewer) error {
@@ -60,7 +48,7 @@ func (r *retrier) round(ctx context.Context, viewer model.Viewer) error {
 	now := time.Now()
 	var due []*retryState
 	for _, state := range r.pods {
-		if state.due(now) {
+		if now.Sub(state.lastTry) >= retryInterval {
 			due = append(due, state)
 		}
 	}
@@ -75,26 +63,12 @@ func (r *retrier) round(ctx context.Context, viewer model.Viewer) error {
 
 // observe records the pods that wait for Prepare, and forgets the others.
 func (r *retrier) observe(view *model.View) {
-	now := time.Now()
 	current := map[types.UID]*retryState{}
-	for _, pod := range podsWithoutSandbox(view) {
-		claims := servedClaims(view, pod)
-		if pastPrepare(pod, claims) {
-			continue
-		}
-		var taints []cluster.Taint
-		for _, claim := range claims {
-			taints = append(taints, explain.ClaimTaints(claim)...)
-		}
-		state := r.pods[pod.UID]
-		if state == nil {
+	for _, pod := range servedPods(view, lacksSandbox) {
+		if !pastPrepare(pod, servedClaims(view, pod)) {
 			name := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
-			state = &retryState{pod: name, uid: pod.UID, quickSince: now, lastTry: now}
+			current[pod.UID] = cmp.Or(r.pods[pod.UID], &retryState{pod: name, uid: pod.UID, lastTry: time.Now()})
 		}
-		if !slices.Equal(state.taints, taints) {
-			state.taints, state.quickSince = taints, now
-		}
-		current[pod.UID] = state
 	}
 	r.pods = current
 }

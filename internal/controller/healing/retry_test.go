@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
 )
 
@@ -52,18 +51,13 @@ func TestWhichPodsAreRetried(t *testing.T) {
 	}
 }
 
-func TestRetriesSlowDownUntilATaintChanges(t *testing.T) {
+func TestRetriesStayFrequent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene()
 		s.failing("pod", "gpu-0-1g-0")
 		r, patches := newTestRetrier()
-		s.runFor(t, r, retryPeriod, quickPhase)
+		s.runFor(t, r, retryPeriod, 15*time.Minute)
 		clear(patches)
-		s.runFor(t, r, retryPeriod, 2*time.Minute)
-		require.Equal(t, 4, patches["pod"])
-
-		clear(patches)
-		s.Taint("gpu-0", v1alpha1.TaintWithheld, "unchecked")
 		s.runFor(t, r, retryPeriod, 2*time.Minute)
 		require.Equal(t, 30, patches["pod"])
 	})
@@ -76,7 +70,7 @@ func TestRetriesAreLimitedAndFair(t *testing.T) {
 			s.failing(fmt.Sprint("pod-", i), "gpu-0-1g-0")
 		}
 		r, patches := newTestRetrier()
-		s.runFor(t, r, retryPeriod, quickInterval+5*retryPeriod)
+		s.runFor(t, r, retryPeriod, retryInterval+5*retryPeriod)
 		require.Len(t, patches, 5*maxRetriesPerRound)
 		for name, count := range patches {
 			require.Equal(t, 1, count, name)
