@@ -5,20 +5,30 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/kerf-dra/kerf/internal/controller/healing"
+	"github.com/kerf-dra/kerf/internal/controller/labels"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 	"github.com/kerf-dra/kerf/internal/controller/room"
-	"github.com/kerf-dra/kerf/internal/controller/steering"
+)
+
+const (
+	leaseName = "kerf-controller"
+	// renewDeadline is how long the leader tries to renew its lease before it exits.
+	renewDeadline = 10 * time.Second
 )
 
 // Run runs the controller until ctx ends, or until it loses its lease.
@@ -42,10 +52,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	if options.Steering {
-		if err := steering.Setup(manager, clusterModel); err != nil {
-			return err
-		}
+	if err := labels.Setup(manager, clusterModel, options.Steering); err != nil {
+		return err
 	}
 
 	if err := healing.Setup(ctx, manager, clusterModel, options.Healing); err != nil {
@@ -62,18 +70,30 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 	}
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst = options.QPS, options.Burst
+	lease, err := newLease(config, options)
+	if err != nil {
+		return nil, err
+	}
 	manager, err := ctrl.NewManager(config, ctrl.Options{
-		Scheme:                        scheme,
-		Cache:                         model.CacheOptions(),
-		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
-		HealthProbeBindAddress:        options.ProbeAddress,
-		LeaderElection:                options.LeaderElect,
-		LeaderElectionID:              "kerf-controller",
-		LeaderElectionNamespace:       options.LeaseNamespace,
-		LeaderElectionReleaseOnCancel: true,
+		Scheme:                              scheme,
+		Cache:                               model.CacheOptions(),
+		Metrics:                             metricsserver.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:              options.ProbeAddress,
+		LeaderElection:                      options.LeaderElect,
+		LeaderElectionID:                    leaseName,
+		LeaderElectionResourceLockInterface: lease,
+		RenewDeadline:                       new(renewDeadline),
+		LeaderElectionReleaseOnCancel:       true,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("start the controller: %w; check the connection to the cluster, and --leader-elect-namespace", err)
+		return nil, fmt.Errorf("start the controller: %w; check the connection to the cluster", err)
 	}
 	return manager, nil
+}
+
+// newLease returns the lock for the election. With controller-runtime's own, each process has a new identity, so after
+// a crash or a reboot the controller would wait for its own lease to expire.
+func newLease(config *rest.Config, options Options) (resourcelock.Interface, error) {
+	holder := resourcelock.ResourceLockConfig{Identity: cmp.Or(options.LeaseIdentity, string(uuid.NewUUID()))}
+	return resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.LeaseNamespace, leaseName, holder, config, renewDeadline)
 }

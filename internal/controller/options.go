@@ -17,6 +17,7 @@ type Options struct {
 	ProbeAddress   string
 	LeaderElect    bool
 	LeaseNamespace string
+	LeaseIdentity  string
 	QPS            float32
 	Burst          int
 
@@ -34,7 +35,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "address of /metrics, or 0 for none")
 	flags.StringVar(&o.ProbeAddress, "probe-address", ":8081", "address of /healthz and /readyz, or 0 for none")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "act only while holding the lease kerf-controller")
-	flags.StringVar(&o.LeaseNamespace, "leader-elect-namespace", "", "namespace of the lease (default: that of the pod)")
+	flags.StringVar(&o.LeaseNamespace, "leader-elect-namespace", "kerf", "namespace of the lease")
+	flags.StringVar(&o.LeaseIdentity, "leader-elect-identity", "", "holder of the lease, unique among running processes (default: random)")
 	flags.Float32Var(&o.QPS, "kube-api-qps", 50, "requests per second to the API server")
 	flags.IntVar(&o.Burst, "kube-api-burst", 100, "requests to the API server in one burst")
 

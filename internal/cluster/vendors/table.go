@@ -3,6 +3,8 @@ package vendors
 import (
 	"regexp"
 	"strings"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 var table = []Vendor{
@@ -26,6 +28,7 @@ var table = []Vendor{
 		Name:          "ascend",
 		CoreCounter:   "ai-cores",
 		Interconnect:  &Interconnect{Name: "HCCS", GroupAttribute: "hccsGroup"},
+		NodeLabels:    []NodeLabel{{Key: v1alpha1.LabelSuperPod, Attribute: "npu.huawei.com/superPodID"}},
 		HAMiResources: regexp.MustCompile(`^huawei\.com/Ascend.*-(memory|core)$`),
 		DeviceTypes: map[string]DeviceType{
 			"npu": {Name: "NPU", ChartEntry: func(model, _ string) ChartEntry {

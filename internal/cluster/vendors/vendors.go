@@ -22,6 +22,8 @@ type Vendor struct {
 	CoreCounter string
 	// Interconnect is set if a job on several chips works only within one group of chips.
 	Interconnect *Interconnect
+	// NodeLabels are the attributes that the controller copies to the devices' node.
+	NodeLabels []NodeLabel
 	// DeviceTypes are by the value of the attribute "type".
 	DeviceTypes map[string]DeviceType
 	// HAMiResources matches the extended resources by which a pod asks HAMi for a share of the vendor's chips.
@@ -34,6 +36,13 @@ type Interconnect struct {
 	Name string
 	// GroupAttribute is the device attribute whose value is equal for chips that are joined.
 	GroupAttribute string
+}
+
+// NodeLabel is a label of a node that has the value of an attribute of the node's devices.
+type NodeLabel struct {
+	Key string
+	// Attribute is qualified with the driver's name.
+	Attribute string
 }
 
 // DeviceType is what is known about one type of a driver's devices.
@@ -71,6 +80,14 @@ func Names() (names []string) {
 		names = append(names, vendor.Name)
 	}
 	return names
+}
+
+// NodeLabels returns the node labels of all vendors.
+func NodeLabels() (labels []NodeLabel) {
+	for _, vendor := range table {
+		labels = append(labels, vendor.NodeLabels...)
+	}
+	return labels
 }
 
 // IsNamed reports whether a user's word means this vendor, in any case. The word may be the vendor's name,

@@ -19,8 +19,14 @@ spec:
       priorityClassName: {{ ternary "system-cluster-critical" .Values.priorityClassName (eq .Values.priorityClassName "system-node-critical") | quote }}
       nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (dig "nodeSelector" dict $values) | toJson }}
       affinity: {{ dig "affinity" dict $values | toJson }}
-      {{- /* Only the controller lifts this taint, so the taint must not keep the controller from starting. */}}
-      tolerations: {{ append (dig "tolerations" list $values) (dict "key" "kerf.dev/reserved" "operator" "Exists") | toJson }}
+      tolerations:
+        # Only the controller lifts the first of these taints. In many clusters every node has one of the others.
+        {{- range list "kerf.dev/reserved" "CriticalAddonsOnly" "node-role.kubernetes.io/control-plane" "nvidia.com/gpu" }}
+        - {key: {{ . }}, operator: Exists, effect: NoSchedule}
+        {{- end }}
+        {{- range dig "tolerations" list $values }}
+        - {{ toJson . }}
+        {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
@@ -37,7 +43,11 @@ spec:
           image: {{ include "kerf.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [kerf-controller]
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           args:
+            - --leader-elect-namespace={{ .Release.Namespace }}
+            - --leader-elect-identity=$(POD_NAME)
             - --drivers={{ include "kerf.drivers" . | fromJson | values | sortAlpha | join "," }}
             - --preemption={{ dig "room" "preemption" true $values }}
             - --moves={{ dig "room" "moves" true $values }}

@@ -3,7 +3,10 @@ package v1alpha1
 const (
 	// LabelFullness is the label that the controller keeps on each node with Kerf's chips. Its value is a Fullness.
 	LabelFullness = "kerf.dev/fullness"
+	// LabelSuperPod is the label that the controller keeps on each node whose Ascend chips are in a super pod. Its value is the id.
+	LabelSuperPod = "kerf.dev/super-pod"
 	// AnnotationSteering on a new pod says which nodes the pod prefers: "pack", which is the default, "spread" or "none".
+	// As a label of a namespace, it sets the default for the namespace's pods.
 	AnnotationSteering = "kerf.dev/steering"
 )
 

@@ -1,4 +1,4 @@
-package steering
+package labels
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -20,6 +21,17 @@ import (
 
 func viewOf(s *clustertest.Scene) *model.View {
 	return &model.View{Cluster: s.Cluster(), Drivers: []string{clustertest.GPUDriver, clustertest.NPUDriver}}
+}
+
+// changesIn returns the changes that a scene calls for, with steering on.
+func changesIn(s *clustertest.Scene) []change { return (&labeller{steering: true}).changes(viewOf(s)) }
+
+// fullness returns a change of the label for each node, in the order of join.
+func fullness(values ...string) (changes []change) {
+	for i, value := range values {
+		changes = append(changes, change{fmt.Sprint("node-", i), v1alpha1.LabelFullness, value})
+	}
+	return changes
 }
 
 type sceneViewer struct{ *clustertest.Scene }
@@ -55,7 +67,7 @@ func TestFullnessIsTheShareOfMemoryThatIsAllocated(t *testing.T) {
 		name, class string
 		scene       *clustertest.Scene
 		held        []string
-		want        v1alpha1.Fullness
+		want        string
 	}{
 		{"an eighth", clustertest.MIG, a30().AddA30("gpu-1"), []string{"gpu-1-1g-0"}, "25"},
 		{"a quarter", clustertest.MIG, a30(), []string{"gpu-0-1g-0"}, "25"},
@@ -71,25 +83,54 @@ func TestFullnessIsTheShareOfMemoryThatIsAllocated(t *testing.T) {
 			for _, device := range test.held {
 				test.scene.Run(device, test.class, device)
 			}
-			require.Equal(t, []change{{clustertest.Node, test.want}}, changes(viewOf(test.scene)))
+			require.Equal(t, fullness(test.want), changesIn(join(test.scene)))
 		})
 	}
 }
 
 func TestFirstUsableEmptyNodeOfEachKindIsNext(t *testing.T) {
-	used, broken, reserved := a30(), a30(), a30()
+	used, broken, reserved, remote := a30(), a30(), a30(), a30()
 	used.Run("pod", clustertest.MIG, "gpu-0-1g-0")
 	broken.Taint("gpu-0", v1alpha1.TaintUnhealthy, "")
 	reserved.Nodes[0].Spec.Taints = []corev1.Taint{{Key: "team", Value: "a", Effect: corev1.TaintEffectNoSchedule}}
-	scene := join(used, broken, reserved, a30(), a30(), clustertest.New().AddL4("gpu-0"), clustertest.New().AddOther("gpu-0"))
-	want := []change{{"node-0", "25"}, {"node-1", "empty"}, {"node-2", "next"}, {"node-3", "next"}, {"node-4", "empty"}, {"node-5", "next"}}
-	require.Equal(t, want, changes(viewOf(scene)))
+	remote.Nodes[0].Labels = map[string]string{corev1.LabelTopologyZone: "b"}
+	scene := join(used, broken, reserved, a30(), a30(), remote, clustertest.New().AddL4("gpu-0"), clustertest.New().AddOther("gpu-0"))
+	require.Equal(t, fullness("25", "empty", "next", "next", "empty", "next", "next"), changesIn(scene))
+}
+
+func TestWithoutSteeringTheLabelIsRemoved(t *testing.T) {
+	scene := join(a30(), a30())
+	scene.Nodes[0].Labels = map[string]string{v1alpha1.LabelFullness: "next"}
+	require.Equal(t, fullness(""), (&labeller{}).changes(viewOf(scene)))
+}
+
+func TestANodeIsLabelledWithItsSuperPod(t *testing.T) {
+	scene := clustertest.New().Add910C(true)
+	place := func(id int64) {
+		for _, slice := range scene.Slices {
+			for _, d := range slice.Spec.Devices {
+				d.Attributes["superPodID"] = resourceapi.DeviceAttribute{IntValue: &id}
+			}
+		}
+	}
+	changes := func() []change { return (&labeller{}).changes(viewOf(scene)) }
+	require.Empty(t, changes())
+	place(0)
+	require.Equal(t, []change{{clustertest.Node, v1alpha1.LabelSuperPod, "0"}}, changes())
+	scene.Nodes[0].Labels = map[string]string{v1alpha1.LabelSuperPod: "0"}
+	require.Empty(t, changes())
+
+	last := scene.Slices[len(scene.Slices)-1]
+	last.Spec.Devices[0].Attributes["superPodID"] = resourceapi.DeviceAttribute{IntValue: new(int64(7))}
+	require.Equal(t, []change{{clustertest.Node, v1alpha1.LabelSuperPod, ""}}, changes(), "the chips disagree")
+	scene.Slices = nil
+	require.Empty(t, changes(), "the driver is away")
 }
 
 func TestSlicesOfADeletedNodeAreIgnored(t *testing.T) {
 	scene := join(a30(), a30())
 	scene.Nodes = scene.Nodes[1:]
-	require.Equal(t, []change{{"node-1", "next"}}, changes(viewOf(scene)))
+	require.Equal(t, []change{{"node-1", v1alpha1.LabelFullness, "next"}}, changesIn(scene))
 }
 
 func TestReconcileWritesOnlyOutdatedLabels(t *testing.T) {
@@ -115,7 +156,7 @@ func TestReconcileWritesOnlyOutdatedLabels(t *testing.T) {
 		},
 	}).Build()
 
-	_, err := (&labeller{viewer: sceneViewer{scene}, writer: server}).Reconcile(t.Context(), ctrl.Request{})
+	_, err := (&labeller{viewer: sceneViewer{scene}, writer: server, steering: true}).Reconcile(t.Context(), ctrl.Request{})
 	require.ErrorIs(t, err, refusal)
 	require.NotContains(t, err.Error(), "node-4")
 	require.Equal(t, []string{"node-1", "node-2", "node-3", "node-4", "node-5"}, patched, "one failure stops no other write")

@@ -1,4 +1,4 @@
-package steering
+package labels
 
 import (
 	"slices"
@@ -9,38 +9,31 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
-	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
-// change is a label to write. An empty fullness removes the label.
-type change struct {
-	node     string
-	fullness v1alpha1.Fullness
+// gauge measures the fullness of one node after another. The chart's MutatingAdmissionPolicy gives new pods a
+// preferred node affinity for the fuller nodes, so that small pods leave whole nodes whole.
+type gauge struct {
+	// hasNext holds the kinds of node of which one has been found to be next.
+	hasNext sets.Set[string]
 }
 
-// changes returns a change for each node whose label is out of date.
+func newGauge() gauge { return gauge{hasNext: sets.New[string]()} }
+
+// measure returns the fullness of a node with these devices.
 //
-// The first empty node of each kind is labelled as next. Without that, a burst of pods that found no room on the
+// The first empty node of each kind is next. Without that, a burst of pods that found no room on the
 // nodes in use would take one empty node each before any label could follow.
-func changes(view *model.View) (outdated []change) {
-	hasNext := sets.New[string]()
-	for _, node := range view.Nodes {
-		if node.Object == nil {
-			continue
-		}
-		devices := cluster.FilterDevices(node.Devices, func(d *cluster.Device) bool { return d.IsAccelerator() && view.Serves(d.Driver()) })
-		fullness := fullnessOf(devices)
-		if fullness == v1alpha1.FullnessEmpty {
-			if kind, usable := kindOf(node.Object, devices); usable && !hasNext.Has(kind) {
-				hasNext.Insert(kind)
-				fullness = v1alpha1.FullnessNext
-			}
-		}
-		if node.Object.Labels[v1alpha1.LabelFullness] != string(fullness) {
-			outdated = append(outdated, change{node.Name, fullness})
-		}
+func (g gauge) measure(node *corev1.Node, devices []*cluster.Device) v1alpha1.Fullness {
+	if fullness := fullnessOf(devices); fullness != v1alpha1.FullnessEmpty {
+		return fullness
 	}
-	return outdated
+	kind, usable := kindOf(node, devices)
+	if !usable || g.hasNext.Has(kind) {
+		return v1alpha1.FullnessEmpty
+	}
+	g.hasNext.Insert(kind)
+	return v1alpha1.FullnessNext
 }
 
 // fullnessOf returns the fullness of a node with these devices, or "" if there are none.
@@ -76,7 +69,7 @@ func fullnessOf(devices []*cluster.Device) v1alpha1.Fullness {
 }
 
 // kindOf returns a key that is equal for nodes that are likely to suit the same pods: those with the same models in
-// service and the same taints. A node with no device in service is not usable.
+// service, taints, zone and instance type. A node with no device in service is not usable.
 func kindOf(node *corev1.Node, devices []*cluster.Device) (kind string, usable bool) {
 	traits := sets.New[string]()
 	for _, d := range devices {
@@ -90,5 +83,6 @@ func kindOf(node *corev1.Node, devices []*cluster.Device) (kind string, usable b
 	for _, taint := range node.Spec.Taints {
 		traits.Insert(taint.ToString())
 	}
+	traits.Insert(node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelInstanceTypeStable])
 	return strings.Join(sets.List(traits), ","), true
 }

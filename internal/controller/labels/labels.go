@@ -1,0 +1,134 @@
+// Package labels keeps labels on the nodes that have Kerf's chips: how full each node is, and where in the vendor's
+// network it stands. A claim's constraints end at one node, so gang schedulers need the latter as a label.
+//
+// No pod waits for this package. While the controller is down, the labels only grow stale.
+package labels
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+	"github.com/kerf-dra/kerf/internal/controller/model"
+)
+
+const (
+	// batchDelay is how long events are collected for one pass over the nodes.
+	batchDelay = 100 * time.Millisecond
+	// resyncPeriod bounds how long a label stays wrong if a pass ran before the model had heard of the last event.
+	resyncPeriod = 30 * time.Second
+)
+
+type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// Setup adds the job to a manager. Without steering, the job removes the label of fullness.
+func Setup(manager ctrl.Manager, viewer model.Viewer, steering bool) error {
+	// Which node is next depends on all the others, so every event leads to the same request.
+	enqueue := func(q queue) { q.AddAfter(ctrl.Request{}, batchDelay) }
+	onAnyEvent := handler.Funcs{
+		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { enqueue(q) },
+		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { enqueue(q) },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { enqueue(q) },
+	}
+	builder := ctrl.NewControllerManagedBy(manager).Named("labels").
+		Watches(&resourceapi.ResourceSlice{}, onAnyEvent).
+		Watches(&corev1.Node{}, onAnyEvent)
+	if steering {
+		builder = builder.Watches(&resourceapi.ResourceClaim{}, onAnyEvent)
+	}
+	return builder.Complete(&labeller{viewer: viewer, writer: manager.GetClient(), steering: steering})
+}
+
+type labeller struct {
+	viewer   model.Viewer
+	writer   client.Writer
+	steering bool
+}
+
+// change is a label to write. An empty value removes the label.
+type change struct {
+	node, key, value string
+}
+
+// Reconcile brings the labels of all nodes up to date.
+func (l *labeller) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	var outdated []change
+	if err := l.viewer.WithView(ctx, func(view *model.View) { outdated = l.changes(view) }); err != nil {
+		return ctrl.Result{}, err
+	}
+	var failures error
+	for _, c := range outdated {
+		failures = errors.Join(failures, l.write(ctx, c))
+	}
+	if failures != nil {
+		return ctrl.Result{}, failures
+	}
+	return ctrl.Result{RequeueAfter: resyncPeriod}, nil
+}
+
+// changes returns a change for each label that is out of date.
+func (l *labeller) changes(view *model.View) (outdated []change) {
+	gauge, attributeLabels := newGauge(), vendors.NodeLabels()
+	for _, node := range view.Nodes {
+		if node.Object == nil {
+			continue
+		}
+		want := func(key, value string) {
+			if node.Object.Labels[key] != value {
+				outdated = append(outdated, change{node.Name, key, value})
+			}
+		}
+		devices := cluster.FilterDevices(node.Devices, func(d *cluster.Device) bool { return d.IsAccelerator() && view.Serves(d.Driver()) })
+		var fullness v1alpha1.Fullness
+		if l.steering {
+			fullness = gauge.measure(node.Object, devices)
+		}
+		want(v1alpha1.LabelFullness, string(fullness))
+		// A node whose driver is being restarted can lack its devices for a moment. It is still where it was.
+		if len(devices) > 0 {
+			for _, label := range attributeLabels {
+				want(label.Key, commonValue(devices, label.Attribute))
+			}
+		}
+	}
+	return outdated
+}
+
+// commonValue returns the value of an attribute on the devices that have it, or "" if they disagree.
+func commonValue(devices []*cluster.Device, attribute string) (common string) {
+	for _, d := range devices {
+		value := d.Attribute(attribute)
+		if value != "" && common != "" && value != common {
+			return ""
+		}
+		common = cmp.Or(common, value)
+	}
+	return common
+}
+
+func (l *labeller) write(ctx context.Context, c change) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, c.key, c.value)
+	if c.value == "" {
+		patch = fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}}}`, c.key)
+	}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: c.node}}
+	if err := l.writer.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("set the label %s of node %s: %w", c.key, c.node, err)
+	}
+	return nil
+}
