@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -93,7 +94,7 @@ func TestStatusAndMetrics(t *testing.T) {
 
 	c.run("alerts and dashboard", func(t *testing.T, _ *cluster) {
 		dcgm := fmt.Sprintf(`DCGM_FI_PROF_GR_ENGINE_ACTIVE{UUID=%q,GPU_I_ID="%d"} 0.5`, gpu, gi.ID)
-		checkQueries(t, sound, append(troubled, dcgm))
+		checkQueries(t, "alerts.yaml", sound, append(troubled, dcgm), dashboardQueries(t)...)
 	})
 }
 
@@ -122,6 +123,16 @@ func (c *cluster) awaitMetric(prefix string) (samples []string) {
 	return samples
 }
 
+// checkControllerAlerts runs the controller's alerts over a scrape of it, and over the same scrape with the trouble put in.
+func checkControllerAlerts(t *testing.T, c *cluster) {
+	pod := c.kubectl("get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=kerf-controller", "-o=jsonpath={.items[0].metadata.name}")
+	text, err := c.Client().CoreV1().Pods(lab.Namespace).ProxyGet("http", pod, "8080", "/metrics", nil).DoRaw(t.Context())
+	require.NoError(t, err)
+	samples := regexp.MustCompile(`(?m)^(kerf_|leader_election_).*`)
+	trouble := strings.NewReplacer(`{name="kerf-controller"} 1`, `{name="kerf-controller"} 0`, `"Expired"} 0`, `"Expired"} 1`)
+	checkQueries(t, "controller-alerts.yaml", samples.FindAllString(string(text), -1), samples.FindAllString(trouble.Replace(string(text)), -1))
+}
+
 // promtoolTest is one test of promtool's format.
 type promtoolTest struct {
 	Interval string           `json:"interval"`
@@ -146,7 +157,7 @@ func newPromtoolTest(samples []string) (test promtoolTest) {
 	for _, sample := range samples {
 		split := strings.LastIndex(sample, " ")
 		series, value := sample[:split], sample[split+1:]
-		if strings.HasPrefix(series, "kerf_call_") {
+		if strings.HasPrefix(series, "kerf_call_") || strings.HasPrefix(series, "kerf_controller_plans_total") {
 			value += "+" + value
 		}
 		test.Series = append(test.Series, promtoolSeries{series, value + "x1500"})
@@ -158,40 +169,51 @@ func (p *promtoolTest) expectResult(query string) {
 	p.Queries = append(p.Queries, promtoolQuery{"count(" + query + ") > bool 0", "24h30m", []json.RawMessage{[]byte(`{"value": 1}`)}})
 }
 
-// checkQueries has Prometheus' own tool run the shipped queries over real
-// scrapes. No alert fires on the sound one; on the troubled one all do, and
-// every panel shows something.
-func checkQueries(t *testing.T, sound, troubled []string) {
-	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("Left out: it needs Prometheus' promtool.")
-	}
+// readChartFile decodes one of the chart's files, and returns its path.
+func readChartFile[T any](t *testing.T, name string, into *T) string {
 	chart, err := lab.ChartDir()
 	require.NoError(t, err)
-	var alerts struct {
-		Groups []struct{ Rules []struct{ Alert string } }
-	}
+	path := filepath.Join(chart, "files", name)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, yaml.Unmarshal(data, into))
+	return path
+}
+
+func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	for name, into := range map[string]any{"alerts.yaml": &alerts, "dashboard.json": &dashboard} {
-		data, err := os.ReadFile(filepath.Join(chart, "files", name))
-		require.NoError(t, err)
-		require.NoError(t, yaml.Unmarshal(data, into))
-	}
+	readChartFile(t, "dashboard.json", &dashboard)
 	require.NotEmpty(t, dashboard.Panels)
+	for _, panel := range dashboard.Panels {
+		queries = append(queries, panel.Targets[0].Expr)
+	}
+	return queries
+}
 
+// checkQueries has Prometheus' own tool run a file of alerts over real scrapes. No alert fires
+// on the sound one. On the troubled one all do, and each of the other queries has a result.
+func checkQueries(t *testing.T, alertsFile string, sound, troubled []string, queries ...string) {
+	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("Left out: it needs Prometheus' promtool.")
+	}
+	var alerts struct {
+		Groups []struct{ Rules []struct{ Alert string } }
+	}
+	rules := readChartFile(t, alertsFile, &alerts)
 	quiet, loud := newPromtoolTest(sound), newPromtoolTest(troubled)
 	quiet.expectResult("absent(ALERTS)")
 	for _, rule := range alerts.Groups[0].Rules {
 		loud.expectResult(fmt.Sprintf(`ALERTS{alertname=%q, alertstate="firing"}`, rule.Alert))
 	}
-	for _, panel := range dashboard.Panels {
-		loud.expectResult(panel.Targets[0].Expr)
+	for _, query := range queries {
+		loud.expectResult(query)
 	}
 	file, err := yaml.Marshal(struct {
 		Rules []string       `json:"rule_files"`
 		Tests []promtoolTest `json:"tests"`
-	}{[]string{filepath.Join(chart, "files", "alerts.yaml")}, []promtoolTest{quiet, loud}})
+	}{[]string{rules}, []promtoolTest{quiet, loud}})
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "test.yaml")
 	require.NoError(t, os.WriteFile(path, file, 0o600))

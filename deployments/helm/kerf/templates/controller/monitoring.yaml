@@ -22,22 +22,6 @@ metadata:
   name: {{ include "kerf.controller.name" . }}
   namespace: {{ .Release.Namespace }}
   labels: {{ toJson $labels }}
-spec:
-  groups:
-    - name: kerf-controller-up
-      rules:
-        - alert: KerfControllerDown
-          expr: absent(leader_election_master_status{name="kerf-controller"} == 1)
-          for: 10m
-          labels: {severity: warning}
-          annotations:
-            summary: No kerf-controller is at work.
-            description: Pods still get free devices, but none is preempted, moved or healed. See the Deployment's pods and their logs.
-        - alert: KerfPlansExpiring
-          expr: sum(increase(kerf_plans_total{outcome="Expired"}[1h])) > 2
-          labels: {severity: warning}
-          annotations:
-            summary: Plans to make room for pods keep running out of time.
-            description: Pods may be evicted in vain. kubectl get plans.kerf.dev says what each plan waited for.
+spec: {{- .Files.Get "files/controller-alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- end }}
