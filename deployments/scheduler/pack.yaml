@@ -18,7 +18,8 @@ profiles:
               - {name: cpu, weight: 1}
               - {name: memory, weight: 1}
               # A pod with one of these in its limits goes where most of that resource's devices are in use.
-              # List those that your pods name. Each costs such a pod a pass over the ResourceSlices for each node.
+              # List those that your pods name. With any of them, the scheduler gathers all allocated devices for every
+              # pod that it scores, and for a pod that names one it goes through the ResourceSlices for each node.
               - {name: nvidia.com/gpu, weight: 3}
               - {name: huawei.com/Ascend910, weight: 3}
               - {name: huawei.com/Ascend910B3, weight: 3}

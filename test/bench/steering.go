@@ -48,7 +48,7 @@ func (f *fleet) installSteeringPolicy(ctx context.Context) error {
 	}
 	var manifest, messages bytes.Buffer
 	render := f.lab.Helm(ctx, "template", lab.Release, chart, "--set", "image.repository=none",
-		"--api-versions", "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy", "--show-only", "templates/controller/steering-pods.yaml")
+		"--api-versions", "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy", "--show-only", "templates/controller/steering.yaml")
 	render.Stdout, render.Stderr = &manifest, &messages
 	apply := f.lab.Kubectl(ctx, "create", "--filename", "-")
 	apply.Stdin, apply.Stderr = &manifest, &messages

@@ -9,21 +9,25 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/test/lab"
 )
 
-// admit returns a pod as the API server would store it, and the server's warnings.
-// The annotations and the spec are the insides of YAML flow mappings.
+// admit is admitWith for a pod whose only metadata are annotations.
 func (c *cluster) admit(annotations, spec string) (pod corev1.Pod, warnings string) {
 	c.t.Helper()
+	return c.admitWith("annotations: {"+annotations+"}", spec)
+}
+
+// admitWith returns a pod as the API server would store it, and the server's warnings.
+// The metadata and the spec are the insides of YAML flow mappings.
+func (c *cluster) admitWith(metadata, spec string) (pod corev1.Pod, warnings string) {
+	c.t.Helper()
 	cmd := c.Kubectl(c.t.Context(), "create", "--dry-run=server", "--output=yaml", "--filename=-")
-	const manifest = "---\n{apiVersion: v1, kind: Pod, metadata: {name: trial, annotations: {%s}}, spec: {%s}}"
-	cmd.Stdin = strings.NewReader(fmt.Sprintf(manifest, annotations, spec))
+	const manifest = "---\n{apiVersion: v1, kind: Pod, metadata: {name: trial, %s}, spec: {%s}}"
+	cmd.Stdin = strings.NewReader(fmt.Sprintf(manifest, metadata, spec))
 	got := c.inLab(cmd)
 	require.NoError(c.t, yaml.Unmarshal([]byte(got.requireSuccess(c.t)), &pod))
 	return pod, got.stderr
@@ -74,16 +78,7 @@ func TestSteering(t *testing.T) {
 		awaitFullness(v1alpha1.FullnessNext)
 	})
 
-	c.run("the controller may change no other label", func(t *testing.T, c *cluster) {
-		config := c.RESTConfig()
-		config.Impersonate.UserName = "system:serviceaccount:" + lab.Namespace + ":" + lab.ControllerName
-		nodes := kubernetes.NewForConfigOrDie(config).CoreV1().Nodes()
-		for _, labels := range []string{`{"zone":"a"}`, `{"kubernetes.io/os":"other"}`, `{"kubernetes.io/os":null}`} {
-			patch := []byte(`{"metadata":{"labels":` + labels + `}}`)
-			_, err := nodes.Patch(t.Context(), lab.NodeName, types.MergePatchType, patch, metav1.PatchOptions{})
-			require.ErrorContains(t, err, "no label of a node but")
-		}
-	})
+	c.run("alerts", checkControllerAlerts)
 
 	c.run("pods are steered unless they have a preference", func(t *testing.T, c *cluster) {
 		for _, test := range []struct{ want, annotations, spec, warning string }{
@@ -96,6 +91,7 @@ func TestSteering(t *testing.T) {
 			{want: "spread", spec: byName, annotations: "kerf.dev/steering: spread"},
 			{want: "none", spec: byName, annotations: "kerf.dev/steering: none"},
 			{want: "none", spec: byName, annotations: "kerf.dev/steering: tight", warning: "write pack, spread or none"},
+			{want: "pack", spec: byName, annotations: "hami.io/gpu-scheduler-policy: spread", warning: "order: spread"},
 			{want: "none", spec: plain},
 			{want: "none", spec: strings.Replace(byName, "gpu: 1", "gpu: 0", 1)},
 			{want: "none", spec: strings.Replace(byName, "nvidia.com", "example.com", 1) + ", nodeName: a"},
@@ -114,6 +110,24 @@ func TestSteering(t *testing.T) {
 			assert.Equal(t, test.warning != "", warnings != "", "%v: %s", test, warnings)
 			assert.Contains(t, warnings, test.warning)
 		}
+	})
+
+	c.run("replicas are still spread over zones", func(t *testing.T, c *cluster) {
+		pod, _ := c.admitWith("labels: {app: web, pod-template-hash: abc}", byName)
+		require.Equal(t, corev1.LabelTopologyZone, pod.Spec.TopologySpreadConstraints[0].TopologyKey)
+		require.Equal(t, map[string]string{"pod-template-hash": "abc"}, pod.Spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels)
+	})
+
+	c.run("a namespace sets the default", func(t *testing.T, c *cluster) {
+		c.kubectl("label", "namespace", namespace, v1alpha1.AnnotationSteering+"=none")
+		defer c.kubectl("label", "namespace", namespace, v1alpha1.AnnotationSteering+"-")
+		c.eventually(func(t *assert.CollectT) {
+			pod, _ := c.admit("", byName)
+			require.Nil(t, pod.Spec.Affinity)
+			require.Empty(t, pod.Spec.TopologySpreadConstraints)
+		})
+		pod, _ := c.admit("kerf.dev/steering: pack", byName)
+		require.Equal(t, "pack", steeringOf(pod))
 	})
 
 	c.run("a required affinity stays", func(t *testing.T, c *cluster) {

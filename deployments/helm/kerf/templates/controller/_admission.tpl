@@ -23,10 +23,9 @@
     name.contains("/") && string(c.resources.limits[name]) != "0" && name in {{ include "kerf.extendedResources" . }}))
 {{- end }}
 
-{{/* A CEL expression for the pod's choice of "pack", "spread" or "none". Kerf's annotation outweighs HAMi's. */}}
-{{- define "kerf.steering.choice" -}}
-object.metadata.?annotations[?"kerf.dev/steering"].orValue(
-  object.metadata.?annotations[?"hami.io/node-scheduler-policy"].orValue("") == "spread" ? "spread" : "pack")
+{{/* A CEL expression for the keys in which two maps differ. Call it with (list BEFORE AFTER). */}}
+{{- define "kerf.changedKeys" -}}
+{{ first . }}.filter(key, !(key in {{ last . }})) + {{ last . }}.filter(key, !(key in {{ first . }}) || {{ first . }}[key] != {{ last . }}[key])
 {{- end }}
 
 {{/* A preferred scheduling term on a node's fullness, in CEL. Call it with (list WEIGHT OPERATOR VALUE...). */}}

@@ -19,6 +19,10 @@ spec:
         them on that node; use a nodeSelector on kubernetes.io/hostname instead
     - expression: object.metadata.?annotations[?"kerf.dev/steering"].orValue("none") in ["pack", "spread", "none"]
       message: the annotation kerf.dev/steering has an unknown value, so the pod is not steered; write pack, spread or none
+    - expression: object.metadata.?annotations[?"hami.io/gpu-scheduler-policy"].orValue("") != "spread"
+      message: >-
+        hami.io/gpu-scheduler-policy has no effect, since all pods of a node get its chips in one order; to spread
+        pods over chips, give their nodes a rule with `order: spread` in Kerf's configuration
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
