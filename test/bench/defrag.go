@@ -2,135 +2,119 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
-	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/controller/room"
 	"github.com/kerf-dra/kerf/test/rig"
 )
 
 var (
-	defragging = policy{order: v1alpha1.Pack, defrag: true}
-	// The plugin's evictions, with a fraction of its steps.
-	defragLimits = defrag.Limits{Evictions: 8, Steps: 1_000_000}
+	movable      = map[string]string{v1alpha1.LabelMovable: "true"}
+	movesHeading = []string{"MIX", "NAME ORDER", "WITH MOVES", "THE IDEAL", "SHARE OF THE GAP CLOSED", "EVICTIONS PER ADMITTED POD"}
 )
 
 func defragCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "defrag", Short: "The packing when each refused pod is given a defrag", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "defrag", Short: "The packing when the controller's planner moves pods", Args: cobra.NoArgs}
 	arrivals := cmd.Flags().Uint("arrivals", 10_000, "jobs in each mix")
+	seed := cmd.Flags().Uint64("seed", 1, "seed of the arrivals")
+	lifetime := cmd.Flags().Duration("lifetime", time.Hour, "mean lifetime of a pod, against which the rest after a move counts")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *lifetime <= 0 {
+			return errors.New("--lifetime must be positive")
+		}
 		debug.SetGCPercent(1000)
-		t := table{{"MIX", "NAME ORDER", "PACK", "WITH DEFRAG", "THE IDEAL", "SHARE OF THE POSSIBLE GAIN", "EVICTIONS PER ADMITTED POD"}}
-		for i, m := range h100Mixes {
+		t := table{append(movesHeading, "MOVES PER HOUR")}
+		for _, m := range h100Mixes {
 			h, err := discover(cmd.Context(), m.models)
 			if err != nil {
 				return err
 			}
-			jobs := m.jobs(1, max(int(*arrivals), 1), offeredLoad*float64(m.units))
-			outcomes, err := compare(cmd.Context(), h, 1, jobs, []policy{defragging, baseline, packed})
+			jobs, best := m.jobs(*seed, max(int(*arrivals), 1), offeredLoad*float64(m.units)), newIdeal(h, 1, m)
+			moving := policy{order: v1alpha1.Pack, mover: newMover(best, *lifetime)}
+			outcomes, err := compare(cmd.Context(), h, 1, jobs, []policy{moving, baseline})
 			if err != nil {
 				return err
 			}
-			theirs, ours, ideal := outcomes[baseline].rejectedShare(), outcomes[defragging], replayIdeal(h, m, jobs).rejectedShare()
-			closed := (theirs - ours.rejectedShare()) / (theirs - ideal)
-			figure := percent(closed)
-			if i < 4 {
-				figure = judge("the share of the possible gain on "+m.name, figure, closed >= 0.75, "at least 75%")
-			}
-			t.add(m.name, percent(theirs), percent(outcomes[packed].rejectedShare()), percent(ours.rejectedShare()), percent(ideal), figure,
-				fmt.Sprintf("%.3f", float64(ours.evictions)/float64(ours.admitted)))
+			hours := jobs[len(jobs)-1].arrival * lifetime.Hours()
+			row := judgeMoves(m.name, outcomes[baseline], outcomes[moving], best.replay(jobs))
+			t.add(append(row, ratio(float64(outcomes[moving].evictions), hours))...)
 		}
-		t.print("The share of the requested compute that is rejected, with defrag")
+		t.print("The share of the requested compute that is rejected")
 		return nil
 	}
 	return cmd
 }
 
-// makeRoom carries out the plugin's plan for a job, and returns its evictions.
-func (n *node) makeRoom(ctx context.Context, live []running, j job) int {
-	scene := rig.NewScene(n.driver)
-	scene.AddNode(rig.NodeName, n.slices)
-	for _, r := range live {
-		scene.Run(r.device, rig.NodeName, r.device, n.request("r", r.profile, 1))
+// judgeMoves returns the cells under movesHeading.
+func judgeMoves(name string, theirs, ours, best outcome) []string {
+	gap, closed := theirs.refused-best.refused, theirs.refused-ours.refused
+	share := "undefined for so few arrivals"
+	if gap > 0 {
+		share = percent(float64(closed) / float64(gap))
 	}
-	plan := defrag.Find(ctx, cluster.New(&scene.Snapshot), nil, &defrag.Demand{Profile: j.profile}, defragLimits)
+	evictions := float64(ours.evictions) / float64(ours.admitted)
+	return []string{
+		name, percent(theirs.rejectedShare()), percent(ours.rejectedShare()), percent(best.rejectedShare()),
+		judge("the share of the gap closed on "+name, share, gap > 0 && 10*closed >= 9*gap, "at least 90%"),
+		judge("the evictions per admitted pod on "+name, fmt.Sprintf("%.3f", evictions), evictions <= 0.1, "at most 0.1"),
+	}
+}
+
+// mover plays the controller in a replay on one node. Its times are in mean lifetimes of a pod.
+type mover struct {
+	// ideal, if set, saves the searches that cannot succeed, which are the longest.
+	ideal *ideal
+	// rest is how long a job is not moved again, and restsUntil is when that ends for each job that has been moved.
+	rest       float64
+	restsUntil map[job]float64
+}
+
+func newMover(best *ideal, lifetime time.Duration) *mover {
+	return &mover{ideal: best, rest: float64(room.RestAfterMove) / float64(lifetime), restsUntil: map[job]float64{}}
+}
+
+// makeRoom carries out the controller's plan for a job, and returns its evictions.
+func (m *mover) makeRoom(ctx context.Context, n *node, live []running, j job) int {
+	jobs := []job{j}
+	for _, r := range live {
+		jobs = append(jobs, r.job)
+	}
+	if m.ideal != nil && !m.ideal.fits(jobs) {
+		return 0
+	}
 	moved := map[string]string{}
-	for _, move := range plan.Moves {
+	for _, move := range m.plan(ctx, n, live, j).Moves {
 		moved[move.From[0].Name] = move.To[0].Name
 		n.held.Delete(move.From[0].Name)
 	}
 	for i, r := range live {
 		if to, ok := moved[r.device]; ok {
-			live[i].device = to
+			live[i].device, m.restsUntil[r.job] = to, j.arrival+m.rest
 			n.held.Insert(to)
 		}
 	}
-	return len(plan.Moves)
+	return len(moved)
 }
 
-// counts is how many jobs there are of each size.
-type counts [6]int
-
-// replayIdeal admits a job whenever some arrangement of all the jobs fits.
-func replayIdeal(h hardware, m mix, jobs []job) (o outcome) {
-	index := func(profile string) int {
-		return slices.IndexFunc(m.sizes, func(s size) bool { return s.profile == profile })
+// plan searches as the controller does, in a cluster in which each pod is named after its device.
+func (m *mover) plan(ctx context.Context, n *node, live []running, j job) defrag.Plan {
+	scene := rig.NewScene(n.driver)
+	scene.AddNode(rig.NodeName, n.slices)
+	resting := map[string]bool{}
+	for _, r := range live {
+		scene.Run(r.device, rig.NodeName, r.device, n.request("r", r.profile, 1)).Labels = movable
+		resting[r.device] = j.arrival < m.restsUntil[r.job]
 	}
-	card := h.cards[0]
-	var layouts []counts
-	var walk func(devices []device.AllocatableDevice, left device.CounterSets, have counts)
-	walk = func(devices []device.AllocatableDevice, left device.CounterSets, have counts) {
-		if !slices.Contains(layouts, have) {
-			layouts = append(layouts, have)
-		}
-		for i, dev := range devices {
-			if k := index(dev.Profile); k >= 0 && left.Covers(dev.ConsumesCounters) {
-				more := have
-				more[k]++
-				left.Sub(dev.ConsumesCounters)
-				walk(devices[i+1:], left, more)
-				left.Add(dev.ConsumesCounters)
-			}
-		}
-	}
-	walk(card.Devices, card.SharedCounters(), counts{})
-
-	type state struct {
-		counts
-		cards int
-	}
-	known := map[state]bool{}
-	var fits func(state) bool
-	fits = func(s state) bool {
-		if answer, ok := known[s]; ok || s.counts == (counts{}) || s.cards == 0 {
-			return answer || s.counts == counts{}
-		}
-		known[s] = slices.ContainsFunc(layouts, func(layout counts) bool {
-			rest := state{cards: s.cards - 1}
-			for k := range layout {
-				rest.counts[k] = max(s.counts[k]-layout[k], 0)
-			}
-			return rest.counts != s.counts && fits(rest)
-		})
-		return known[s]
-	}
-
-	var live []job
-	for _, j := range jobs {
-		live = append(slices.DeleteFunc(live, func(r job) bool { return r.arrival+r.lifetime <= j.arrival }), j)
-		s := state{cards: len(h.cards)}
-		for _, r := range live {
-			s.counts[index(r.profile)]++
-		}
-		if o.requested += j.units; !fits(s) {
-			o.refused, live = o.refused+j.units, live[:len(live)-1]
-		}
-	}
-	return o
+	waiter, _ := scene.Wait("waiter", n.request("r", j.profile, int64(j.count)))
+	c := cluster.New(&scene.Snapshot)
+	rules := defrag.Policy{Protected: func(pod *cluster.Pod) bool { return resting[pod.Name] }}
+	return defrag.MakeRoom(ctx, c, nil, c.Pod(waiter.Namespace, waiter.Name), defrag.Allow{Moves: true}, rules, room.SearchLimits)
 }

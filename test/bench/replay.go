@@ -14,8 +14,8 @@ type policy struct {
 	order v1alpha1.Order
 	// lag is how many allocations old the state is that the order is for.
 	lag int
-	// defrag makes room for a job that does not fit.
-	defrag bool
+	// mover, if set, makes room for a job that does not fit.
+	mover *mover
 }
 
 // outcome is what became of a replay's jobs.
@@ -60,8 +60,8 @@ func replay(ctx context.Context, h hardware, nodeCount int, p policy, jobs []job
 		o.refused += units
 		for i, n := range nodes {
 			devices, err := n.grantAll(ctx, j)
-			if devices == nil && err == nil && p.defrag {
-				o.evictions += n.makeRoom(ctx, live, j)
+			if devices == nil && err == nil && p.mover != nil {
+				o.evictions += p.mover.makeRoom(ctx, n, live, j)
 				n.reorder(n.held)
 				devices, err = n.grantAll(ctx, j)
 			}
