@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,8 +29,10 @@ import (
 )
 
 const (
-	// batchDelay is how long events are collected for one pass over the nodes.
-	batchDelay = 100 * time.Millisecond
+	// Events are collected for a while before one pass over the nodes. In a large cluster the
+	// delay grows to delayFactor times the last pass, so that this job does not keep a core busy.
+	minDelay, maxDelay = 100 * time.Millisecond, 2 * time.Second
+	delayFactor        = 5
 	// resyncPeriod bounds how long a label stays wrong if a pass ran before the model had heard of the last event.
 	resyncPeriod = 30 * time.Second
 )
@@ -38,8 +41,9 @@ type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Setup adds the job to a manager. Without steering, the job removes the label of fullness.
 func Setup(manager ctrl.Manager, viewer model.Viewer, steering bool) error {
+	l := &labeller{viewer: viewer, writer: manager.GetClient(), steering: steering}
 	// Which node is next depends on all the others, so every event leads to the same request.
-	enqueue := func(q queue) { q.AddAfter(ctrl.Request{}, batchDelay) }
+	enqueue := func(q queue) { q.AddAfter(ctrl.Request{}, l.delay()) }
 	onAnyEvent := handler.Funcs{
 		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { enqueue(q) },
 		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { enqueue(q) },
@@ -51,13 +55,19 @@ func Setup(manager ctrl.Manager, viewer model.Viewer, steering bool) error {
 	if steering {
 		builder = builder.Watches(&resourceapi.ResourceClaim{}, onAnyEvent)
 	}
-	return builder.Complete(&labeller{viewer: viewer, writer: manager.GetClient(), steering: steering})
+	return builder.Complete(l)
 }
 
 type labeller struct {
 	viewer   model.Viewer
 	writer   client.Writer
 	steering bool
+	// lastPass is how long the last pass took to find the outdated labels, in nanoseconds.
+	lastPass atomic.Int64
+}
+
+func (l *labeller) delay() time.Duration {
+	return min(max(delayFactor*time.Duration(l.lastPass.Load()), minDelay), maxDelay)
 }
 
 // change is a label to write. An empty value removes the label.
@@ -68,9 +78,11 @@ type change struct {
 // Reconcile brings the labels of all nodes up to date.
 func (l *labeller) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	var outdated []change
+	began := time.Now()
 	if err := l.viewer.WithView(ctx, func(view *model.View) { outdated = l.changes(view) }); err != nil {
 		return ctrl.Result{}, err
 	}
+	l.lastPass.Store(int64(time.Since(began)))
 	var failures error
 	for _, c := range outdated {
 		failures = errors.Join(failures, l.write(ctx, c))

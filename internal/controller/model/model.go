@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -94,11 +95,27 @@ func (m *Model) watch(ctx context.Context, manager ctrl.Manager, object client.O
 	}
 	m.synced = append(m.synced, informer.HasSynced)
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { m.changed.Store(true) },
-		UpdateFunc: func(_, _ any) { m.changed.Store(true) },
+		AddFunc: func(any) { m.changed.Store(true) },
+		UpdateFunc: func(before, after any) {
+			if !isHeartbeat(before, after) {
+				m.changed.Store(true)
+			}
+		},
 		DeleteFunc: func(any) { m.changed.Store(true) },
 	})
 	return err
+}
+
+// isHeartbeat reports whether an update has changed nothing of a node that the cache keeps. Each kubelet makes such
+// an update every five minutes. Every update of a pod counts, since an eviction may name the pod's resourceVersion.
+func isHeartbeat(before, after any) bool {
+	node, isNode := after.(*corev1.Node)
+	if !isNode {
+		return false
+	}
+	renewed := *before.(*corev1.Node)
+	renewed.ResourceVersion = node.ResourceVersion
+	return equality.Semantic.DeepEqual(&renewed, node)
 }
 
 // HasTaintRules reports whether the cluster serves DeviceTaintRules.

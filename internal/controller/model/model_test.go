@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 func TestViewIsRebuiltOnlyAfterAChange(t *testing.T) {
@@ -23,4 +24,15 @@ func TestViewIsRebuiltOnlyAfterAChange(t *testing.T) {
 	m.changed.Store(true)
 	require.True(t, hasNode())
 	require.False(t, m.changed.Load())
+}
+
+func TestHeartbeatIsNoChange(t *testing.T) {
+	before := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", ResourceVersion: "1"}}
+	after := before.DeepCopy()
+	after.ResourceVersion = "2"
+	after.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, LastHeartbeatTime: metav1.Now()}}
+	require.True(t, isHeartbeat(before, snapshot.Trim(after)))
+	after.Spec.Unschedulable = true
+	require.False(t, isHeartbeat(before, after))
+	require.False(t, isHeartbeat(&corev1.Pod{}, &corev1.Pod{}))
 }
