@@ -26,12 +26,18 @@ spec:
         - {name: main, image: kerf.local/probe, resources: {limits: {nvidia.com/mig-1g.10gb: 1}}}
 `
 
-func TestControllerHealsPods(t *testing.T) {
+func TestControllerSteersAndHeals(t *testing.T) {
 	t.Parallel()
 	options := briskLab("h100-80:1")
 	options.Controller = true
 	options.DriverEnv = append(options.DriverEnv, "KERF_PREPARE_TIMEOUT=2s")
 	c := startCluster(t, options)
+	c.run("steering", testSteering)
+	c.run("rights", testControllerRights)
+	c.run("healing", testHealing)
+}
+
+func testHealing(t *testing.T, c *cluster) {
 	cannotCarve := sim.Fault{Chip: "gpu-0", Call: "nvmlDeviceCreateGpuInstanceWithPlacement", Effect: sim.Fail}
 
 	c.run("a failed Prepare is retried long before the kubelet would", func(t *testing.T, c *cluster) {
@@ -54,6 +60,9 @@ func TestControllerHealsPods(t *testing.T) {
 		c.stop("greedy")
 	})
 
+	// The controller restarts during the drain, which does not need it.
+	require.NoError(t, c.Install(t.Context(), "--set", "controller.healing.stuckAfter=1s"))
+
 	c.run("drain", func(t *testing.T, c *cluster) {
 		chip := c.pod("retried").Spec.NodeName + "/gpu-0"
 		require.Contains(t, c.plugin("drain", chip, "--force", "--dry-run").stdout, "evicting default/retried (dry run)")
@@ -69,7 +78,6 @@ func TestControllerHealsPods(t *testing.T) {
 	})
 
 	c.run("a stuck pod is replaced", func(t *testing.T, c *cluster) {
-		require.NoError(t, c.Install(t.Context(), "--set", "controller.healing.stuckAfter=1s"))
 		require.NoError(t, c.Node().Inject(cannotCarve))
 		c.apply(smallDeployment)
 		c.eventually(func(t *assert.CollectT) {

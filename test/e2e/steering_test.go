@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -25,12 +27,15 @@ func (c *cluster) admit(annotations, spec string) (pod corev1.Pod, warnings stri
 // The metadata and the spec are the insides of YAML flow mappings.
 func (c *cluster) admitWith(metadata, spec string) (pod corev1.Pod, warnings string) {
 	c.t.Helper()
-	cmd := c.Kubectl(c.t.Context(), "create", "--dry-run=server", "--output=yaml", "--filename=-")
-	const manifest = "---\n{apiVersion: v1, kind: Pod, metadata: {name: trial, %s}, spec: {%s}}"
-	cmd.Stdin = strings.NewReader(fmt.Sprintf(manifest, metadata, spec))
-	got := c.inLab(cmd)
-	require.NoError(c.t, yaml.Unmarshal([]byte(got.requireSuccess(c.t)), &pod))
-	return pod, got.stderr
+	manifest := fmt.Appendf(nil, "{metadata: {name: trial, %s}, spec: {%s}}", metadata, spec)
+	require.NoError(c.t, yaml.UnmarshalStrict(manifest, &pod))
+	var written strings.Builder
+	config := c.RESTConfig()
+	config.WarningHandler = rest.NewWarningWriter(&written, rest.WarningWriterOptions{})
+	pods := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(namespace)
+	stored, err := pods.Create(c.t.Context(), &pod, metav1.CreateOptions{DryRun: dryRunAll})
+	require.NoError(c.t, err)
+	return *stored, written.String()
 }
 
 // steeringOf tells from a pod's node affinity how the pod was steered.
@@ -53,9 +58,8 @@ func steeringOf(pod corev1.Pod) string {
 	return "none"
 }
 
-func TestSteering(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, lab.Options{Hardware: "h100-80", Controller: true})
+// testSteering needs a lab of one idle H100.
+func testSteering(_ *testing.T, c *cluster) {
 	const (
 		plain   = "containers: [{name: main, image: none}]"
 		claimed = plain + ", resourceClaims: [{name: gpu, resourceClaimName: gpu}]"
