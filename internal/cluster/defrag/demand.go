@@ -160,31 +160,41 @@ func (s *search) neededDevices(
 
 // selectionKey identifies the result of selectDevices.
 type selectionKey struct {
-	node *cluster.Node
-	// criteria is the class, the selectors and the capacity, as text.
+	node     *cluster.Node
 	criteria string
 }
 
 // selectDevices returns the node's devices that an alternative selects. It caches the result, since replicas select alike.
 func (s *search) selectDevices(ctx context.Context, n *cluster.Node, alternative cluster.Alternative) []*cluster.Device {
-	key := selectionKey{node: n, criteria: alternative.DeviceClassName}
+	key := selectionKey{node: n, criteria: criteriaOf(alternative)}
+	selected, cached := s.selections[key]
+	if !cached {
+		selected = s.evaluate(ctx, n.Devices, alternative)
+		s.selections[key] = selected
+	}
+	return selected
+}
+
+// criteriaOf returns an alternative's class, selectors and capacity, as text.
+func criteriaOf(alternative cluster.Alternative) string {
+	criteria := alternative.DeviceClassName
 	for _, selector := range alternative.Selectors {
 		if selector.CEL != nil {
-			key.criteria += " " + strconv.Itoa(len(selector.CEL.Expression)) + ":" + selector.CEL.Expression
+			criteria += " " + strconv.Itoa(len(selector.CEL.Expression)) + ":" + selector.CEL.Expression
 		}
 	}
 	if alternative.Capacity != nil {
-		key.criteria += alternative.Capacity.String()
+		criteria += alternative.Capacity.String()
 	}
-	selected, cached := s.selections[key]
-	if !cached {
-		selected, _ = s.cluster.Select(ctx, n.Devices, alternative) // a device that a selector fails on is no candidate
-		s.selections[key] = selected
-		s.freeSelections--
-		if s.freeSelections < 0 {
-			s.stepsLeft -= stepsPerSelection * len(n.Devices)
-		}
-	}
+	return criteria
+}
+
+// evaluate returns those of the devices that an alternative selects, and takes the steps for that.
+func (s *search) evaluate(ctx context.Context, devices []*cluster.Device, alternative cluster.Alternative) []*cluster.Device {
+	free := min(s.freeSelections, len(devices))
+	s.freeSelections -= free
+	s.stepsLeft -= stepsPerSelection * (len(devices) - free)
+	selected, _ := s.cluster.Select(ctx, devices, alternative) // a device that a selector fails on is no candidate
 	return selected
 }
 

@@ -35,7 +35,7 @@ func (r *roomRequest) planMoves(ctx context.Context, s *search, evictions int) P
 	}
 	s.policy = evictionPolicy{cluster: r.cluster, budgets: r.budgets, maxPriority: r.demand.priority(), veto: r.moveObstacle}
 	s.mayUse = func(p *placement, n *cluster.Node) bool { return r.mayUse(p.Pod, n) }
-	s.skip = r.hopeless(s)
+	s.skip, s.vacancies = r.hopeless(s), newVacancies(s)
 	s.accept = func() bool { return r.podsFit(s) && r.allocatorAcceptsMoves(ctx, s) }
 	return s.find(ctx, r.demand, evictions)
 }

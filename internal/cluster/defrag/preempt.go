@@ -63,11 +63,7 @@ func (r *roomRequest) planPreemption(ctx context.Context, s *search) Plan {
 		if len(found) == enoughCandidates || s.stepsLeft <= 0 || ctx.Err() != nil {
 			break
 		}
-		ceiling := r.demand.priority()
-		if best != nil && best.harm.victims > 0 {
-			ceiling = best.harm.highestPriority
-		}
-		if p := r.preemptOn(ctx, s, n, ceiling); p != nil {
+		if p := r.preemptOn(ctx, s, n, best); p != nil {
 			found = append(found, p)
 			best = slices.MinFunc(found, func(a, b *preemption) int { return a.harm.compare(b.harm) })
 		}
@@ -102,8 +98,13 @@ func (r *roomRequest) nodesByLowestPriority() (nodes []*cluster.Node) {
 	return nodes
 }
 
-// preemptOn returns the least harmful preemption on a node whose victims have at most the ceiling's priority, or nil.
-func (r *roomRequest) preemptOn(ctx context.Context, s *search, n *cluster.Node, ceiling int32) *preemption {
+// preemptOn returns the least harmful preemption on a node whose victims have no higher priority than those of
+// the best one so far, or nil. The allocator is slow, so it is asked only about a preemption that would become the best.
+func (r *roomRequest) preemptOn(ctx context.Context, s *search, n *cluster.Node, best *preemption) *preemption {
+	ceiling := r.demand.priority()
+	if best != nil && best.harm.victims > 0 {
+		ceiling = best.harm.highestPriority
+	}
 	variants := s.variants(ctx, s.target, n)
 	if len(variants) == 0 {
 		return nil
@@ -125,6 +126,9 @@ func (r *roomRequest) preemptOn(ctx context.Context, s *search, n *cluster.Node,
 		p := v.run(variants)
 		if p == nil {
 			continue
+		}
+		if best != nil && p.harm.compare(best.harm) >= 0 {
+			return p
 		}
 		s.stepsLeft -= stepsPerAllocation
 		if r.allocatorAgrees(ctx, n, r.demand.Claims, v.claimsFreedBy(p.victims)) {

@@ -89,15 +89,18 @@ type roomRequest struct {
 // kindsOfMovedPods is how many different requests of moved pods a search can select for on every node at no charge.
 const kindsOfMovedPods = 8
 
-// freeSelections returns how often a search may select a node's devices before that takes steps.
+// freeSelections returns on how many devices a search may evaluate selectors before that takes steps.
 func (r *roomRequest) freeSelections() int {
-	alternatives := kindsOfMovedPods
+	alternatives, devices := kindsOfMovedPods, 0
 	for _, claim := range r.demand.Claims {
 		for _, request := range claim.Spec.Devices.Requests {
 			alternatives += len(cluster.Alternatives(request))
 		}
 	}
-	return alternatives * len(r.cluster.Nodes)
+	for _, n := range r.cluster.Nodes {
+		devices += len(n.Devices)
+	}
+	return alternatives * devices
 }
 
 // waiterObstacle says why no room would start the pod, or returns "".

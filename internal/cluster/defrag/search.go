@@ -26,13 +26,15 @@ type search struct {
 	mayUse func(*placement, *cluster.Node) bool
 	// skip, if set, says that the present choices leave no place on a node, which saves evaluating selectors there.
 	skip func(*cluster.Node) bool
+	// vacancies, if set, narrow down the nodes for a demand once no eviction is left.
+	vacancies *vacancies
 	// accept, if set, has the last word once every demand has a place. If it returns false, the search goes on.
 	accept func() bool
 	// onFound, if set, is called once every demand has a place, while the choices are still in effect.
 	onFound func()
 
 	evictionsLeft, stepsLeft int
-	// freeSelections is how many more calls of selectDevices may miss its cache without taking steps.
+	// freeSelections is on how many more devices selectors may be evaluated without taking steps.
 	freeSelections int
 	// queue has the demands that have no place yet.
 	queue []*placement
@@ -98,7 +100,7 @@ func (s *search) placeQueue(ctx context.Context) bool {
 	largest := slices.MaxFunc(queue, func(a, b *placement) int { return cmp.Compare(a.heldMemory, b.heldMemory) })
 	s.queue = slices.DeleteFunc(slices.Clone(queue), func(other *placement) bool { return other == largest })
 
-	for _, n := range s.cluster.Nodes {
+	for _, n := range s.nodesFor(ctx, largest) {
 		s.stepsLeft--
 		if s.stepsLeft <= 0 {
 			return false
