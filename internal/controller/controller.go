@@ -23,6 +23,8 @@ import (
 	"github.com/kerf-dra/kerf/internal/controller/labels"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 	"github.com/kerf-dra/kerf/internal/controller/room"
+	"github.com/kerf-dra/kerf/internal/controller/templates"
+	"github.com/kerf-dra/kerf/internal/controller/topology"
 )
 
 const (
@@ -58,6 +60,15 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	if err := healing.Setup(ctx, manager, clusterModel, options.Healing); err != nil {
 		return err
+	}
+
+	if options.TopologyConfigMap != "" {
+		if err := topology.Setup(manager, clusterModel, options.TopologyConfigMap); err != nil {
+			return err
+		}
+		if err := templates.Setup(ctx, manager, topology.ClaimSpec); err != nil {
+			return err
+		}
 	}
 
 	return manager.Start(ctx)

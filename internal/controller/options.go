@@ -27,6 +27,9 @@ type Options struct {
 	Steering bool
 
 	Healing healing.Options
+
+	// TopologyConfigMap is the NAMESPACE/NAME of the ConfigMap that the topology policies read, or "" if there are none.
+	TopologyConfigMap string
 }
 
 // AddFlags adds a flag for each option.
@@ -45,4 +48,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Steering, "steering", true, "keep the label kerf.dev/fullness on nodes, by which pods are steered")
 
 	o.Healing.AddFlags(flags)
+
+	flags.StringVar(&o.TopologyConfigMap, "topology-config-map", "",
+		"NAMESPACE/NAME of the ConfigMap in which to keep the rules for pods with several chips (default: keep none)")
 }

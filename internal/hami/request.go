@@ -201,7 +201,8 @@ func (p *pod) npuRequest(a amounts, model npuModel) (*chipRequest, error) {
 		s.count = 2
 		s.warn("now asks for 2 of %s, because HAMi gave a request for one die both dies of its module", count)
 	case s.count > 1 && s.count <= model.Ring:
-		s.warn("may get chips of two HCCS rings, and then cannot train; write a claim with matchAttribute: %s/hccsGroup", npuDriver)
+		s.warn("may get chips of two HCCS rings while any node has %s from HAMi, and then cannot train; "+
+			"annotate the pod with kerf.dev/topology: always to run it on Kerf's nodes, in one ring", count)
 	}
 	return s, nil
 }

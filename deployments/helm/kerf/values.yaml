@@ -103,6 +103,10 @@ controller:
   steering:
     enabled: true
 
+  # Gives a pod that asks for several chips a set that works. See docs/multiple-chips.md.
+  topology:
+    enabled: true
+
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
     retryPrepare: true

@@ -71,6 +71,8 @@ func pair(first, second device.AllocatableDevice) device.AllocatableDevice {
 		ConsumesCounters: device.CounterSets{},
 	}
 	both.Attributes.SetString("type", "npu-pair")
+	delete(both.Attributes, "topology")
+	delete(both.Attributes, "hccsIndex")
 	for _, die := range []device.AllocatableDevice{first, second} {
 		both.ConsumesCounters.Add(die.ConsumesCounters)
 		for name, amount := range die.Capacity {

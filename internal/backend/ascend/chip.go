@@ -107,6 +107,25 @@ func (b *backend) topology(c chip) (device.Attributes, error) {
 	return attributes, nil
 }
 
+// chipsPer300I is how many chips an Atlas 300I card has.
+const chipsPer300I = 4
+
+// describeTopology adds the attributes by which several whole chips are chosen. The attribute topology says which of
+// Huawei's affinity rules apply to the chip.
+func (c chip) describeTopology(attributes device.Attributes, chipsOnCard int) {
+	topology := "none"
+	switch _, linked := c.attributes["hccsGroup"]; {
+	case linked:
+		topology = strings.ToLower(string(c.family))
+		attributes.SetInt("hccsIndex", int64(c.Physical%hccsGroupSize[c.family]))
+	case isDuo(c.family, chipsOnCard):
+		topology = "duo"
+	case chipsOnCard == chipsPer300I:
+		topology = "300i"
+	}
+	attributes.SetString("topology", topology)
+}
+
 // atlas300TBoards are the board ids of the 910As on PCIe cards, which have no HCCS.
 var atlas300TBoards = []uint32{0x01, 0x03, 0x06}
 

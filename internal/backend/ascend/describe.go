@@ -47,7 +47,9 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 			card.Devices, card.Notes = append(card.Devices, devices...), append(card.Notes, notes...)
 		}
 		card.Chips = append(card.Chips, device.Chip{Name: c.name, Model: c.model, UUID: c.uuid, Counters: layout.totals})
-		wholes = append(wholes, layout.whole())
+		whole := layout.whole()
+		c.describeTopology(whole.Attributes, len(chips))
+		wholes = append(wholes, whole)
 	}
 	card.Devices = append(card.Devices, wholes...)
 	if chips[0].family == family910C && len(wholes) == 2 {

@@ -24,6 +24,8 @@ type Vendor struct {
 	Interconnect *Interconnect
 	// NodeLabels are the attributes that the controller copies to the devices' node.
 	NodeLabels []NodeLabel
+	// Topologies are the vendor's rules for jobs on several chips. A chip names its own in TopologyAttribute.
+	Topologies []Topology
 	// DeviceTypes are by the value of the attribute "type".
 	DeviceTypes map[string]DeviceType
 	// HAMiResources matches the extended resources by which a pod asks HAMi for a share of the vendor's chips.

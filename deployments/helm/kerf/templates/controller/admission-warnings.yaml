@@ -23,6 +23,8 @@ spec:
       message: >-
         hami.io/gpu-scheduler-policy has no effect, since all pods of a node get its chips in one order; to spread
         pods over chips, give their nodes a rule with `order: spread` in Kerf's configuration
+    - expression: object.metadata.?annotations[?"kerf.dev/topology"].orValue("auto") in ["auto", "always", "never"]
+      message: the annotation kerf.dev/topology has an unknown value, which counts as auto; write auto, always or never
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -62,6 +62,10 @@ spec:
             - --stuck-after={{ dig "healing" "stuckAfter" "2m" $values }}
             - --explain-waiting={{ dig "healing" "explainWaiting" true $values }}
 
+            {{- if include "kerf.topology.enabled" . }}
+            - --topology-config-map={{ .Release.Namespace }}/{{ include "kerf.topology.name" . }}
+            {{- end }}
+
             {{- range dig "extraArgs" list $values }}
             - {{ replace "$" "$$" . | quote }}
             {{- end }}

@@ -1,0 +1,133 @@
+// Package templates creates the ResourceClaimTemplates that pods name, and deletes them once no pod does.
+//
+// An admission policy can make a pod refer to a template, but cannot create one. So the policy puts all that the claim
+// must say into the template's name, and this package turns the name into the template. Kubernetes then makes the claim,
+// which the pod owns. A dry run, or a pod that a later step of admission refuses, therefore leaves nothing behind.
+package templates
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+)
+
+// Prefix starts the name of each of the controller's templates. The chart's policy lets the controller write no other.
+const Prefix = "kerf-"
+
+const (
+	managedByLabel = "app.kubernetes.io/managed-by"
+	controllerName = "kerf-controller"
+	// templateIndex finds the pods that need a template.
+	templateIndex = "kerf.dev/template"
+
+	reasonNotCreated = "TemplateNotCreated"
+	reasonForeign    = "ForeignTemplate"
+)
+
+// SpecFunc returns the claim that a template's name stands for, or false if the name is not one of its own.
+// A template cannot be changed, so the result must depend on nothing but the name.
+type SpecFunc func(name string) (resourceapi.ResourceClaimSpec, bool)
+
+// Setup adds the job to a manager. Of several functions, the first that knows a name gives the template.
+func Setup(ctx context.Context, manager ctrl.Manager, specs ...SpecFunc) error {
+	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, templateIndex, neededTemplates); err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(manager).Named("templates").
+		For(&resourceapi.ResourceClaimTemplate{}).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) (requests []ctrl.Request) {
+			for _, name := range neededTemplates(pod) {
+				requests = append(requests, ctrl.Request{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: name}})
+			}
+			return requests
+		})).
+		Complete(&reconciler{client: manager.GetClient(), recorder: manager.GetEventRecorder(controllerName), specs: specs})
+}
+
+// neededTemplates returns the names with Prefix that a pod refers to, unless the pod has ended. A running pod keeps
+// its template, so that more pods of its kind can start while the controller is down.
+func neededTemplates(object client.Object) (names []string) {
+	pod := object.(*corev1.Pod)
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return nil
+	}
+	for _, claim := range pod.Spec.ResourceClaims {
+		if name := claim.ResourceClaimTemplateName; name != nil && strings.HasPrefix(*name, Prefix) {
+			names = append(names, *name)
+		}
+	}
+	return names
+}
+
+type reconciler struct {
+	client   client.Client
+	recorder events.EventRecorder
+	specs    []SpecFunc
+}
+
+// Reconcile makes a template exist for as long as a pod needs it. It leaves alone a template that someone else has made.
+func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	spec, known := r.specOf(request.Name)
+	if !known {
+		return ctrl.Result{}, nil
+	}
+	var pods corev1.PodList
+	needing := client.MatchingFields{templateIndex: request.Name}
+	if err := r.client.List(ctx, &pods, client.InNamespace(request.Namespace), needing, client.UnsafeDisableDeepCopy); err != nil {
+		return ctrl.Result{}, err
+	}
+	var template resourceapi.ResourceClaimTemplate
+	err := r.client.Get(ctx, request.NamespacedName, &template)
+	switch {
+	case apierrors.IsNotFound(err) && len(pods.Items) > 0:
+		return ctrl.Result{}, r.create(ctx, request.NamespacedName, spec, pods.Items)
+	case err != nil:
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	case template.Labels[managedByLabel] != controllerName:
+		r.warn(pods.Items, reasonForeign, fmt.Sprintf("Kerf did not make the ResourceClaimTemplate %s, so the pod may get other devices "+
+			"than it asked for. Give that template another name, and create the pod again.", request.Name))
+	case len(pods.Items) == 0:
+		return ctrl.Result{}, client.IgnoreNotFound(r.client.Delete(ctx, &template, client.Preconditions{UID: &template.UID}))
+	}
+	return ctrl.Result{}, nil
+}
+
+func (r *reconciler) specOf(name string) (resourceapi.ResourceClaimSpec, bool) {
+	for _, specOf := range r.specs {
+		if spec, known := specOf(name); known {
+			return spec, true
+		}
+	}
+	return resourceapi.ResourceClaimSpec{}, false
+}
+
+func (r *reconciler) create(ctx context.Context, key types.NamespacedName, spec resourceapi.ResourceClaimSpec, pods []corev1.Pod) error {
+	template := &resourceapi.ResourceClaimTemplate{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: map[string]string{managedByLabel: controllerName}},
+		Spec:       resourceapi.ResourceClaimTemplateSpec{Spec: spec},
+	}
+	err := r.client.Create(ctx, template)
+	if client.IgnoreAlreadyExists(err) == nil {
+		return nil
+	}
+	r.warn(pods, reasonNotCreated, fmt.Sprintf("The pod waits until Kerf can create its ResourceClaimTemplate: %.800s", err))
+	return fmt.Errorf("create the ResourceClaimTemplate %s: %w", key, err)
+}
+
+// warn sends an event to those of the pods that have no node yet.
+func (r *reconciler) warn(pods []corev1.Pod, reason, message string) {
+	for _, pod := range slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" }) {
+		r.recorder.Eventf(&pod, nil, corev1.EventTypeWarning, reason, "CreateTemplate", "%s", message)
+	}
+}

@@ -1,0 +1,171 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+	"github.com/kerf-dra/kerf/internal/controller/templates"
+)
+
+const modelAttribute = "productName"
+
+// demand is a number of whole chips of a class, on any one of some topologies.
+type demand struct {
+	vendor     vendors.Vendor
+	class      string
+	count      int
+	topologies []vendors.Topology
+}
+
+// templateName returns a name such as kerf-ascend-4x-910a-910c.ascend910.npu.huawei.com.
+func (d demand) templateName() string {
+	words := []string{d.vendor.Name, strconv.Itoa(d.count) + "x"}
+	if len(d.vendor.Topologies) > 0 {
+		for _, topology := range d.topologies {
+			words = append(words, topology.Name)
+		}
+	}
+	return templates.Prefix + strings.Join(words, "-") + "." + d.class
+}
+
+// parseTemplateName is the inverse of templateName.
+func parseTemplateName(name string) (d demand, valid bool) {
+	head, class, _ := strings.Cut(strings.TrimPrefix(name, templates.Prefix), ".")
+	words := strings.Split(head, "-")
+	vendor, known := vendors.ForName(words[0])
+	if !known || len(words) < 2 || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return demand{}, false
+	}
+	count, err := strconv.Atoi(strings.TrimSuffix(words[1], "x"))
+	if err != nil || count < 2 || count > resourceapi.AllocationResultsMaxSize {
+		return demand{}, false
+	}
+	names := words[2:]
+	if len(names) == 0 {
+		names = []string{vendors.NoTopology}
+	}
+	slices.Sort(names)
+	d = demand{vendor: vendor, class: class, count: count}
+	for _, name := range slices.Compact(names) {
+		if topology, known := vendor.Topology(name); known && topology.Allows(count) {
+			d.topologies = append(d.topologies, topology)
+		}
+	}
+	return d, len(d.topologies) > 0 && d.templateName() == name
+}
+
+// ClaimSpec is the templates.SpecFunc for the names that Rules gives to the policies.
+func ClaimSpec(templateName string) (resourceapi.ResourceClaimSpec, bool) {
+	d, valid := parseTemplateName(templateName)
+	if !valid {
+		return resourceapi.ResourceClaimSpec{}, false
+	}
+	return resourceapi.ResourceClaimSpec{Devices: d.claim()}, true
+}
+
+// alternative is one way to get the chips.
+type alternative struct {
+	name      string
+	topology  vendors.Topology
+	selectors []resourceapi.DeviceSelector
+}
+
+// part is one request of the claim.
+type part struct {
+	name  string
+	count int64
+}
+
+// claim gives each request an alternative for each topology, with constraints that bind only that alternative.
+// All alternatives have the same class and count, so a quota is charged exactly the demand's count.
+func (d demand) claim() resourceapi.DeviceClaim {
+	parts, alternatives := d.parts(), d.alternatives()
+	claim := resourceapi.DeviceClaim{Constraints: []resourceapi.DeviceConstraint{d.match(modelAttribute)}}
+	for _, p := range parts {
+		claim.Requests = append(claim.Requests, d.request(p, alternatives))
+	}
+	for _, a := range alternatives {
+		var requests []string
+		for _, p := range parts {
+			if len(alternatives) == 1 {
+				requests = append(requests, p.name)
+			} else {
+				requests = append(requests, p.name+"/"+a.name)
+			}
+		}
+		switch {
+		case a.topology.NeedsOneGroup(d.count):
+			claim.Constraints = append(claim.Constraints, d.match(a.topology.Group, requests...))
+		case a.topology.NeedsPairs(d.count):
+			for _, request := range requests[:d.count/2] {
+				claim.Constraints = append(claim.Constraints, d.match(a.topology.Pair, request))
+			}
+		}
+	}
+	return claim
+}
+
+// parts returns one part for all chips or, if a topology needs pairs, one for each pair and one for an odd chip.
+func (d demand) parts() (parts []part) {
+	if !slices.ContainsFunc(d.topologies, func(t vendors.Topology) bool { return t.NeedsPairs(d.count) }) {
+		return []part{{"chips", int64(d.count)}}
+	}
+	for i := range d.count / 2 {
+		parts = append(parts, part{fmt.Sprint("pair-", i), 2})
+	}
+	if d.count%2 == 1 {
+		parts = append(parts, part{"odd-chip", 1})
+	}
+	return parts
+}
+
+func (d demand) alternatives() (alternatives []alternative) {
+	if len(d.vendor.Topologies) == 0 {
+		return []alternative{{name: vendors.NoTopology}}
+	}
+	attributes := fmt.Sprintf("device.attributes[%q]", d.vendor.Driver)
+	for _, t := range d.topologies {
+		own := selector("%s.?%s.orValue(%q) == %q", attributes, vendors.TopologyAttribute, vendors.NoTopology, t.Name)
+		// The node lists its groups by 1, 3, 2 and 4 idle chips. Trying the even ones first makes that 2, 4, 3.
+		if t.IdleInGroup != "" && d.count == 2 {
+			even := selector("%s.?%s.orValue(1) %% 2 == 0", attributes, t.IdleInGroup)
+			alternatives = append(alternatives, alternative{t.Name + "-even", t, []resourceapi.DeviceSelector{own, even}})
+		}
+		alternatives = append(alternatives, alternative{t.Name, t, []resourceapi.DeviceSelector{own}})
+	}
+	return alternatives
+}
+
+func (d demand) request(p part, alternatives []alternative) resourceapi.DeviceRequest {
+	const mode = resourceapi.DeviceAllocationModeExactCount
+	request := resourceapi.DeviceRequest{Name: p.name}
+	if len(alternatives) == 1 {
+		request.Exactly = &resourceapi.ExactDeviceRequest{
+			DeviceClassName: d.class, AllocationMode: mode, Count: p.count, Selectors: alternatives[0].selectors,
+		}
+		return request
+	}
+	for _, a := range alternatives {
+		request.FirstAvailable = append(request.FirstAvailable, resourceapi.DeviceSubRequest{
+			Name: a.name, DeviceClassName: d.class, AllocationMode: mode, Count: p.count, Selectors: a.selectors,
+		})
+	}
+	return request
+}
+
+// match returns a constraint on some requests, or on all if none is named.
+func (d demand) match(attribute string, requests ...string) resourceapi.DeviceConstraint {
+	return resourceapi.DeviceConstraint{
+		Requests: requests, MatchAttribute: new(resourceapi.FullyQualifiedName(d.vendor.Driver + "/" + attribute)),
+	}
+}
+
+func selector(format string, args ...any) resourceapi.DeviceSelector {
+	return resourceapi.DeviceSelector{CEL: &resourceapi.CELDeviceSelector{Expression: fmt.Sprintf(format, args...)}}
+}
