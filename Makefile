@@ -72,7 +72,7 @@ soak:
 	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
 
 # BENCH names the parts, BENCHFLAGS has their flags, and PEER is a command that runs another DRA driver.
-BENCH ?= packing defrag search plugin startup starvation moves scale
+BENCH ?= packing defrag search plugin startup starvation moves scale controller
 bench: build
 	go build -o bin/ ./test/bench
 	$(if $(filter-out packing defrag search plugin,$(BENCH)),@$(MAKE) --no-print-directory programs)

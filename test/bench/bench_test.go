@@ -15,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-func h100s(t *testing.T) hardware {
+func h100s(t testing.TB) hardware {
 	r := rig.New(t, typicalMix.models)
 	return hardware{r.Vendor.Driver, r.Inventory.Cards}
 }

@@ -30,7 +30,7 @@ func main() {
 	root := &cobra.Command{Use: "bench", Short: "Measure Kerf's packing, start-up and scale", SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(packingCommand(), defragCommand(), searchCommand(), pluginCommand())
-	root.AddCommand(startupCommand(), scaleCommand(), starvationCommand(), movesCommand())
+	root.AddCommand(startupCommand(), scaleCommand(), starvationCommand(), movesCommand(), controllerCommand())
 	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
 		checkout, err = lab.Checkout()
 		return err

@@ -25,6 +25,9 @@ import (
 // The two sizes of cluster, and how much dearer the larger may be.
 const fewNodes, manyNodes, maxGrowth = 100, 1000, 12
 
+// maxPluginMiB is the most memory that a command may take on the larger cluster: a third of 3.4 GiB.
+const maxPluginMiB = 1160
+
 var pluginCommands = []struct {
 	args []string
 	// most is the limit on the time, in decodings of the snapshot.
@@ -62,7 +65,8 @@ func pluginCommand() *cobra.Command {
 			grows := func(what string, a, b float64) string {
 				return judgeRatio("the growth of "+what+" of "+name, b, a, maxGrowth)
 			}
-			t.add(name, small.String(), large.String(), grows("time", small.seconds, large.seconds), grows("memory", small.mib, large.mib))
+			cost := judge("the cost of "+name, large.String(), large.mib < maxPluginMiB, fmt.Sprint("under ", maxPluginMiB, " MiB"))
+			t.add(name, small.String(), cost, grows("time", small.seconds, large.seconds), grows("memory", small.mib, large.mib))
 			seconds = append(seconds, large.seconds)
 		}
 		// Last, since a child's peak memory starts from this process's.

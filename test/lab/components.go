@@ -131,7 +131,14 @@ func (s *state) controllerManagerArgs() []string {
 
 func (s *state) schedulerArgs() []string {
 	if s.SchedulerConfig != "" {
-		return s.kubernetesArgs(schedulerProgram, "--leader-elect=false", "--config="+s.path(configDir, schedulerConfig))
+		return s.kubernetesArgs(schedulerProgram,
+			"--leader-elect=false",
+			"--config="+s.path(configDir, schedulerConfig),
+			// For SchedulerMetrics.
+			"--tls-cert-file="+s.path(configDir, servingCert),
+			"--tls-private-key-file="+s.path(configDir, servingKey),
+			"--authorization-always-allow-paths=/metrics",
+		)
 	}
 	return s.controllerArgs(schedulerProgram)
 }
