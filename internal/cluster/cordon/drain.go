@@ -92,11 +92,16 @@ func (d Drainer) advance(ctx context.Context, pod *leavingPod) (gone bool, err e
 	return false, d.evict(ctx, pod)
 }
 
+// Eviction returns the request that evicts a pod, and no later pod of the same name.
+func Eviction(pod metav1.Object, dryRun ...string) *policyv1.Eviction {
+	return &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()},
+		DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.GetUID()))},
+	}
+}
+
 func (d Drainer) evict(ctx context.Context, pod *leavingPod) error {
-	err := d.Client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
-	})
+	err := d.Client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, Eviction(pod))
 	switch {
 	case err == nil:
 		pod.evicted = true

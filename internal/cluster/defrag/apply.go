@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -188,11 +187,7 @@ func (r *run) readCluster(ctx context.Context) (*currentCluster, error) {
 }
 
 func evict(ctx context.Context, client kubernetes.Interface, pod *cluster.Pod, dryRun ...string) error {
-	err := client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
-	})
-	if err != nil {
+	if err := client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, cordon.Eviction(pod, dryRun...)); err != nil {
 		return fmt.Errorf("evict %s: %w", pod, err)
 	}
 	return nil

@@ -191,6 +191,7 @@ func TestEachTaintHasItsRemedy(t *testing.T) {
 		{v1alpha1.TaintWithheld, "of-tomorrow"}:  "kubectl describe node node",
 		{v1alpha1.TaintLinkDown, "roce"}:         "tolerate the taint",
 		{v1alpha1.TaintDefrag, ""}:               "kubectl delete devicetaintrules",
+		{v1alpha1.TaintReserved, "room-x"}:       "kubectl get plans.kerf.dev room-x",
 		{"example.com/reserved", ""}:             "Kerf did not set",
 	} {
 		cases[fmt.Sprint(taint)] = podCase{func(s scene) { s.Wait("p", gpu, 1); s.Taint("gpu-0", taint[0], taint[1]) },

@@ -94,6 +94,8 @@ func taintRemedy(taint cluster.Taint, node string, chips []string, chipsHaveFaul
 	case taint.Key == v1alpha1.TaintDefrag:
 		return fmt.Sprintf("A defrag keeps the room free until it ends. "+
 			"If it was killed, run `kubectl delete devicetaintrules -l %s=defrag`.", v1alpha1.LabelPurpose)
+	case taint.Key == v1alpha1.TaintReserved:
+		return fmt.Sprintf("A plan keeps the room for a waiting pod; `kubectl get plans.kerf.dev %s` shows how far it is.", taint.Value)
 	case taint.Key == v1alpha1.TaintUnhealthy:
 		return fmt.Sprintf("%s is a fault of the hardware; %s, with the remedy.", taint, details)
 	case taint.Key == v1alpha1.TaintWithheld:
