@@ -50,6 +50,7 @@ test-unit:
 test-integration: test-linker
 	go test -race ./test/sim ./test/integration
 	go test ./test/bench ./test/conformance ./test/layouts ./test/soak
+	go test -run TestSoak ./internal/controller/room
 
 # One use of text/template or net/rpc makes the linker keep every unused method, and kerf
 # grows by more than half. To find the cause, link with -dumpdep and look for <ReflectMethod>.
@@ -70,6 +71,7 @@ endif
 
 soak:
 	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
+	go test -count=1 -timeout=0 -run 'TestSoak$$' ./internal/controller/room -seeds 1000
 
 # BENCH names the parts, BENCHFLAGS has their flags, and PEER is a command that runs another DRA driver.
 BENCH ?= packing defrag search plugin startup starvation moves scale controller

@@ -8,7 +8,7 @@ import (
 )
 
 // TaintReserved keeps other pods out of the room that a Plan makes. Its value is the Plan's name.
-// It is set on nodes and, where DeviceTaintRules are served, on devices.
+// It is set on devices, where DeviceTaintRules are served, and on nodes for as long as that is not enough.
 const TaintReserved = "kerf.dev/reserved"
 
 // GroupVersion is the group and version of the objects that the API server stores.
@@ -57,10 +57,14 @@ type PlanList struct {
 type PlanSpec struct {
 	// Pod is the pod that waits.
 	Pod PodReference `json:"pod"`
+	// Priority is the pod's priority.
+	Priority int32 `json:"priority,omitempty"`
 	// Room is what the pod can have after the evictions.
 	Room Place `json:"room"`
-	// Evictions are the pods that must leave.
-	Evictions []Eviction `json:"evictions"`
+	// Evictions are the pods that must leave. There are none if the plan only holds the room that other pods are leaving.
+	Evictions []Eviction `json:"evictions,omitempty"`
+	// After names the earlier plans on the same nodes that this plan takes as done. It evicts only after they have.
+	After []string `json:"after,omitempty"`
 	// Expires is when the plan is withdrawn, if it has not finished. It allows for the grace periods of the pods that leave.
 	Expires metav1.Time `json:"expires"`
 	// DryRun marks a plan that is only reported.
@@ -120,11 +124,17 @@ type PlanStatus struct {
 	// Phase is empty until the room is reserved.
 	Phase PlanPhase `json:"phase,omitempty"`
 	// Since is when the phase began.
-	Since metav1.MicroTime `json:"since,omitempty"`
+	Since metav1.MicroTime `json:"since,omitempty,omitzero"`
 	// Message says what the plan waits for, or how it ended.
 	Message string `json:"message,omitempty"`
 	// EvictionsBegan stays true once the plan has reached the phase Evicting.
 	EvictionsBegan bool `json:"evictionsBegan,omitempty"`
+	// ClosedNodes are the nodes that the plan keeps tainted.
+	ClosedNodes []string `json:"closedNodes,omitempty"`
+	// ClosedAt is when the last of ClosedNodes was tainted.
+	ClosedAt metav1.MicroTime `json:"closedAt,omitempty,omitzero"`
+	// AdmittedAt is when a pod was last let in.
+	AdmittedAt metav1.MicroTime `json:"admittedAt,omitempty,omitzero"`
 }
 
 // PlanPhase is a step of a Plan.

@@ -147,7 +147,7 @@ func (s *search) neededDevices(
 	ctx context.Context, p *placement, n *cluster.Node, alternative cluster.Alternative, constraints []*resourceapi.DeviceConstraint,
 ) (needed variant) {
 	selected := s.selectDevices(ctx, n, alternative)
-	candidates := p.candidates(selected, alternative.Tolerations)
+	candidates := p.candidates(selected, slices.Concat(alternative.Tolerations, s.tolerations))
 	count := cluster.DevicesNeeded(alternative, len(selected))
 	if count > int64(len(candidates)) {
 		return nil

@@ -70,7 +70,11 @@ func (s *search) find(ctx context.Context, demand *Demand, evictions int) Plan {
 	s.onFound = func() {
 		plan.Room = slices.Clone(s.target.chosen)
 		for _, pod := range s.evicted {
-			plan.Moves = append(plan.Moves, Move{Pod: pod, From: pod.HeldDevices(), To: slices.Clone(s.replacements[pod].chosen)})
+			move := Move{Pod: pod, From: pod.HeldDevices()}
+			if !s.preempted.Has(pod) {
+				move.To = slices.Clone(s.replacements[pod].chosen)
+			}
+			plan.Moves = append(plan.Moves, move)
 		}
 	}
 

@@ -144,10 +144,31 @@ func (r *roomRequest) victimObstacle(pod *cluster.Pod) string {
 	switch owner := metav1.GetControllerOf(pod); {
 	case pod.Priority() >= r.demand.priority():
 		return fmt.Sprintf("pod %s has priority %d, and the room is for priority %d", pod, pod.Priority(), r.demand.priority())
-	case owner != nil && owner.Kind == "Node":
+	case owner != nil && (owner.Kind == "Node" || owner.Kind == "DaemonSet"):
+		// Such a pod comes straight back, and often tolerates every taint.
 		return fmt.Sprintf("pod %s belongs to its node", pod)
 	}
 	return cmp.Or(r.evictionObstacle(pod), evictionPolicy{budgets: r.budgets}.budgetObstacle(pod, nil))
+}
+
+// mayCombine reports whether the cluster has both a pod to move and a pod to preempt.
+func (r *roomRequest) mayCombine() bool {
+	var movable, lower bool
+	for _, n := range r.cluster.Nodes {
+		for _, pod := range r.fit.PodsOn(n) {
+			movable = movable || len(pod.Claims) > 0 && labelledMovable(pod, r.cluster.Namespace(pod.Namespace))
+			lower = lower || len(pod.Claims) > 0 && pod.Priority() < r.demand.priority()
+		}
+	}
+	return movable && lower
+}
+
+// mayPreemptAlone reports whether a pod may be preempted, and its eviction alone frees all of its devices.
+func (r *roomRequest) mayPreemptAlone(pod *cluster.Pod) bool {
+	kept := func(claim *cluster.Claim) bool { return len(claim.Pods) > 1 || keptClaimObstacle(claim) != "" }
+	shared := func(d *cluster.Device) bool { return len(d.Holders) > 1 }
+	return pod.Active() && r.victimObstacle(pod) == "" &&
+		!slices.ContainsFunc(pod.Claims, kept) && !slices.ContainsFunc(pod.HeldDevices(), shared)
 }
 
 // keptClaimObstacle says why a claim would keep its devices even if the pods that run with it were evicted, or returns "".

@@ -30,18 +30,26 @@ type Policy struct {
 	Protected func(*cluster.Pod) bool
 	// ExcludeNode, if set, says which nodes are used neither for the room nor as destinations.
 	ExcludeNode func(*cluster.Node) bool
+	// Pending is taken as done.
+	Pending Pending
+	// OverdueAfter, if set, is how long after the end of its grace period a pod is no longer expected to go.
+	OverdueAfter time.Duration
 }
+
+// combinedShare divides the steps for a plan that both moves and preempts. That search is made for each pod that cannot be helped.
+const combinedShare = 4
 
 // Allow is the means by which MakeRoom may make room.
 type Allow struct{ Moves, Preemption bool }
 
 // MakeRoom plans the evictions that would start a waiting pod, where no person looks at the plan before it is carried out.
 // It moves pods that are labelled movable if that is enough, and otherwise preempts pods of lower priority on one node.
-// Either way, the pod then fits in every respect that the package fit knows, and by the scheduler's own allocator.
+// If neither is enough, it does both. The pod then fits in every respect that the package fit knows, and by the
+// scheduler's own allocator. The taint kerf.dev/reserved hides no room, since that taint ends with its plan.
 //
 // The plan has no Room if there is no way, and no Moves if the pod fits already or will once the ending pods have gone.
-// limits.Evictions bounds only the moves, and each of the two means gets limits.Steps beyond what it takes to
-// evaluate selectors on every device, so that the size of a cluster alone does not end the search.
+// limits.Evictions bounds only the plans that move pods, and each of the two means gets limits.Steps beyond what it
+// takes to evaluate selectors on every device, so that the size of a cluster alone does not end the search.
 func MakeRoom(
 	ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, pod *cluster.Pod,
 	allow Allow, policy Policy, limits Limits,
@@ -52,12 +60,14 @@ func MakeRoom(
 	if obstacle := r.waiterObstacle(); obstacle != "" {
 		return Plan{For: r.demand, Obstacles: []string{obstacle}}
 	}
-	r.fit = fit.NewChecker(c)
+	defer r.anticipate()()
+	r.fit = fit.NewChecker(c, policy.Pending.Arrivals...)
 	if !allow.Moves {
 		limits.Evictions = 0
 	}
 	s := newSearch(c, limits.Steps)
 	s.freeSelections = r.freeSelections()
+	s.tolerations = []resourceapi.DeviceToleration{reservedToleration}
 	plan := r.planMoves(ctx, s, limits.Evictions)
 	plan.HitEvictionLimit = plan.HitEvictionLimit && allow.Moves
 	if plan.Room != nil || !allow.Preemption {
@@ -72,6 +82,12 @@ func MakeRoom(
 	if preemption.Room != nil {
 		return preemption
 	}
+	if limits.Evictions > 1 && r.mayCombine() {
+		s.stepsLeft, s.mayPreempt = limits.Steps/combinedShare, r.mayPreemptAlone
+		if combined := r.planMoves(ctx, s, limits.Evictions); combined.Room != nil {
+			return combined
+		}
+	}
 	plan.StoppedShort = plan.StoppedShort || preemption.StoppedShort
 	plan.Obstacles = sets.List(sets.New(slices.Concat(plan.Obstacles, preemption.Obstacles)...))
 	return plan
@@ -84,6 +100,8 @@ type roomRequest struct {
 	policy  Policy
 	demand  *Demand
 	fit     *fit.Checker
+	// overdue are the pods that should have ended long ago.
+	overdue sets.Set[*cluster.Pod]
 }
 
 // kindsOfMovedPods is how many different requests of moved pods a search can select for on every node at no charge.
@@ -113,6 +131,8 @@ func (r *roomRequest) waiterObstacle() string {
 		return fmt.Sprintf("pod %s is gated", pod)
 	case r.lacksClaim(pod):
 		return fmt.Sprintf("a claim of pod %s does not exist or is being deleted", pod)
+	case r.schedulerPreemptsFor(pod):
+		return fmt.Sprintf("the scheduler is making room for pod %s on node %s", pod, pod.Status.NominatedNodeName)
 	}
 	if blocker := r.cluster.SchedulingBlocker(pod); blocker != "" && !r.policy.IgnoreSchedulerReport {
 		return fmt.Sprintf("room would not start pod %s, since %s", pod, blocker)
@@ -121,6 +141,15 @@ func (r *roomRequest) waiterObstacle() string {
 		return fmt.Sprintf("pod %s waits for no device", pod)
 	}
 	return ""
+}
+
+// schedulerPreemptsFor is the test by which the scheduler itself refrains from a second preemption for a pod.
+func (r *roomRequest) schedulerPreemptsFor(pod *cluster.Pod) bool {
+	node := pod.Status.NominatedNodeName
+	return node != "" && len(r.cluster.Pods(func(other *cluster.Pod) bool {
+		return other.Spec.NodeName == node && other.Priority() < pod.Priority() && other.DeletionTimestamp != nil &&
+			other.Condition(corev1.DisruptionTarget).Reason == corev1.PodReasonPreemptionByScheduler
+	})) > 0
 }
 
 func (r *roomRequest) lacksClaim(pod *cluster.Pod) bool {
@@ -136,7 +165,14 @@ func (r *roomRequest) lacksClaim(pod *cluster.Pod) bool {
 
 // evictionObstacle says why a pod may be neither moved nor preempted, or returns "".
 func (r *roomRequest) evictionObstacle(pod *cluster.Pod) string {
+	holds := func(d *cluster.Device) bool {
+		return slices.ContainsFunc(d.Holders, func(claim *cluster.Claim) bool { return slices.Contains(pod.Claims, claim) })
+	}
 	switch {
+	case r.overdue.Has(pod):
+		return fmt.Sprintf("pod %s should have ended long ago", pod)
+	case len(pod.Claims) > 0 && slices.ContainsFunc(r.policy.Pending.Devices, holds):
+		return fmt.Sprintf("pod %s has only just been placed by a plan that is still under way", pod)
 	case schedulerOf(pod) != schedulerOf(r.demand.Pod):
 		return fmt.Sprintf("pod %s belongs to the scheduler %s", pod, schedulerOf(pod))
 	case r.policy.MinRunTime > 0 && r.policy.Now.Sub(startOf(pod, r.policy.Now)) < r.policy.MinRunTime:
@@ -160,7 +196,7 @@ func startOf(pod *cluster.Pod, now time.Time) time.Time {
 // mayUse reports whether a node may take a pod's devices. It may not if a device plugin serves one of the pod's extended
 // resources there in place of a DeviceClass: the scheduler then allocates no device for that, and preempts by itself.
 func (r *roomRequest) mayUse(pod *cluster.Pod, n *cluster.Node) bool {
-	if n.Object == nil || r.policy.ExcludeNode != nil && r.policy.ExcludeNode(n) || n.ExclusionReason(pod) != "" {
+	if n.Object == nil || r.policy.ExcludeNode != nil && r.policy.ExcludeNode(n) || fit.ExclusionReason(pod, n) != "" {
 		return false
 	}
 	for name := range pod.ExtendedResources() {
@@ -176,7 +212,8 @@ func (r *roomRequest) allocatorAgrees(
 	ctx context.Context, n *cluster.Node, claims []*resourceapi.ResourceClaim, released []*cluster.Claim,
 ) bool {
 	ending := slices.DeleteFunc(n.Claims(), func(claim *cluster.Claim) bool { return claim.Phase() != cluster.Releasing })
-	fits, err := r.cluster.CanAllocate(ctx, n, claims, cluster.SimulateOptions{Released: slices.Concat(released, ending)})
+	options := cluster.SimulateOptions{Released: slices.Concat(released, ending)}
+	fits, err := r.cluster.CanAllocate(ctx, n, withReservedToleration(claims), options)
 	return fits && err == nil
 }
 

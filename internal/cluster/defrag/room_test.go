@@ -178,6 +178,8 @@ func TestChoiceOfVictims(t *testing.T) {
 		"a Job":               {func(s *contest) { s.a.OwnedBy("Job", "job") }, onlyA, ""},
 		"do-not-move":         {func(s *contest) { s.a.Labels[v1alpha1.AnnotationDoNotMove] = "true" }, onlyA, ""},
 		"a static pod":        {func(s *contest) { s.a.OwnedBy("Node", "node") }, others, "belongs to its node"},
+		"a DaemonSet's pod":   {func(s *contest) { s.a.OwnedBy("DaemonSet", "agent") }, others, "belongs to its node"},
+		"a critical pod":      {func(s *contest) { rank(s.a, 2e9, time.Hour) }, others, "has priority 2000000000"},
 		"another scheduler":   {func(s *contest) { s.a.Spec.SchedulerName = "volcano" }, others, "scheduler volcano"},
 		"a new pod":           {func(s *contest) { s.policy.MinRunTime = 90 * time.Minute }, others, "less than 1h30m"},
 		"a pod not started":   {func(s *contest) { s.policy.MinRunTime, s.a.Status.StartTime = time.Second, nil }, others, "1s"},
@@ -227,6 +229,16 @@ func TestNobodyIsPreemptedInVain(t *testing.T) {
 			second := corev1.PodResourceClaim{Name: "second", ResourceClaimTemplateName: new("template")}
 			s.waiter.Spec.ResourceClaims = append(s.waiter.Spec.ResourceClaims, second)
 		}, "no plan", "does not exist"},
+		"the scheduler's own preemption": {func(s *contest) {
+			victim := runWithoutDevice(s.Scene, "d")
+			victim.DeletionTimestamp, s.waiter.Status.NominatedNodeName = &metav1.Time{}, clustertest.Node
+			victim.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Reason: corev1.PodReasonPreemptionByScheduler}}
+		}, "no plan", "the scheduler is making room"},
+		"a nomination that is over": {func(s *contest) { s.waiter.Status.NominatedNodeName = clustertest.Node }, "preempt a", ""},
+		"a plan's taints": {func(s *contest) {
+			s.Taint("gpu-0", v1alpha1.TaintReserved, "plan")
+			s.Nodes[0].Spec.Taints = []corev1.Taint{{Key: v1alpha1.TaintReserved, Effect: corev1.TaintEffectNoSchedule}}
+		}, "preempt a", ""},
 		"a cordoned node":  {func(s *contest) { s.Nodes[0].Spec.Unschedulable = true }, "no plan", "cordoned"},
 		"an excluded node": {func(s *contest) { s.policy.ExcludeNode = func(*cluster.Node) bool { return true } }, "no plan", ""},
 		"tainted devices":  {func(s *contest) { s.Taint("gpu-0", "broken", "") }, "preempt b, preempt c", ""},
@@ -277,6 +289,28 @@ func TestUnattendedMoves(t *testing.T) {
 			s.policy.ExcludeNode = func(n *cluster.Node) bool { return n.Name == "twin" }
 		}, "preempt a", ""},
 	})
+}
+
+func TestPendingPlansAreTakenAsDone(t *testing.T) {
+	for name, test := range map[string]struct{ victim, kept, want string }{
+		"a victim":                       {"a", "", "fits"},
+		"a victim whose room is kept":    {"a", "gpu-0-1g-0", "preempt b, preempt c"},
+		"a free device that is kept":     {"", "gpu-0-1g-3", "preempt b, preempt c"},
+		"a kept device that has its pod": {"", "gpu-0-1g-0", "preempt b, preempt c"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newContest().Cluster()
+			pending := Pending{
+				Victims: sets.New(c.Pods(func(pod *cluster.Pod) bool { return pod.Name == test.victim })...),
+				Devices: cluster.FilterDevices(c.Nodes[0].Devices, func(d *cluster.Device) bool { return d.Name == test.kept }),
+			}
+			before := slices.Clone(c.Nodes[0].FreeCounters)
+			plan := MakeRoom(t.Context(), c, nil, c.Pod(clustertest.Namespace, "waiter"), everyMeans, Policy{Pending: pending}, roomLimits)
+			require.Equal(t, test.want, summary(plan))
+			require.Equal(t, before, c.Nodes[0].FreeCounters)
+			require.True(t, c.Pod(clustertest.Namespace, "a").Active(), "the search must leave the model as it was")
+		})
+	}
 }
 
 func TestPreemptionOnAFullNode(t *testing.T) {

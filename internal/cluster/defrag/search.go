@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -28,6 +29,10 @@ type search struct {
 	skip func(*cluster.Node) bool
 	// vacancies, if set, narrow down the nodes for a demand once no eviction is left.
 	vacancies *vacancies
+	// tolerations count for every request.
+	tolerations []resourceapi.DeviceToleration
+	// mayPreempt, if set, says which pods may be evicted without a place for their replacements.
+	mayPreempt func(*cluster.Pod) bool
 	// accept, if set, has the last word once every demand has a place. If it returns false, the search goes on.
 	accept func() bool
 	// onFound, if set, is called once every demand has a place, while the choices are still in effect.
@@ -40,6 +45,8 @@ type search struct {
 	queue []*placement
 	// evicted are the pods that the present choices evict, in order.
 	evicted []*cluster.Pod
+	// preempted are those of the evicted pods whose replacements get no place.
+	preempted sets.Set[*cluster.Pod]
 	// released are the held devices that the present choices free.
 	released map[*cluster.Device]bool
 
@@ -64,6 +71,7 @@ func newSearch(c *cluster.Cluster, steps int) *search {
 		mayUse:       (*placement).mayUse,
 		stepsLeft:    steps,
 		released:     map[*cluster.Device]bool{},
+		preempted:    sets.New[*cluster.Pod](),
 		obstacles:    sets.New[string](),
 		rejections:   sets.New[string](),
 		selections:   map[selectionKey][]*cluster.Device{},
@@ -72,11 +80,13 @@ func newSearch(c *cluster.Cluster, steps int) *search {
 	}
 }
 
-// placements returns the target, and the replacements of the pods that the present choices evict.
+// placements returns the target, and the replacements of the pods that the present choices move.
 func (s *search) placements() []*placement {
 	all := []*placement{s.target}
 	for _, pod := range s.evicted {
-		all = append(all, s.replacements[pod])
+		if !s.preempted.Has(pod) {
+			all = append(all, s.replacements[pod])
+		}
 	}
 	return all
 }
@@ -202,23 +212,46 @@ func (s *search) removalCandidates(d *cluster.Device) (fewest []*cluster.Device)
 	return fewest
 }
 
-// evict is the remover that evicts a device's pod, if the policy allows that, and queues the pod's replacement.
+// evict is the remover that moves a device's pod or, if that leads nowhere, preempts the pod.
 func (s *search) evict(held *cluster.Device, then func() bool) bool {
+	return s.move(held, then) || s.preempt(held, then)
+}
+
+// preempt evicts a device's pod, if mayPreempt and the budgets allow that.
+func (s *search) preempt(held *cluster.Device, then func() bool) bool {
+	if s.mayPreempt == nil || len(held.Holders[0].Pods) == 0 {
+		return false
+	}
+	pod := held.Holders[0].Pods[0]
+	if !s.mayPreempt(pod) || s.policy.budgetObstacle(pod, s.evicted) != "" {
+		return false
+	}
+	s.preempted.Insert(pod)
+	defer s.preempted.Delete(pod)
+	return s.remove(pod, held.Node, then)
+}
+
+// move evicts a device's pod, if the policy allows that, and queues the pod's replacement.
+func (s *search) move(held *cluster.Device, then func() bool) bool {
 	if obstacle := s.policy.obstacle(held, s.evicted); obstacle != "" {
 		s.obstacles.Insert(obstacle)
 		return false
 	}
-	pod, n := held.Holders[0].Pods[0], held.Node
+	pod := held.Holders[0].Pods[0]
 	if s.replacements[pod] == nil {
 		s.replacements[pod] = newReplacement(pod)
 	}
-	replacement := s.replacements[pod]
+	queue := s.queue
+	defer func() { s.queue = queue }()
+	s.queue = append(slices.Clip(queue), s.replacements[pod])
+	return s.remove(pod, held.Node, then)
+}
 
-	evicted, queue, available := s.evicted, s.queue, n.Available
-	defer func() { s.evicted, s.queue, n.Available = evicted, queue, available }()
-	s.evicted = append(s.evicted, pod)
-	s.queue = append(slices.Clip(queue), replacement)
-	n.Available = available.Plus(replacement.requests)
+// remove frees a pod's devices and its share of its node for as long as then runs.
+func (s *search) remove(pod *cluster.Pod, n *cluster.Node, then func() bool) bool {
+	evicted, available := s.evicted, n.Available
+	defer func() { s.evicted, n.Available = evicted, available }()
+	s.evicted, n.Available = append(s.evicted, pod), available.Plus(pod.Requests())
 	return s.spendEviction(pod.HeldDevices(), then)
 }
 

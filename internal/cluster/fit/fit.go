@@ -5,8 +5,10 @@ package fit
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
@@ -53,6 +55,7 @@ type Checker struct {
 	running, withVolumes []Placement
 	// onNode has the running pods, and nominated the waiting pods for which the scheduler keeps a place.
 	onNode, nominated map[*cluster.Node][]*cluster.Pod
+	expected          []Placement
 
 	// These are caches.
 	requests       map[*cluster.Pod]amounts
@@ -61,9 +64,10 @@ type Checker struct {
 	spreads        map[*cluster.Pod][]*spread
 }
 
-// NewChecker returns a Checker for the cluster as it is now.
-func NewChecker(c *cluster.Cluster) *Checker {
+// NewChecker returns a Checker for the cluster as it is now. The expected pods have been promised a place on their nodes.
+func NewChecker(c *cluster.Cluster, expected ...Placement) *Checker {
 	k := &Checker{
+		expected:       expected,
 		cluster:        c,
 		onNode:         map[*cluster.Node][]*cluster.Pod{},
 		nominated:      map[*cluster.Node][]*cluster.Pod{},
@@ -88,18 +92,32 @@ func NewChecker(c *cluster.Cluster) *Checker {
 // PodsOn returns the active pods of a node, sorted by namespace and name. The caller must not change the slice.
 func (k *Checker) PodsOn(n *cluster.Node) []*cluster.Pod { return k.onNode[n] }
 
+// ExclusionReason is Node.ExclusionReason without the taint of a plan, which ends with its plan.
+func ExclusionReason(pod *cluster.Pod, n *cluster.Node) string {
+	reason := n.ExclusionReason(pod)
+	isReservation := func(taint corev1.Taint) bool { return taint.Key == v1alpha1.TaintReserved }
+	if reason == "" || n.Object == nil || !slices.ContainsFunc(n.Object.Spec.Taints, isReservation) {
+		return reason
+	}
+	open := *n.Object
+	open.Spec.Taints = slices.DeleteFunc(slices.Clone(open.Spec.Taints), isReservation)
+	return (&cluster.Node{Name: n.Name, Object: &open}).ExclusionReason(pod)
+}
+
 // Check returns what would keep a pod off a node after a change, or nil. What cannot be checked is a conflict too.
 func (k *Checker) Check(pod *cluster.Pod, n *cluster.Node, change Change) *Conflict {
 	if n.Object == nil {
 		return &Conflict{Reason: "its Node object cannot be read"}
 	}
-	if reason := n.ExclusionReason(pod); reason != "" {
+	if reason := ExclusionReason(pod, n); reason != "" {
 		return &Conflict{Reason: reason}
 	}
 	// As in the scheduler, a nominated pod of at least the same priority counts as an obstacle, but not as a peer.
+	// So does an expected pod of any priority.
 	p, crowded := Placement{pod, n}, change
+	crowded.Added = slices.Concat(change.Added, k.expected)
 	for _, other := range k.nominated[n] {
-		placed := other == pod || slices.ContainsFunc(change.Added, func(added Placement) bool { return added.Pod == other })
+		placed := other == pod || slices.ContainsFunc(crowded.Added, func(added Placement) bool { return added.Pod == other })
 		if !placed && other.Priority() >= pod.Priority() {
 			crowded.Added = append(slices.Clip(crowded.Added), Placement{other, n})
 		}

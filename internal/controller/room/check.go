@@ -8,6 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -19,73 +23,65 @@ import (
 
 // check says why a plan that was made from the cache does not hold in the cluster as it is, or returns "".
 // It searches again on the plan's nodes and must find the same victims, so each eviction is still allowed and needed.
-func (r *reconciler) check(ctx context.Context, plan *v1alpha1.Plan) (objection string, err error) {
-	s, err := r.readAround(ctx, plan)
+func (r *reconciler) check(ctx context.Context, plan *v1alpha1.Plan, waiting *cluster.Pod, plans history) (objection string, err error) {
+	s, err := r.readAround(ctx, plan, waiting.Pod)
 	if err != nil {
 		return "", err
 	}
-	nodes := nodesOf(plan)
-	if !liftOwnTaints(s, plan) {
-		return "A node has gone, or has lost the plan's taint", nil
+	c, nodes := cluster.New(s), nodesOf(plan)
+	others := pendingOf(c, plans.honouredBy(plan)...)
+	// A claim can be allocated for a pod that the cache has not seen yet.
+	noObstacle := noObstacleTo(plan, others)
+	released := func(claim *cluster.Claim) bool {
+		return noObstacle(claim) && (len(claim.Pods) > 0 || claim.Phase() == cluster.Releasing)
 	}
-	c := cluster.New(s)
-	pod := c.Pod(plan.Spec.Pod.Namespace, plan.Spec.Pod.Name)
-	if pod == nil {
-		return "The pod no longer waits", nil
-	}
-	if !freeWithout(c, noObstacleTo(plan), placesOf(plan)...) {
+	if !freeWithout(c, released, others.Unclaimed(), placesOf(plan)...) {
 		return "A planned device has been taken", nil
+	}
+	planned := map[*cluster.Pod]v1alpha1.EvictionKind{}
+	for _, eviction := range plan.Spec.Evictions {
+		if victim := findPod(c, eviction.Pod); victim != nil && others.Stays(victim) {
+			planned[victim] = eviction.Kind
+		}
 	}
 	moves := len(movesOf(plan))
 	allow := defrag.Allow{Moves: r.Moves && moves > 0, Preemption: r.Preemption && moves < len(plan.Spec.Evictions)}
-	found := defrag.MakeRoom(ctx, c, s.Budgets, pod, allow, defrag.Policy{
-		MinRunTime: r.MinRunTime, Now: r.clock.Now(),
-		Protected:   func(other *cluster.Pod) bool { return !evicts(plan, other) },
+	found := defrag.MakeRoom(ctx, c, s.Budgets, findPod(c, plan.Spec.Pod), allow, defrag.Policy{
+		MinRunTime: r.MinRunTime, Now: r.clock.Now(), Pending: others, OverdueAfter: planTime,
+		Protected:   func(other *cluster.Pod) bool { return planned[other] != v1alpha1.EvictionMove },
 		ExcludeNode: func(n *cluster.Node) bool { return !slices.Contains(nodes, n.Name) },
 
 		IgnoreSchedulerReport: true,
 	}, SearchLimits)
-	unplanned := func(move defrag.Move) bool { return !evicts(plan, move.Pod) }
-	if found.Room == nil || len(found.Moves) != len(plan.Spec.Evictions) || slices.ContainsFunc(found.Moves, unplanned) {
+	unplanned := func(move defrag.Move) bool { return planned[move.Pod] != kindOf(move) }
+	if found.Room == nil || len(found.Moves) != len(planned) || slices.ContainsFunc(found.Moves, unplanned) {
 		return "The evictions are no longer all allowed and needed, or would no longer make room", ctx.Err()
 	}
 	return "", nil
 }
 
-// liftOwnTaints removes the plan's taints from a snapshot, where they would hide the room. It reports whether each node had its taint.
-func liftOwnTaints(s *snapshot.Snapshot, plan *v1alpha1.Plan) bool {
-	s.TaintRules = slices.DeleteFunc(s.TaintRules, func(rule *resourceapi.DeviceTaintRule) bool {
-		return rule.Spec.Taint.Key == v1alpha1.TaintReserved
-	})
-	reserved := 0
-	for i, node := range s.Nodes {
-		if reservedBy(node) == plan.Name {
-			s.Nodes[i] = node.DeepCopy()
-			s.Nodes[i].Spec.Taints = slices.DeleteFunc(s.Nodes[i].Spec.Taints, isReservation)
-			reserved++
-		}
-	}
-	return reserved == len(nodesOf(plan))
-}
-
-// readAround returns a snapshot that has the devices of the plan's nodes only. The claims, the budgets,
-// and those nodes with their pods come from the API server, and the rest from the cache.
-func (r *reconciler) readAround(ctx context.Context, plan *v1alpha1.Plan) (*snapshot.Snapshot, error) {
+// readAround returns a snapshot that has the devices of the plan's nodes only. Those nodes, their pods and claims,
+// and the victims' budgets are as the API server has them, and the rest comes from the cache.
+func (r *reconciler) readAround(ctx context.Context, plan *v1alpha1.Plan, waiting *corev1.Pod) (*snapshot.Snapshot, error) {
 	s, err := model.ReadSnapshot(ctx, r.client, r.hasTaintRules)
 	if err != nil {
 		return nil, err
 	}
-	s.Claims, s.Budgets = nil, nil
-	errs := []error{
-		model.List(ctx, r.fresh, &resourceapi.ResourceClaimList{}, &s.Claims),
-		model.List(ctx, r.fresh, &policyv1.PodDisruptionBudgetList{}, &s.Budgets),
+	var errs []error
+	namespaces := sets.New[string]()
+	for _, eviction := range plan.Spec.Evictions {
+		namespaces.Insert(eviction.Pod.Namespace)
+	}
+	s.Budgets = nil
+	for namespace := range namespaces {
+		errs = append(errs, model.List(ctx, r.fresh, &policyv1.PodDisruptionBudgetList{}, &s.Budgets, client.InNamespace(namespace)))
 	}
 	nodes := nodesOf(plan)
 	s.Slices = slices.DeleteFunc(s.Slices, func(slice *resourceapi.ResourceSlice) bool {
 		return slice.Spec.NodeName != nil && !slices.Contains(nodes, *slice.Spec.NodeName)
 	})
 	s.Nodes = slices.DeleteFunc(s.Nodes, func(node *corev1.Node) bool { return slices.Contains(nodes, node.Name) })
-	var current []*corev1.Pod
+	current := []*corev1.Pod{waiting}
 	for _, name := range nodes {
 		errs = append(errs,
 			model.List(ctx, r.fresh, &corev1.NodeList{}, &s.Nodes, client.MatchingFields{"metadata.name": name}),
@@ -95,5 +91,45 @@ func (r *reconciler) readAround(ctx context.Context, plan *v1alpha1.Plan) (*snap
 		same := func(pod *corev1.Pod) bool { return pod.Name == cached.Name && pod.Namespace == cached.Namespace }
 		return slices.Contains(nodes, cached.Spec.NodeName) || slices.ContainsFunc(current, same)
 	}), current...)
-	return s, errors.Join(errs...)
+	s.Claims, err = r.currentClaims(ctx, s, current)
+	return s, errors.Join(append(errs, err)...)
+}
+
+// currentClaims returns the claims of some pods, and those that the cache shows on the snapshot's devices. The API server
+// cannot list claims by node. But a claim keeps its devices for as long as a pod for which it is reserved, so most need no reading.
+func (r *reconciler) currentClaims(ctx context.Context, s *snapshot.Snapshot, pods []*corev1.Pod) ([]*resourceapi.ResourceClaim, error) {
+	unknown, running, pools := sets.New[client.ObjectKey](), sets.New[types.UID](), sets.New[string]()
+	for _, pod := range pods {
+		for name := range resourceclaim.PodClaims(pod) {
+			unknown.Insert(client.ObjectKey{Namespace: pod.Namespace, Name: name})
+		}
+		if pod.Spec.NodeName != "" && (&cluster.Pod{Pod: pod}).Active() {
+			running.Insert(pod.UID)
+		}
+	}
+	for _, slice := range s.Slices {
+		pools.Insert(slice.Spec.Pool.Name)
+	}
+	inUse := func(consumer resourceapi.ResourceClaimConsumerReference) bool { return running.Has(consumer.UID) }
+	nearby := func(result resourceapi.DeviceRequestAllocationResult) bool { return pools.Has(result.Pool) }
+	var claims []*resourceapi.ResourceClaim
+	for _, cached := range s.Claims {
+		switch key := client.ObjectKeyFromObject(cached); {
+		case len(cached.Status.ReservedFor) == 1 && inUse(cached.Status.ReservedFor[0]):
+			claims = append(claims, cached)
+			unknown.Delete(key)
+		case cached.Status.Allocation != nil && slices.ContainsFunc(cached.Status.Allocation.Devices.Results, nearby):
+			unknown.Insert(key)
+		}
+	}
+	for key := range unknown {
+		claim := &resourceapi.ResourceClaim{}
+		switch err := r.fresh.Get(ctx, key, claim); {
+		case err == nil:
+			claims = append(claims, claim)
+		case !apierrors.IsNotFound(err):
+			return nil, err
+		}
+	}
+	return claims, nil
 }

@@ -3,6 +3,7 @@ package room
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,16 +13,36 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/cordon"
 )
 
+// reasonEvicted is the reason of the condition DisruptionTarget that the Eviction API gives a pod.
+const reasonEvicted = "EvictionByEvictionAPI"
+
 // evictAll evicts those of the plan's victims that are not ending yet.
-func (r *reconciler) evictAll(ctx context.Context, plan *v1alpha1.Plan, waiting *cluster.Pod) (transition, error) {
+func (r *reconciler) evictAll(ctx context.Context, plan *v1alpha1.Plan, waiting *cluster.Pod, plans history) (transition, error) {
+	var victims []*cluster.Pod
 	for _, eviction := range plan.Spec.Evictions {
 		victim, err := getPod(ctx, r.fresh, eviction.Pod)
 		if err != nil {
 			return transition{}, err
 		}
-		if victim == nil || !victim.Active() {
+		victims = append(victims, victim)
+	}
+	// After a restart the plan's check can be old. Once a victim has been evicted, stopping would only waste that eviction.
+	leaves := func(victim *cluster.Pod) bool { return victim == nil || !victim.Active() }
+	if r.clock.Since(plan.Status.Since.Time) > settleTime && !slices.ContainsFunc(victims, leaves) {
+		if objection, err := r.check(ctx, plan, waiting, plans); err != nil || objection != "" {
+			return withdraw("%s", objection), err
+		}
+	}
+	for i, victim := range victims {
+		eviction := plan.Spec.Evictions[i]
+		if leaves(victim) {
+			// An earlier attempt may have evicted the pod without learning of its success.
+			if victim != nil && victim.Condition(corev1.DisruptionTarget).Reason == reasonEvicted {
+				r.reportEviction(plan, eviction, victim, waiting)
+			}
 			continue
 		}
 		if err := r.evict(ctx, eviction.Pod); err != nil {
@@ -35,10 +56,8 @@ func (r *reconciler) evictAll(ctx context.Context, plan *v1alpha1.Plan, waiting 
 
 // evict goes through the Eviction API, which honours disruption budgets and the pod's grace period.
 func (r *reconciler) evict(ctx context.Context, ref v1alpha1.PodReference, dryRun ...string) error {
-	meta := metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}
-	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &ref.UID}, DryRun: dryRun}
-	return r.client.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: meta},
-		&policyv1.Eviction{ObjectMeta: meta, DeleteOptions: options})
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}}
+	return r.client.SubResource("eviction").Create(ctx, pod, cordon.Eviction(pod, dryRun...))
 }
 
 // withdrawIfRefused withdraws the plan if a budget or an admission check forbids an eviction. Any other error is retried.
@@ -87,6 +106,9 @@ func (r *reconciler) report(plan *v1alpha1.Plan, pod *cluster.Pod) {
 
 // summary says what a plan does, as in "preempt 2 pods and move 1 pod for room on node a".
 func summary(plan *v1alpha1.Plan) string {
+	if len(plan.Spec.Evictions) == 0 {
+		return "hold the room that other pods leave on node " + plan.Spec.Room.Node
+	}
 	var parts []string
 	add := func(verb string, count int) {
 		if count == 1 {

@@ -8,12 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/fit"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -34,14 +35,18 @@ func withdraw(format string, args ...any) transition {
 	return transition{v1alpha1.PlanWithdrawn, fmt.Sprintf(format, args...)}
 }
 
+func succeed(plan *v1alpha1.Plan) transition {
+	return transition{v1alpha1.PlanSucceeded, "The pod is scheduled. The plan was to " + summary(plan)}
+}
+
 // advance takes a plan through as many phases as need no waiting.
-func (r *reconciler) advance(ctx context.Context, plan *v1alpha1.Plan) error {
+func (r *reconciler) advance(ctx context.Context, plan *v1alpha1.Plan, plans history) error {
 	for !plan.Finished() {
 		pod, err := getPod(ctx, r.fresh, plan.Spec.Pod)
 		if err != nil {
 			return err
 		}
-		next, err := r.step(ctx, plan, pod)
+		next, err := r.step(ctx, plan, pod, plans)
 		if err != nil || next.phase == "" {
 			return err
 		}
@@ -54,8 +59,8 @@ func (r *reconciler) advance(ctx context.Context, plan *v1alpha1.Plan) error {
 }
 
 // step does the work of the plan's phase. pod is the plan's pod, or nil if that has gone.
-func (r *reconciler) step(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod) (transition, error) {
-	phase := plan.Status.Phase
+func (r *reconciler) step(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod, plans history) (transition, error) {
+	phase, scheduled := plan.Status.Phase, pod != nil && pod.Spec.NodeName != ""
 	switch {
 	case plan.Spec.DryRun:
 		return transition{v1alpha1.PlanProposed, "A dry run: would " + summary(plan)}, nil
@@ -65,33 +70,56 @@ func (r *reconciler) step(ctx context.Context, plan *v1alpha1.Plan, pod *cluster
 		return transition{v1alpha1.PlanExpired, "Ran out of time. " + plan.Status.Message}, nil
 	case phase == v1alpha1.PlanReplacing:
 		return r.placeReplacements(ctx, plan)
-	case pod != nil && pod.Spec.NodeName != "" && (phase == v1alpha1.PlanReleasing || phase == v1alpha1.PlanPlacing):
+	case scheduled && hasEvicted(plan) && len(movesOf(plan)) == 0:
+		return succeed(plan), nil
+	case scheduled && phase == v1alpha1.PlanPlacing:
 		return transition{v1alpha1.PlanReplacing, "Waiting for the replacements of the moved pods"}, nil
+	case scheduled && phase == v1alpha1.PlanReleasing:
+		// The pod has found another place, and the moved pods still need theirs.
 	case pod == nil || !pod.WaitsForNode():
 		return withdraw("The pod no longer waits"), nil
-	case phase == v1alpha1.PlanReserved:
-		return r.confirm(ctx, plan)
-	case phase == v1alpha1.PlanEvicting:
-		return r.evictAll(ctx, plan, pod)
-	case phase == v1alpha1.PlanReleasing:
-		return r.awaitRelease(ctx, plan)
 	case phase == v1alpha1.PlanPlacing:
 		return r.placePod(ctx, plan, pod)
 	}
-	return r.reserve(ctx, plan)
+	return r.clearRoom(ctx, plan, pod, plans)
 }
 
-// record stores a transition, and then changes plan to match.
-func (r *reconciler) record(ctx context.Context, plan *v1alpha1.Plan, next transition) error {
-	changed := plan.DeepCopy()
-	changed.Status = v1alpha1.PlanStatus{
-		Phase: next.phase, Message: next.message, Since: metav1.NewMicroTime(r.clock.Now()),
-		EvictionsBegan: plan.Status.EvictionsBegan || next.phase == v1alpha1.PlanEvicting,
+// clearRoom is step for the phases before Placing.
+func (r *reconciler) clearRoom(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod, plans history) (transition, error) {
+	if rival, err := r.displacedBy(ctx, plan, plans); err != nil || rival != "" {
+		return withdraw("Plan %s needs the room for a pod of higher priority", rival), err
 	}
-	if err := r.client.Status().Update(ctx, changed); err != nil {
+	settled, err := r.holdNodes(ctx, plan, plans)
+	switch phase := plan.Status.Phase; {
+	case err != nil:
+		return transition{}, err
+	case phase == "":
+		return transition{v1alpha1.PlanReserved, "Waiting for the scheduler to see the taints"}, r.withholdDevices(ctx, plan)
+	case phase == v1alpha1.PlanEvicting:
+		return r.evictAll(ctx, plan, pod, plans)
+	case phase == v1alpha1.PlanReleasing:
+		return r.awaitRelease(ctx, plan, pod, plans)
+	case settled && r.clock.Since(plan.Status.Since.Time) >= settleTime:
+		return r.confirm(ctx, plan, pod, plans)
+	}
+	return transition{}, nil
+}
+
+// record stores a transition.
+func (r *reconciler) record(ctx context.Context, plan *v1alpha1.Plan, next transition) error {
+	status := plan.Status
+	status.Phase, status.Message, status.Since = next.phase, next.message, metav1.NewMicroTime(r.clock.Now())
+	status.EvictionsBegan = status.EvictionsBegan || next.phase == v1alpha1.PlanEvicting
+	if (&v1alpha1.Plan{Status: status}).Finished() {
+		status.ClosedNodes = nil
+	}
+	if err := r.storeStatus(ctx, plan, status); err != nil {
+		// The write may have succeeded. For the rest of this pass, no other plan must then take the node's turn.
+		if next.phase == v1alpha1.PlanPlacing {
+			plan.Status.Phase = next.phase
+		}
 		return err
 	}
-	*plan = *changed
 	log.FromContext(ctx).Info(next.message, "plan", plan.Name, "phase", next.phase)
 	if plan.Finished() {
 		plansTotal.WithLabelValues(string(next.phase)).Inc()
@@ -99,46 +127,71 @@ func (r *reconciler) record(ctx context.Context, plan *v1alpha1.Plan, next trans
 	return nil
 }
 
-func (r *reconciler) reserve(ctx context.Context, plan *v1alpha1.Plan) (transition, error) {
-	for _, name := range nodesOf(plan) {
-		var node corev1.Node
-		if err := r.fresh.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
-			return withdraw("Node %s has gone", name), client.IgnoreNotFound(err)
-		}
-		if err := r.setReservation(ctx, &node, plan.Name); err != nil {
-			return transition{}, err
-		}
+// storeStatus stores a status, and then changes plan to match.
+func (r *reconciler) storeStatus(ctx context.Context, plan *v1alpha1.Plan, status v1alpha1.PlanStatus) error {
+	changed := plan.DeepCopy()
+	status.DeepCopyInto(&changed.Status)
+	if err := r.client.Status().Update(ctx, changed); err != nil {
+		return err
 	}
-	return transition{v1alpha1.PlanReserved, "Waiting for the scheduler to see the taints"}, r.withholdDevices(ctx, plan)
+	*plan = *changed
+	return nil
+}
+
+// displacedBy returns the name of a plan of higher priority that cannot succeed together with this plan, or "".
+func (r *reconciler) displacedBy(ctx context.Context, plan *v1alpha1.Plan, plans history) (rival string, err error) {
+	honoured := plans.honouredBy(plan)
+	rivals := honoured.underWay(func(other *v1alpha1.Plan) bool { return outranks(other, plan) })
+	if len(rivals) == 0 {
+		return "", nil
+	}
+	err = r.viewer.WithView(ctx, func(view *model.View) {
+		// A plan that is admitting keeps devices that the view may show as allocated already.
+		leaving := pendingOf(view.Cluster, append(honoured, plan)...)
+		others := pendingOf(view.Cluster, honoured.underWay(func(other *v1alpha1.Plan) bool { return !admitting(other) })...)
+		others.Victims = leaving.Victims
+		checker := fit.NewChecker(view.Cluster, others.Arrivals...)
+		conflicts := func(p fit.Placement) bool {
+			return checker.Check(p.Pod, p.Node, fit.Change{Gone: leaving.Victims}) != nil
+		}
+		if !r.hasTaintRules || !freeWithout(view.Cluster, noObstacleTo(plan, others), others.Unclaimed(), placesOf(plan)...) ||
+			slices.ContainsFunc(pendingOf(view.Cluster, plan).Arrivals, conflicts) {
+			rival = rivals[0].Name
+		}
+	})
+	return rival, err
 }
 
 // confirm is the last step at which withdrawing harms nobody.
-func (r *reconciler) confirm(ctx context.Context, plan *v1alpha1.Plan) (transition, error) {
-	if r.clock.Since(plan.Status.Since.Time) < settleTime {
+func (r *reconciler) confirm(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod, plans history) (transition, error) {
+	if len(plans.underWay(func(other *v1alpha1.Plan) bool { return comesAfter(plan, other) && !hasEvicted(other) })) > 0 {
 		return transition{}, nil
 	}
-	if objection, err := r.check(ctx, plan); err != nil || objection != "" {
+	if objection, err := r.check(ctx, plan, pod, plans); err != nil || objection != "" {
 		return withdraw("%s", objection), err
 	}
 	for _, eviction := range plan.Spec.Evictions {
-		if err := r.evict(ctx, eviction.Pod, metav1.DryRunAll); err != nil {
+		if err := r.evict(ctx, eviction.Pod, metav1.DryRunAll); client.IgnoreNotFound(err) != nil {
 			return withdrawIfRefused(eviction, err)
 		}
 	}
 	return transition{v1alpha1.PlanEvicting, "Evicting"}, nil
 }
 
-func (r *reconciler) awaitRelease(ctx context.Context, plan *v1alpha1.Plan) (next transition, err error) {
+func (r *reconciler) awaitRelease(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod, plans history) (next transition, err error) {
 	err = r.viewer.WithView(ctx, func(view *model.View) {
+		c, room, others := view.Cluster, plan.Spec.Room, plans.beside(plan)
 		lingers := func(e v1alpha1.Eviction) bool {
-			pod := view.Pod(e.Pod.Namespace, e.Pod.Name)
-			return pod != nil && pod.UID == e.Pod.UID && !pod.Ended()
+			victim := findPod(c, e.Pod)
+			return victim != nil && !victim.Ended()
 		}
-		noClaim := func(*cluster.Claim) bool { return false }
-		switch {
-		case !freeWithout(view.Cluster, noObstacleTo(plan), plan.Spec.Room):
+		switch waits := pod.WaitsForNode(); {
+		case waits && !freeWithout(c, noObstacleTo(plan, pendingOf(c, others...)), nil, room):
 			next = withdraw("The room has been taken")
-		case !slices.ContainsFunc(plan.Spec.Evictions, lingers) && freeWithout(view.Cluster, noClaim, plan.Spec.Room):
+		case slices.ContainsFunc(plan.Spec.Evictions, lingers), waits && !freeNow(c, room), slices.ContainsFunc(others, admitting):
+		case waits && len(endingOn(c, room.Node)) > 0 && crowdedNodes(c, plan, nil).Has(room.Node):
+			// The pod also needs what other ending pods hold.
+		default:
 			next = transition{v1alpha1.PlanPlacing, "Waiting for the scheduler to place the pod"}
 		}
 	})
@@ -146,52 +199,70 @@ func (r *reconciler) awaitRelease(ctx context.Context, plan *v1alpha1.Plan) (nex
 }
 
 func (r *reconciler) placePod(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod) (transition, error) {
-	if admitted(plan, pod.Pod) && r.clock.Since(plan.Status.Since.Time) > schedulingTimeout {
-		return transition{v1alpha1.PlanExpired, "The scheduler has not placed the pod in the room; see `kubectl kerf why`"}, nil
+	nodes := sets.New(plan.Status.ClosedNodes...).Insert(plan.Spec.Room.Node)
+	if open, err := r.admit(ctx, plan, sets.List(nodes), []*corev1.Pod{pod.Pod}, plan.Spec.Room); !open || !r.overdue(plan) {
+		return transition{}, err
 	}
-	return transition{}, r.admit(ctx, plan, []*corev1.Pod{pod.Pod}, plan.Spec.Room)
+	return transition{v1alpha1.PlanExpired, "The scheduler has not placed the pod in the room; see `kubectl kerf why`"}, nil
+}
+
+// overdue reports whether the scheduler has had its time, both since the phase began and since a pod was last let in.
+func (r *reconciler) overdue(plan *v1alpha1.Plan) bool {
+	return min(r.clock.Since(plan.Status.Since.Time), r.clock.Since(plan.Status.AdmittedAt.Time)) > schedulingTimeout
 }
 
 func (r *reconciler) placeReplacements(ctx context.Context, plan *v1alpha1.Plan) (transition, error) {
-	waiting, missing, err := r.findReplacements(ctx, plan)
-	switch {
-	case err != nil:
-		return transition{}, err
-	case missing == 0:
-		return transition{v1alpha1.PlanSucceeded, "The pod is scheduled. The plan was to " + summary(plan)}, nil
-	case r.clock.Since(plan.Status.Since.Time) > schedulingTimeout:
-		return transition{v1alpha1.PlanExpired, "The pod is scheduled, but the replacement of a moved pod is not"}, nil
+	found, err := r.findReplacements(ctx, plan)
+	if err != nil || found.placed == len(movesOf(plan)) {
+		return succeed(plan), err
 	}
-	return transition{}, r.admit(ctx, plan, waiting, destinationsOf(plan)...)
+	switch {
+	case !r.hasTaintRules:
+		// Nothing but its node's taint holds a destination.
+		found.destinations = destinationsOf(plan)
+	case len(found.waiting) == 0:
+		found.destinations = nil
+	}
+	if open, err := r.admit(ctx, plan, nodesIn(found.destinations), found.waiting, found.destinations...); !open || !r.overdue(plan) {
+		return transition{}, err
+	}
+	return transition{v1alpha1.PlanExpired, "The pod is scheduled, but the replacement of a moved pod is not"}, nil
 }
 
-// findReplacements counts the moved pods that have no replacement on a node, and returns the replacements that wait.
-func (r *reconciler) findReplacements(ctx context.Context, plan *v1alpha1.Plan) (waiting []*corev1.Pod, missing int, err error) {
-	counted := map[types.UID]bool{plan.Spec.Pod.UID: true}
+// replacements is how far the replacements of a plan's moved pods have come.
+type replacements struct {
+	placed  int
+	waiting []*corev1.Pod
+	// destinations are those of the moves that have a replacement, placed or not. A replacement can take another's destination.
+	destinations []v1alpha1.Place
+}
+
+func (r *reconciler) findReplacements(ctx context.Context, plan *v1alpha1.Plan) (found replacements, err error) {
+	counted := sets.New(plan.Spec.Pod.UID)
 	for _, move := range movesOf(plan) {
-		var pods corev1.PodList
-		if err := r.client.List(ctx, &pods, client.InNamespace(move.Pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-			return nil, 0, err
+		var pods []*corev1.Pod
+		if err := model.List(ctx, r.client, &corev1.PodList{}, &pods, client.InNamespace(move.Pod.Namespace)); err != nil {
+			return found, err
 		}
 		var best *corev1.Pod
 		bestRank := noReplacement
-		for i := range pods.Items {
-			pod := &pods.Items[i]
-			if rank := rankReplacement(plan, move, &cluster.Pod{Pod: pod}); rank > bestRank && !counted[pod.UID] {
+		for _, pod := range pods {
+			if rank := rankReplacement(plan, move, &cluster.Pod{Pod: pod}); rank > bestRank && !counted.Has(pod.UID) {
 				best, bestRank = pod, rank
 			}
 		}
-		if bestRank != placed {
-			missing++
+		switch bestRank {
+		case noReplacement:
+			continue
+		case placed:
+			found.placed++
+		default:
+			found.waiting = append(found.waiting, best)
 		}
-		if best != nil {
-			counted[best.UID] = true
-		}
-		if bestRank == waitsOutside {
-			waiting = append(waiting, best)
-		}
+		counted.Insert(best.UID)
+		found.destinations = append(found.destinations, *move.Destination)
 	}
-	return waiting, missing, nil
+	return found, nil
 }
 
 // replacementRank is how far a pod has come as the replacement of a moved pod.

@@ -47,14 +47,37 @@ func (h history) movedWorkloads(since time.Time) sets.Set[types.UID] {
 	return moved
 }
 
-func (h history) reservedNodes() sets.Set[string] {
-	nodes := sets.New[string]()
-	for _, plan := range h {
-		if live(plan) {
-			nodes.Insert(nodesOf(plan)...)
-		}
-	}
-	return nodes
+// underWay returns the live plans for which keep is true.
+func (h history) underWay(keep func(*v1alpha1.Plan) bool) history {
+	return slices.DeleteFunc(slices.Clone(h), func(plan *v1alpha1.Plan) bool { return !live(plan) || !keep(plan) })
+}
+
+// beside returns the other live plans that have a node in common with a plan.
+func (h history) beside(plan *v1alpha1.Plan) history {
+	nodes := sets.New(nodesOf(plan)...)
+	return h.underWay(func(other *v1alpha1.Plan) bool { return other != plan && nodes.HasAny(nodesOf(other)...) })
+}
+
+// honouredBy returns the plans that a plan takes as done: those that it comes after, and those that outrank it.
+func (h history) honouredBy(plan *v1alpha1.Plan) history {
+	return h.beside(plan).underWay(func(other *v1alpha1.Plan) bool { return comesAfter(plan, other) || outranks(other, plan) })
+}
+
+func comesAfter(plan, other *v1alpha1.Plan) bool { return slices.Contains(plan.Spec.After, other.Name) }
+
+// outranks reports whether a plan may have been made without regard to another, which must then give way.
+func outranks(plan, other *v1alpha1.Plan) bool {
+	return plan.Spec.Priority > other.Spec.Priority && !comesAfter(plan, other) && !comesAfter(other, plan)
+}
+
+// hasEvicted reports whether a live plan is past its evictions.
+func hasEvicted(plan *v1alpha1.Plan) bool {
+	return plan.Status.Phase == v1alpha1.PlanReleasing || admitting(plan)
+}
+
+// admitting reports whether a plan is letting pods in. On each node only one plan at a time is, or their pods could mix up their rooms.
+func admitting(plan *v1alpha1.Plan) bool {
+	return plan.Status.Phase == v1alpha1.PlanPlacing || plan.Status.Phase == v1alpha1.PlanReplacing
 }
 
 // allowsPlanFor reports whether a pod may have another plan now. A dry run is reported once.

@@ -1,11 +1,13 @@
 // Package room makes room for pods that wait for devices, by moving movable pods or by preempting pods of lower priority.
 //
-// The scheduler gives a free device to whichever pod it tries next. So a plan first taints its nodes, then evicts, and then
-// lets only the waiting pod tolerate the taint. All that a plan needs is in its Plan object, and each step can be
-// repeated, so a controller that is killed is followed by one that goes on.
+// The scheduler gives a free device to whichever pod it tries next. So a plan first taints the devices around its room,
+// and then evicts. Once the room is free, the plan taints the node, lets only the waiting pod tolerate that taint, and
+// opens the room. All that a plan needs is in its Plan object, and each step can be repeated, so a controller that is
+// killed is followed by one that goes on.
 package room
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +59,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 func (o *Options) evicts() bool { return (o.Preemption || o.Moves) && !o.DryRun }
 
-// reconciler looks after all plans in one pass, so that no two plans can be made for the same pod or node.
+// reconciler looks after all plans in one pass, so that each new plan knows of all earlier ones.
 type reconciler struct {
 	Options
 	// client reads from the cache, and fresh reads from the API server.
@@ -123,16 +125,16 @@ func (r *reconciler) concerns(object client.Object) bool {
 // Reconcile takes each live plan a step further, removes what finished plans have left, and makes new plans.
 func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	// The cache could lack the plan that the last pass made.
-	var list v1alpha1.PlanList
-	if err := r.fresh.List(ctx, &list); err != nil {
+	var plans history
+	if err := model.List(ctx, r.fresh, &v1alpha1.PlanList{}, (*[]*v1alpha1.Plan)(&plans)); err != nil {
 		return ctrl.Result{}, fmt.Errorf("list the plans: %w; the chart installs their CRD and the right to read them", err)
 	}
-	var plans history
+	slices.SortStableFunc(plans, func(a, b *v1alpha1.Plan) int {
+		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
 	var errs []error
-	for i := range list.Items {
-		plan := &list.Items[i]
-		plans = append(plans, plan)
-		if err := r.advance(ctx, plan); err != nil {
+	for _, plan := range plans {
+		if err := r.advance(ctx, plan, plans); err != nil {
 			errs = append(errs, fmt.Errorf("plan %s: %w", plan.Name, err))
 		}
 	}

@@ -8,8 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -18,19 +21,32 @@ import (
 
 const (
 	// planSeconds is enough for one plan, with a restart.
-	planSeconds = 8
+	planSeconds = 16
 	noDevices   = "0/1 nodes are available: 1 cannot allocate all claims."
 )
+
+// waitFor adds a pod that the scheduler has refused. In the class MIG it asks for half a GPU.
+func waitFor(s *clustertest.Scene, name, class string, priority int32) clustertest.Pod {
+	pod := s.Wait(name, class, 1)
+	if class == clustertest.MIG {
+		pod.Request().Selectors = []resourceapi.DeviceSelector{clustertest.Selector("profile", "2g.12gb")}
+	}
+	pod.Spec.Priority = &priority
+	pod.Refused(noDevices)
+	return pod
+}
+
+func cpus(count int) []corev1.Container {
+	requests := corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(int64(count), resource.DecimalSI)}
+	return []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}}
+}
 
 // crowded is a GPU with two small pods, and a pod of higher priority that waits for all of the GPU.
 func crowded() (*clustertest.Scene, clustertest.Pod) {
 	s := clustertest.New().AddA30("gpu-0")
 	s.Run("a", clustertest.Small, "gpu-0-1g-0")
 	s.Run("b", clustertest.Small, "gpu-0-1g-2")
-	waiter := s.Wait("waiter", clustertest.GPU, 1)
-	waiter.Spec.Priority = new(int32(100))
-	waiter.Refused(noDevices)
-	return s, waiter
+	return s, waitFor(s, "waiter", clustertest.GPU, 100)
 }
 
 // fragmented is a GPU on which half is free once the pod "a" has moved next to "b".
@@ -38,9 +54,24 @@ func fragmented() (*clustertest.Scene, clustertest.Pod) {
 	s := clustertest.New().AddA30("gpu-0")
 	s.Run("a", clustertest.Small, "gpu-0-1g-0").Labels[v1alpha1.LabelMovable] = "true"
 	s.Run("b", clustertest.Small, "gpu-0-1g-2")
-	waiter := s.Wait("waiter", clustertest.MIG, 1, clustertest.Selector("profile", "2g.12gb"))
-	waiter.Refused(noDevices)
-	return s, waiter
+	return s, waitFor(s, "waiter", clustertest.MIG, 0)
+}
+
+// killAt kills the controller after one of its writes.
+func (w *world) killAt(write int) {
+	w.faultOf = func(string, client.Object) fault {
+		if w.writes == write {
+			return killedAfter
+		}
+		return noFault
+	}
+}
+
+// linger gives pods a grace period.
+func (w *world) linger(grace time.Duration, pods ...string) {
+	for _, name := range pods {
+		w.change(name, func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(grace.Seconds())) })
+	}
 }
 
 func crowdedWorld(t *testing.T) *world {
@@ -65,9 +96,10 @@ func TestKilledAfterEachWrite(t *testing.T) {
 			for killAt, writes := 0, 0; killAt <= writes; killAt++ {
 				s, _ := test.scene()
 				w := newWorld(t, s)
-				w.hasRules, w.killAt = test.hasRules, killAt
+				w.hasRules = test.hasRules
+				w.killAt(killAt)
 				w.run(planSeconds)
-				w.requireOutcome(v1alpha1.PlanSucceeded, test.evicted...)
+				w.requireOutcome(1, v1alpha1.PlanSucceeded, test.evicted...)
 				for pod, device := range test.devices {
 					require.Equal(t, device, w.deviceOf(pod), "pod %s, with a kill at write %d", pod, killAt)
 				}
@@ -81,17 +113,16 @@ func TestKilledAfterEachWrite(t *testing.T) {
 
 func TestWithdrawnBeforeAnyEviction(t *testing.T) {
 	for name, change := range map[string]func(*world){
-		"the pod has gone": func(w *world) {
-			require.NoError(w.t, w.api.Delete(w.t.Context(), w.cluster().Pod(clustertest.Namespace, "waiter").Pod))
-		},
+		"the pod has gone":            func(w *world) { w.remove(w.pod("waiter")) },
 		"a victim is another pod now": func(w *world) { w.change("a", func(pod *corev1.Pod) { pod.UID = "other" }) },
 		"the room has been taken":     func(w *world) { w.add(clustertest.New().Run("late", clustertest.Small, "gpu-0-1g-1")) },
 		"an eviction is forbidden": func(w *world) {
 			w.refusal = apierrors.NewForbidden(corev1.Resource("pods"), "a", errors.New("by a policy"))
 		},
-		"the taint has been removed": func(w *world) {
-			require.NoError(w.t, w.controller.setReservation(w.t.Context(), w.cluster().Node(clustertest.Node).Object, ""))
+		"the room has been allocated for an unknown pod": func(w *world) {
+			w.put(clustertest.New().Run("late", clustertest.Small, "gpu-0-1g-1").Claim)
 		},
+		"the node has gone":          func(w *world) { w.remove(all[*corev1.Node](w.api)[0]) },
 		"evictions are switched off": func(w *world) { w.controller, w.options = nil, Options{} },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -100,31 +131,31 @@ func TestWithdrawnBeforeAnyEviction(t *testing.T) {
 			require.Equal(t, v1alpha1.PlanReserved, w.plans()[0].Status.Phase)
 			change(w)
 			w.run(3)
-			w.requireOutcome(v1alpha1.PlanWithdrawn)
+			w.requireOutcome(1, v1alpha1.PlanWithdrawn)
 		})
 	}
 }
 
 func TestDeletedPlanLeavesNoTaint(t *testing.T) {
 	w := crowdedWorld(t)
-	w.run(2)
-	require.NotEmpty(t, reservedBy(w.cluster().Node(clustertest.Node).Object))
-	require.NoError(t, w.api.Delete(t.Context(), w.plans()[0]))
+	w.run(5)
+	require.NotEmpty(t, w.closedNodes())
+	w.remove(w.plans()[0])
+	w.controller, w.options = nil, Options{}
 	w.run(1)
-	w.requireNoTaints()
+	w.requireOutcome(0, "", "a", "b")
 }
 
 func TestExpiryAllowsForAnHourOfGracePeriod(t *testing.T) {
 	w := crowdedWorld(t)
-	w.change("a", func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(7200)) })
-	w.holdVictims = true
+	w.linger(3*time.Hour, "a")
 	w.run(planSeconds)
 	w.clock.Step(time.Hour)
 	w.run(1)
 	require.Equal(t, v1alpha1.PlanReleasing, w.plans()[0].Status.Phase)
 	w.clock.Step(planTime)
 	w.run(1)
-	w.requireOutcome(v1alpha1.PlanExpired, "a", "b")
+	w.requireOutcome(1, v1alpha1.PlanExpired, "a", "b")
 }
 
 func TestPodsThatGetNoPlan(t *testing.T) {
@@ -139,20 +170,18 @@ func TestPodsThatGetNoPlan(t *testing.T) {
 			s, waiter := crowded()
 			change(waiter.Pod)
 			w := newWorld(t, s)
-			w.run(2)
+			w.run(1)
 			require.Zero(t, w.writes)
 		})
 	}
 }
 
-func TestHighestPriorityFirstAndOnePlanPerNode(t *testing.T) {
+func TestHighestPriorityFirst(t *testing.T) {
 	s, _ := crowded()
-	lower := s.Wait("lower", clustertest.GPU, 1)
-	lower.Spec.Priority = new(int32(50))
-	lower.Refused(noDevices)
+	waitFor(s, "lower", clustertest.GPU, 50)
 	w := newWorld(t, s)
 	w.run(planSeconds)
-	w.requireOutcome(v1alpha1.PlanSucceeded, "a", "b")
+	w.requireOutcome(1, v1alpha1.PlanSucceeded, "a", "b")
 	require.Equal(t, "gpu-0", w.deviceOf("waiter"))
 }
 
@@ -162,9 +191,9 @@ func TestDryRunReportsOnce(t *testing.T) {
 	w.run(2)
 	w.clock.Step(2 * retention)
 	w.run(3)
-	w.requireOutcome(v1alpha1.PlanProposed)
-	require.Len(t, w.recorder.Events, 1)
-	require.Contains(t, <-w.recorder.Events, "would preempt 2 pods")
+	w.requireOutcome(1, v1alpha1.PlanProposed)
+	require.Len(t, w.events["waiter"], 1)
+	require.Contains(t, w.events["waiter"][0], "would preempt 2 pods")
 }
 
 func TestLimitsOnMoves(t *testing.T) {
@@ -182,11 +211,10 @@ func TestLimitsOnMoves(t *testing.T) {
 			w.options.MovesPerHour = test.perHour
 			earlier := &v1alpha1.Plan{ObjectMeta: metav1.ObjectMeta{Name: "earlier"}}
 			earlier.Spec.Evictions = []v1alpha1.Eviction{test.earlier}
-			require.NoError(t, w.api.Create(t.Context(), earlier))
 			earlier.Status = v1alpha1.PlanStatus{
 				Phase: v1alpha1.PlanSucceeded, Since: metav1.NewMicroTime(w.clock.Now()), EvictionsBegan: true,
 			}
-			require.NoError(t, w.api.Status().Update(t.Context(), earlier))
+			w.put(earlier)
 			w.clock.Step(test.duration - time.Minute)
 			w.run(1)
 			require.Zero(t, w.writes)
@@ -203,10 +231,10 @@ func TestLimitsOnMoves(t *testing.T) {
 func TestEventsNameNoPodOfAnotherNamespace(t *testing.T) {
 	w := crowdedWorld(t)
 	w.run(1)
-	plan, victim := w.plans()[0], w.cluster().Pod(clustertest.Namespace, "a")
+	plan, victim := w.plans()[0], &cluster.Pod{Pod: w.pod("a")}
 	for namespace, named := range map[string]string{clustertest.Namespace: "pod secret", "other": "a pod of another namespace"} {
 		waiting := &cluster.Pod{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "secret"}}}
 		w.controller.reportEviction(plan, plan.Spec.Evictions[0], victim, waiting)
-		require.Contains(t, <-w.recorder.Events, fmt.Sprintf("for %s,", named))
+		require.Contains(t, w.events["a"][len(w.events["a"])-1], fmt.Sprintf("for %s,", named))
 	}
 }

@@ -8,8 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -60,36 +63,123 @@ func admitted(plan *v1alpha1.Plan, pod *corev1.Pod) bool {
 	return slices.Contains(pod.Spec.Tolerations, tolerationOf(plan))
 }
 
-// admit opens some of the plan's places, and lets the pods tolerate the taint of the plan's nodes.
-func (r *reconciler) admit(ctx context.Context, plan *v1alpha1.Plan, pods []*corev1.Pod, places ...v1alpha1.Place) error {
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return admitted(plan, pod) })
-	if len(pods) == 0 {
-		return nil
+// holdNodes closes those of a plan's nodes on which tainted devices do not hold enough, and reports whether the scheduler
+// has had time to see that. A node stays closed, since the need for a victim's CPU no longer shows once the victim has gone.
+func (r *reconciler) holdNodes(ctx context.Context, plan *v1alpha1.Plan, plans history) (settled bool, err error) {
+	if !r.hasTaintRules {
+		return r.closeNodes(ctx, plan, nodesOf(plan))
 	}
-	rules, err := r.rulesFor(ctx, plan, places, func(d, planned *cluster.Device) bool { return d == planned })
-	if err != nil {
-		return err
+	nodes := sets.New(plan.Status.ClosedNodes...)
+	if err := r.viewer.WithView(ctx, func(view *model.View) {
+		nodes = nodes.Union(crowdedNodes(view.Cluster, plan, plans.beside(plan)))
+		for victim := range pendingOf(view.Cluster, plan).Victims {
+			// A further pod can join a named claim, whatever the taints of its devices.
+			if slices.ContainsFunc(victim.Claims, func(claim *cluster.Claim) bool { return !metav1.IsControlledBy(claim, victim) }) {
+				nodes.Insert(plan.Spec.Room.Node)
+			}
+		}
+	}); err != nil {
+		return false, err
 	}
-	for _, rule := range rules {
-		if err := r.client.Delete(ctx, rule); client.IgnoreNotFound(err) != nil {
-			return err
+	return r.closeNodes(ctx, plan, sets.List(nodes))
+}
+
+// closeNodes makes some nodes the plan's ClosedNodes, and reports whether the scheduler has had time to see their taints.
+// It leaves it to sweep to reopen the others.
+func (r *reconciler) closeNodes(ctx context.Context, plan *v1alpha1.Plan, nodes []string) (settled bool, err error) {
+	status := plan.Status
+	status.ClosedNodes = nodes
+	for _, name := range nodes {
+		var node corev1.Node
+		switch err := r.fresh.Get(ctx, client.ObjectKey{Name: name}, &node); {
+		case apierrors.IsNotFound(err):
+			continue
+		case err != nil:
+			return false, err
+		}
+		// A node has one such taint at most. Any plan's keeps pods out, and only the plan that lets pods in needs its own.
+		wasOpen := reservedBy(&node) == ""
+		if wasOpen || admitting(plan) {
+			if err := r.setReservation(ctx, &node, plan.Name); err != nil {
+				return false, err
+			}
+		}
+		if wasOpen || !slices.Contains(plan.Status.ClosedNodes, name) {
+			status.ClosedAt = metav1.NewMicroTime(r.clock.Now())
 		}
 	}
+	if !equality.Semantic.DeepEqual(status, plan.Status) {
+		err = r.storeStatus(ctx, plan, status)
+	}
+	return err == nil && r.clock.Since(status.ClosedAt.Time) >= settleTime, err
+}
+
+// admit closes nodes and, once the scheduler has seen that, lets some pods tolerate the taint and opens the places.
+// It reports whether all of that had been done already, so that only the scheduler is left to act.
+func (r *reconciler) admit(
+	ctx context.Context, plan *v1alpha1.Plan, nodes []string, pods []*corev1.Pod, places ...v1alpha1.Place,
+) (open bool, err error) {
+	if settled, err := r.closeNodes(ctx, plan, nodes); !settled {
+		return false, err
+	}
+	rules, err := r.rulesOn(ctx, places)
+	if err != nil {
+		return false, err
+	}
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return admitted(plan, pod) })
+	if len(pods)+len(rules) == 0 {
+		return true, nil
+	}
+	// The pods come first. The scheduler then tries them by priority, together with any pod that tolerates every node taint.
 	for _, pod := range pods {
 		changed := pod.DeepCopy()
 		changed.Spec.Tolerations = append(changed.Spec.Tolerations, tolerationOf(plan))
 		if err := r.client.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{})); err != nil {
-			return fmt.Errorf("add a toleration to pod %s/%s: %w", pod.Namespace, pod.Name, err)
+			return false, fmt.Errorf("add a toleration to pod %s/%s: %w", pod.Namespace, pod.Name, err)
 		}
 	}
-	return nil
+	for _, rule := range rules {
+		if err := r.client.Delete(ctx, rule); client.IgnoreNotFound(err) != nil {
+			return false, err
+		}
+	}
+	status := plan.Status
+	status.AdmittedAt = metav1.NewMicroTime(r.clock.Now())
+	return false, r.storeStatus(ctx, plan, status)
 }
 
-// withholdDevices taints every device that competes with a planned one, and the planned devices too.
-// That keeps out the pods that tolerate every node taint, and later leaves an admitted pod only its planned devices.
+// reservationRules returns the rules of all plans.
+func (r *reconciler) reservationRules(ctx context.Context) (rules []*resourceapi.DeviceTaintRule, err error) {
+	if r.hasTaintRules {
+		err = model.List(ctx, r.client, &resourceapi.DeviceTaintRuleList{}, &rules, client.MatchingLabels{v1alpha1.LabelPurpose: rulePurpose})
+	}
+	return rules, err
+}
+
+// rulesOn returns the rules of all plans for the places' devices. No plan needs another's place, since their places fit together.
+func (r *reconciler) rulesOn(ctx context.Context, places []v1alpha1.Place) ([]*resourceapi.DeviceTaintRule, error) {
+	rules, err := r.reservationRules(ctx)
+	return slices.DeleteFunc(rules, func(rule *resourceapi.DeviceTaintRule) bool {
+		selector := ptr.Deref(rule.Spec.DeviceSelector, resourceapi.DeviceTaintSelector{})
+		device := v1alpha1.DeviceReference{
+			Driver: ptr.Deref(selector.Driver, ""), Pool: ptr.Deref(selector.Pool, ""), Device: ptr.Deref(selector.Device, ""),
+		}
+		return !slices.ContainsFunc(places, func(place v1alpha1.Place) bool { return slices.Contains(place.Devices, device) })
+	}), err
+}
+
+// withholdDevices taints the planned devices and every device that competes with one, if the cluster serves rules.
+// That holds the room, and later leaves an admitted pod only its planned devices.
 func (r *reconciler) withholdDevices(ctx context.Context, plan *v1alpha1.Plan) error {
-	rules, err := r.rulesFor(ctx, plan, placesOf(plan), (*cluster.Device).Overlaps)
-	if err != nil {
+	if !r.hasTaintRules {
+		return nil
+	}
+	var rules []*resourceapi.DeviceTaintRule
+	if err := r.viewer.WithView(ctx, func(view *model.View) {
+		for _, d := range competingDevices(view.Cluster, plan) {
+			rules = append(rules, newRule(plan, d))
+		}
+	}); err != nil {
 		return err
 	}
 	for _, rule := range rules {
@@ -98,28 +188,6 @@ func (r *reconciler) withholdDevices(ctx context.Context, plan *v1alpha1.Plan) e
 		}
 	}
 	return nil
-}
-
-// rulesFor returns a rule for each device that matches a device of the places, or none if the cluster serves no rules.
-func (r *reconciler) rulesFor(
-	ctx context.Context, plan *v1alpha1.Plan, places []v1alpha1.Place, matches func(d, planned *cluster.Device) bool,
-) (rules []*resourceapi.DeviceTaintRule, err error) {
-	if !r.hasTaintRules {
-		return nil, nil
-	}
-	err = r.viewer.WithView(ctx, func(view *model.View) {
-		seen := sets.New[*cluster.Device]()
-		devices, _ := devicesOf(view.Cluster, places...)
-		for _, planned := range devices {
-			for _, d := range planned.Node.Devices {
-				if !seen.Has(d) && matches(d, planned) {
-					seen.Insert(d)
-					rules = append(rules, newRule(plan, d))
-				}
-			}
-		}
-	})
-	return rules, err
 }
 
 func newRule(plan *v1alpha1.Plan, d *cluster.Device) *resourceapi.DeviceTaintRule {
@@ -132,31 +200,27 @@ func newRule(plan *v1alpha1.Plan, d *cluster.Device) *resourceapi.DeviceTaintRul
 	return rule
 }
 
-// sweep removes every taint that belongs to no live plan. It is the only way in which a plan's taints end,
-// so it makes no difference whether the plan has finished, was deleted, or was left by a controller that was killed.
+// sweep removes every taint that no live plan wants. It is the only way in which a node is reopened, so it makes
+// no difference whether the plan has finished, was deleted, or was left by a controller that was killed.
 func (r *reconciler) sweep(ctx context.Context, plans history) error {
-	keep := sets.New[string]()
-	for _, plan := range plans {
-		if live(plan) {
-			keep.Insert(plan.Name)
-		}
-	}
-	return errors.Join(r.sweepRules(ctx, keep), r.sweepNodes(ctx, keep))
+	return errors.Join(r.sweepRules(ctx, plans), r.sweepNodes(ctx, plans))
 }
 
-func (r *reconciler) sweepRules(ctx context.Context, keep sets.Set[string]) error {
-	if !r.hasTaintRules {
-		return nil
-	}
-	var rules resourceapi.DeviceTaintRuleList
-	if err := r.client.List(ctx, &rules, client.MatchingLabels{v1alpha1.LabelPurpose: rulePurpose}); err != nil {
+func (r *reconciler) sweepRules(ctx context.Context, plans history) error {
+	rules, err := r.reservationRules(ctx)
+	if err != nil {
 		return err
 	}
-	owners := sets.New[string]()
-	for _, rule := range rules.Items {
-		owners.Insert(rule.Labels[v1alpha1.LabelRun])
+	stranded := sets.New[string]()
+	for _, rule := range rules {
+		stranded.Insert(rule.Labels[v1alpha1.LabelRun])
 	}
-	for plan := range owners.Difference(keep) {
+	for _, plan := range plans {
+		if live(plan) {
+			stranded.Delete(plan.Name)
+		}
+	}
+	for _, plan := range sets.List(stranded) {
 		labels := client.MatchingLabels{v1alpha1.LabelPurpose: rulePurpose, v1alpha1.LabelRun: plan}
 		if err := r.client.DeleteAllOf(ctx, &resourceapi.DeviceTaintRule{}, labels); err != nil {
 			return err
@@ -165,23 +229,37 @@ func (r *reconciler) sweepRules(ctx context.Context, keep sets.Set[string]) erro
 	return nil
 }
 
-func (r *reconciler) sweepNodes(ctx context.Context, keep sets.Set[string]) error {
-	var nodes corev1.NodeList
-	if err := r.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+func (r *reconciler) sweepNodes(ctx context.Context, plans history) error {
+	var nodes []*corev1.Node
+	if err := model.List(ctx, r.client, &corev1.NodeList{}, &nodes); err != nil {
 		return err
 	}
-	stranded := func(node *corev1.Node) bool { return reservedBy(node) != "" && !keep.Has(reservedBy(node)) }
 	var errs []error
-	for i := range nodes.Items {
-		if !stranded(&nodes.Items[i]) {
+	for _, cached := range nodes {
+		if reservedBy(cached) == plans.holderOf(cached) {
 			continue
 		}
 		var node corev1.Node
-		err := r.fresh.Get(ctx, client.ObjectKey{Name: nodes.Items[i].Name}, &node)
-		if err == nil && stranded(&node) {
-			err = r.setReservation(ctx, &node, "")
+		err := r.fresh.Get(ctx, client.ObjectKey{Name: cached.Name}, &node)
+		if err == nil {
+			err = r.setReservation(ctx, &node, plans.holderOf(&node))
 		}
 		errs = append(errs, client.IgnoreNotFound(err))
 	}
 	return errors.Join(errs...)
+}
+
+// holderOf returns the plan whose taint a tainted node should have: the present one while that keeps the node closed,
+// or else another that does, or "".
+func (h history) holderOf(node *corev1.Node) (holder string) {
+	present := reservedBy(node)
+	if present == "" {
+		return ""
+	}
+	for _, plan := range h {
+		if live(plan) && slices.Contains(plan.Status.ClosedNodes, node.Name) && holder != present {
+			holder = plan.Name
+		}
+	}
+	return holder
 }

@@ -3,246 +3,365 @@ package room
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
-	clienttesting "k8s.io/client-go/testing"
-	"k8s.io/client-go/tools/events"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clocktesting "k8s.io/utils/clock/testing"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
-var errKilled = errors.New("the controller has been killed")
+var (
+	errKilled = errors.New("the controller has been killed")
+	errFlaky  = errors.New("the connection was lost")
+)
 
-// world is a fake API server with stand-ins for the kubelet, the ReplicaSet controller and the scheduler.
+// fault is what becomes of one write of the controller.
+type fault int
+
+const (
+	noFault fault = iota
+	failsBefore
+	failsAfter
+	killedAfter
+	// ignored is a write that is answered as a success, and has no effect.
+	ignored
+)
+
+// world is a fake API server with stand-ins for the kubelet, the workloads' controllers and the scheduler.
+// Its time passes in ticks of a second, and it checks the invariants of oracle_test.go as it goes.
 type world struct {
-	t        *testing.T
-	api      client.Client
-	clock    *clocktesting.FakeClock
-	recorder *events.FakeRecorder
-	options  Options
-	hasRules bool
-	// killAt is the number of the write after which the controller dies, or 0.
-	killAt, writes int
-	killed         bool
+	t     *testing.T
+	clock *clocktesting.FakeClock
+	// random, if set, makes the informers lag and has the scheduler try pods in any order.
+	random *rand.Rand
+
+	api     store
+	version int
+	kinds   []reflect.Type
+	log     map[reflect.Type][]change
 	// refusal is the answer to every eviction, if set.
 	refusal error
+
+	options    Options
+	hasRules   bool
+	controller *reconciler
+	cache      *informers
+	view       *model.View
+	// viewVersion is the version of the cache from which the view was built.
+	viewVersion int
+	// faultOf, if set, decides the fate of each write.
+	faultOf func(verb string, object client.Object) fault
+	// distort, if set, changes what the controller reads.
+	distort func(client.Object)
+	// deaf drops the controller's events.
+	deaf   bool
+	killed bool
+	// downtime is the ticks until a killed controller is replaced.
+	downtime int
+
+	scheduler scheduler
+
+	writes  int
 	evicted []string
-	// ending are the evicted pods, which stay until the next tick on which holdVictims is false.
-	ending      []*corev1.Pod
-	holdVictims bool
-	controller  *reconciler
+	// events has the messages of each pod's events.
+	events map[string][]string
+	// unconfirmed are the pods of whose eviction the controller has not learnt.
+	unconfirmed sets.Set[string]
+	violations  map[invariant]string
 }
 
 func newWorld(t *testing.T, s *clustertest.Scene) *world {
-	scheme := runtime.NewScheme()
-	require.NoError(t, errors.Join(
-		storagev1.AddToScheme(scheme),
-		corev1.AddToScheme(scheme), resourceapi.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 	w := &world{
-		t: t, clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), recorder: events.NewFakeRecorder(100), hasRules: true,
-		options: Options{Preemption: true, Moves: true, MovesPerHour: 30},
+		t: t, clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), api: store{}, log: map[reflect.Type][]change{},
+		options: Options{Preemption: true, Moves: true, MovesPerHour: 30}, hasRules: true,
+		cache: newInformers(snapshot.Trim), view: &model.View{Cluster: &cluster.Cluster{}},
+		scheduler: scheduler{informers: newInformers(func(o runtime.Object) runtime.Object { return o })},
+		events:    map[string][]string{}, unconfirmed: sets.New[string](), violations: map[invariant]string{},
 	}
-	w.api = fake.NewClientBuilder().WithScheme(scheme).WithStatusSubresource(&v1alpha1.Plan{}).
-		WithObjectTracker(clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())).
-		WithIndex(&corev1.Node{}, "metadata.name", func(o client.Object) []string { return []string{o.GetName()} }).
-		WithIndex(&corev1.Pod{}, "spec.nodeName", func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} }).
-		WithRuntimeObjects(s.List().Items...).Build()
+	for _, object := range s.List().Items {
+		w.put(object.(client.Object))
+	}
+	w.sync(w.scheduler.informers, 0)
 	return w
+}
+
+// sync brings informers up to date, but for a random number of at most lag changes of each type.
+func (w *world) sync(n *informers, lag int) {
+	for _, kind := range w.kinds {
+		count := len(w.log[kind])
+		if w.random != nil {
+			count -= w.random.IntN(lag + 1)
+		}
+		n.catchUp(kind, w.log[kind], count)
+	}
 }
 
 // WithView implements model.Viewer.
 func (w *world) WithView(ctx context.Context, use func(*model.View)) error {
-	s, err := model.ReadSnapshot(ctx, w.api, true)
-	use(&model.View{Cluster: cluster.New(s), Drivers: []string{clustertest.GPUDriver}})
-	return err
+	if w.viewVersion != w.cache.version {
+		s, err := model.ReadSnapshot(ctx, reader{w.cache.store, w}, true)
+		require.NoError(w.t, err)
+		w.view = &model.View{Cluster: cluster.Rebuild(w.view.Cluster, s), Budgets: s.Budgets, Drivers: []string{clustertest.GPUDriver}}
+		w.viewVersion = w.cache.version
+	}
+	use(w.view)
+	return nil
 }
 
-func (w *world) cluster() (c *cluster.Cluster) {
-	require.NoError(w.t, w.WithView(w.t.Context(), func(view *model.View) { c = view.Cluster }))
-	return c
+// Eventf implements events.EventRecorder.
+func (w *world) Eventf(regarding, _ runtime.Object, _, reason, _, note string, args ...any) {
+	if name := regarding.(client.Object).GetName(); !w.deaf {
+		w.events[name] = append(w.events[name], reason+": "+fmt.Sprintf(note, args...))
+	}
 }
 
-// run lets so many seconds pass, with a pass of the controller in each.
+func (w *world) misread(object client.Object) client.Object {
+	if w.distort != nil {
+		object = object.DeepCopyObject().(client.Object)
+		w.distort(object)
+	}
+	return object
+}
+
+// write carries out one write of the controller.
+func (w *world) write(verb string, object client.Object, do func() error) error {
+	if w.killed {
+		return errKilled
+	}
+	w.writes++
+	outcome := noFault
+	if w.faultOf != nil {
+		outcome = w.faultOf(verb, object)
+	}
+	switch outcome {
+	case noFault:
+		return do()
+	case ignored:
+		return nil
+	case failsAfter, killedAfter:
+		if do() == nil && verb == "evict" {
+			w.unconfirmed.Insert(object.GetName())
+		}
+	case failsBefore:
+	}
+	w.killed = outcome == killedAfter
+	return errFlaky
+}
+
+// run lets so many seconds pass, and requires that the invariants hold.
 func (w *world) run(seconds int) {
+	w.t.Helper()
 	for range seconds {
-		if w.controller == nil {
-			w.controller = &reconciler{
-				Options: w.options, client: mortalClient{w.api, w}, fresh: w.api, viewer: w, recorder: w.recorder, clock: w.clock,
-				hasTaintRules: w.hasRules, nextSearch: map[types.UID]time.Time{},
-			}
+		w.tick(0)
+	}
+	require.Empty(w.t, w.violations)
+}
+
+// tick is a pass of the controller, whose cache lacks at most lag changes of each type, and a second of the cluster's work.
+func (w *world) tick(lag int) {
+	if w.controller == nil && w.downtime > 0 {
+		w.downtime--
+	} else {
+		w.reconcile(lag)
+	}
+	w.clock.Step(time.Second)
+	w.endPods()
+	w.schedule()
+	w.updateBudgets()
+}
+
+func (w *world) reconcile(lag int) {
+	if w.controller == nil {
+		w.controller = &reconciler{
+			Options: w.options, client: controllerClient{w: w}, fresh: reader{w.api, w}, viewer: w, recorder: w, clock: w.clock,
+			hasTaintRules: w.hasRules, nextSearch: map[types.UID]time.Time{},
 		}
-		_, err := w.controller.Reconcile(w.t.Context(), ctrl.Request{})
-		if w.killed {
-			w.controller, w.killed = nil, false
-		} else {
-			require.NoError(w.t, err)
-		}
-		w.clock.Step(time.Second)
-		w.replaceEnding()
-		w.schedule()
+		lag = 0
+	}
+	w.sync(w.cache, lag)
+	_, err := w.controller.Reconcile(logr.NewContext(w.t.Context(), logr.Discard()), ctrl.Request{})
+	if w.faultOf == nil {
+		require.NoError(w.t, err)
+	}
+	if w.killed {
+		w.controller, w.killed = nil, false
 	}
 }
 
-func (w *world) replaceEnding() {
-	if w.holdVictims {
-		return
+// evict is what the API server does for an eviction.
+func (w *world) evict(pod *corev1.Pod, dryRun bool) error {
+	budget := w.budgetOf(pod)
+	switch {
+	case w.refusal != nil || pod.DeletionTimestamp != nil:
+		return w.refusal
+	case budget != nil && budget.Status.DisruptionsAllowed <= 0:
+		if !dryRun {
+			w.checkRefusal(pod)
+		}
+		refusal := apierrors.NewTooManyRequests("the budget allows no eviction", 0)
+		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause}}
+		return refusal
+	case dryRun:
+		return nil
+	case budget != nil:
+		update(w, budget, func(b *policyv1.PodDisruptionBudget) { b.Status.DisruptionsAllowed-- })
 	}
-	for _, pod := range w.ending {
-		claim := w.cluster().Claim(pod.Namespace, pod.Name)
-		w.change(pod.Name, func(pod *corev1.Pod) { pod.Finalizers = nil })
-		require.NoError(w.t, w.api.Delete(w.t.Context(), claim.ResourceClaim))
-		next := clustertest.New().Wait(pod.Name+"-next", claim.Spec.Devices.Requests[0].Exactly.DeviceClassName, 1)
-		next.Labels, next.OwnerReferences, next.CreationTimestamp = pod.Labels, pod.OwnerReferences, metav1.NewTime(w.clock.Now())
-		w.add(next)
+	w.checkEviction(pod)
+	w.evicted = append(w.evicted, pod.Name)
+	w.terminate(pod, reasonEvicted)
+	if ownerKind(pod) == "ReplicaSet" {
+		w.replace(pod)
 	}
-	w.ending = nil
+	return nil
+}
+
+// terminate starts a pod's grace period, which is a second by default.
+func (w *world) terminate(pod *corev1.Pod, reason string) {
+	grace := time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 1)) * time.Second
+	update(w, pod, func(pod *corev1.Pod) {
+		pod.DeletionTimestamp = new(metav1.NewTime(w.clock.Now().Add(grace)))
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason}}
+	})
+}
+
+// endPods removes the pods whose grace period is over, except those with a finalizer.
+func (w *world) endPods() {
+	for _, pod := range all[*corev1.Pod](w.api) {
+		if pod.DeletionTimestamp == nil || pod.DeletionTimestamp.After(w.clock.Now()) || len(pod.Finalizers) > 0 {
+			continue
+		}
+		if ownerKind(pod) == "StatefulSet" && slices.Contains(w.evicted, pod.Name) {
+			w.replace(pod)
+		}
+		w.remove(pod)
+		if claim := w.claimOf(pod); claim != nil {
+			w.remove(claim)
+		}
+	}
+}
+
+func ownerKind(pod *corev1.Pod) string {
+	return ptr.Deref(metav1.GetControllerOf(pod), metav1.OwnerReference{}).Kind
+}
+
+// replace adds a waiting pod like another, whose name ends with -next.
+func (w *world) replace(pod *corev1.Pod) {
+	request := w.claimOf(pod).Spec.Devices.Requests[0].Exactly
+	next := clustertest.New().Wait(pod.Name+"-next", request.DeviceClassName, 1, request.Selectors...)
+	next.Labels, next.OwnerReferences, next.Spec = pod.Labels, pod.OwnerReferences, pod.Spec
+	next.Spec.NodeName, next.Spec.Tolerations = "", nil
+	w.add(next)
 }
 
 func (w *world) add(pod clustertest.Pod) {
-	require.NoError(w.t, errors.Join(w.api.Create(w.t.Context(), pod.Pod), w.api.Create(w.t.Context(), pod.Claim)))
+	pod.CreationTimestamp = metav1.NewTime(w.clock.Now())
+	w.put(pod.Pod)
+	if pod.Claim != nil {
+		w.put(pod.Claim)
+	}
 }
 
-func (w *world) change(name string, change func(*corev1.Pod)) {
-	pod := &corev1.Pod{}
-	require.NoError(w.t, w.api.Get(w.t.Context(), client.ObjectKey{Namespace: clustertest.Namespace, Name: name}, pod))
-	change(pod)
-	require.NoError(w.t, w.api.Update(w.t.Context(), pod))
+func (w *world) claimOf(pod *corev1.Pod) *resourceapi.ResourceClaim {
+	if len(pod.Status.ResourceClaimStatuses) == 0 {
+		return nil
+	}
+	key := metav1.ObjectMeta{Namespace: pod.Namespace, Name: *pod.Status.ResourceClaimStatuses[0].ResourceClaimName}
+	claim, _ := w.api.current(&resourceapi.ResourceClaim{ObjectMeta: key}).(*resourceapi.ResourceClaim)
+	return claim
 }
 
-// schedule ignores priorities. It goes by name, so the pod "waiter" comes after all of its rivals.
-func (w *world) schedule() {
-	c := w.cluster()
-	for _, pod := range c.Pods((*cluster.Pod).WaitsForNode) {
-		node, claim := c.Node(clustertest.Node), pod.Claims[0].ResourceClaim
-		if node.ExclusionReason(pod) != "" {
-			continue
+// budgetOf returns the budget that is named after the pod's label app, or nil.
+func (w *world) budgetOf(pod *corev1.Pod) *policyv1.PodDisruptionBudget {
+	key := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Labels["app"]}
+	budget, _ := w.api.current(&policyv1.PodDisruptionBudget{ObjectMeta: key}).(*policyv1.PodDisruptionBudget)
+	return budget
+}
+
+func (w *world) updateBudgets() {
+	for _, budget := range all[*policyv1.PodDisruptionBudget](w.api) {
+		allowed := -budget.Spec.MinAvailable.IntVal
+		for _, pod := range all[*corev1.Pod](w.api) {
+			if pod.Labels["app"] == budget.Name && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
+				allowed++
+			}
 		}
-		devices, err := c.Select(w.t.Context(), node.Devices, cluster.Alternatives(claim.Spec.Devices.Requests[0])[0])
-		require.NoError(w.t, err)
-		if i := slices.IndexFunc(devices, func(d *cluster.Device) bool { return d.Fits() && d.InService(nil) }); i >= 0 {
-			node.FreeCounters.Consume(devices[i])
-			claim.Status = clustertest.New().Run(pod.Name, clustertest.GPU, devices[i].Name).Claim.Status
-			require.NoError(w.t, errors.Join(w.api.Delete(w.t.Context(), claim), w.recreate(claim)))
-			w.change(pod.Name, func(pod *corev1.Pod) { pod.Spec.NodeName = clustertest.Node })
+		if allowed = max(allowed, 0); allowed != budget.Status.DisruptionsAllowed {
+			update(w, budget, func(b *policyv1.PodDisruptionBudget) { b.Status.DisruptionsAllowed = allowed })
 		}
 	}
 }
 
-func (w *world) recreate(object client.Object) error {
-	object.SetResourceVersion("")
-	return w.api.Create(w.t.Context(), object)
+// pod returns a pod, or nil.
+func (w *world) pod(name string) *corev1.Pod {
+	pod, _ := w.api.current(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: name}}).(*corev1.Pod)
+	return pod
 }
 
-func (w *world) plans() (plans []*v1alpha1.Plan) {
-	require.NoError(w.t, model.List(w.t.Context(), w.api, &v1alpha1.PlanList{}, &plans))
-	return plans
-}
+func (w *world) change(name string, change func(*corev1.Pod)) { update(w, w.pod(name), change) }
 
-func (w *world) requireOutcome(phase v1alpha1.PlanPhase, evicted ...string) {
-	w.t.Helper()
-	plans := w.plans()
-	require.Len(w.t, plans, 1)
-	require.Equal(w.t, phase, plans[0].Status.Phase, plans[0].Status.Message)
-	require.ElementsMatch(w.t, evicted, w.evicted)
-	w.requireNoTaints()
-}
+func (w *world) plans() []*v1alpha1.Plan { return all[*v1alpha1.Plan](w.api) }
 
-func (w *world) requireNoTaints() {
-	w.t.Helper()
-	var rules resourceapi.DeviceTaintRuleList
-	require.NoError(w.t, w.api.List(w.t.Context(), &rules))
-	require.Empty(w.t, rules.Items)
-	require.Empty(w.t, w.cluster().Node(clustertest.Node).Object.Spec.Taints)
-}
-
+// deviceOf returns the name of the device that a pod has, or "".
 func (w *world) deviceOf(pod string) string {
-	for _, d := range w.cluster().Pod(clustertest.Namespace, pod).HeldDevices() {
-		return d.Name
+	if claim := w.claimOf(w.pod(pod)); claim != nil && claim.Status.Allocation != nil {
+		return claim.Status.Allocation.Devices.Results[0].Device
 	}
 	return ""
 }
 
-// write carries out one write of the controller. The controller does not learn the outcome of the write at which it dies.
-func (w *world) write(do func() error) error {
-	if w.killed {
-		return errKilled
-	}
-	err := do()
-	w.writes++
-	if w.killed = w.writes == w.killAt; w.killed {
-		return errKilled
-	}
-	return err
-}
-
-// mortalClient passes the controller's writes through world.write.
-type mortalClient struct {
-	client.Client
-	w *world
-}
-
-func (c mortalClient) Create(ctx context.Context, o client.Object, options ...client.CreateOption) error {
-	o.SetCreationTimestamp(metav1.NewTime(c.w.clock.Now()))
-	return c.w.write(func() error { return c.Client.Create(ctx, o, options...) })
-}
-
-func (c mortalClient) Patch(ctx context.Context, o client.Object, patch client.Patch, options ...client.PatchOption) error {
-	return c.w.write(func() error { return c.Client.Patch(ctx, o, patch, options...) })
-}
-
-func (c mortalClient) Delete(ctx context.Context, o client.Object, options ...client.DeleteOption) error {
-	return c.w.write(func() error { return c.Client.Delete(ctx, o, options...) })
-}
-
-func (c mortalClient) DeleteAllOf(ctx context.Context, o client.Object, options ...client.DeleteAllOfOption) error {
-	return c.w.write(func() error { return c.Client.DeleteAllOf(ctx, o, options...) })
-}
-
-func (c mortalClient) Status() client.SubResourceWriter { return c.SubResource("status") }
-
-func (c mortalClient) SubResource(name string) client.SubResourceClient {
-	return mortalSubResource{c.Client.SubResource(name), c.w}
-}
-
-type mortalSubResource struct {
-	client.SubResourceClient
-	w *world
-}
-
-func (c mortalSubResource) Update(ctx context.Context, o client.Object, options ...client.SubResourceUpdateOption) error {
-	return c.w.write(func() error { return c.SubResourceClient.Update(ctx, o, options...) })
-}
-
-// Create is the Eviction API.
-func (c mortalSubResource) Create(ctx context.Context, pod, eviction client.Object, _ ...client.SubResourceCreateOption) error {
-	w := c.w
-	return w.write(func() error {
-		if w.refusal != nil || len(eviction.(*policyv1.Eviction).DeleteOptions.DryRun) > 0 {
-			return w.refusal
+func (w *world) closedNodes() (names []string) {
+	for _, node := range all[*corev1.Node](w.api) {
+		if len(node.Spec.Taints) > 0 {
+			names = append(names, node.Name)
 		}
-		w.evicted = append(w.evicted, pod.GetName())
-		w.change(pod.GetName(), func(pod *corev1.Pod) {
-			pod.Finalizers = []string{"example.com/grace-period"}
-			w.ending = append(w.ending, pod)
-		})
-		return w.api.Delete(ctx, pod)
-	})
+	}
+	return names
+}
+
+// requireOutcome requires that all plans have ended in the same way, and left no taint.
+func (w *world) requireOutcome(plans int, phase v1alpha1.PlanPhase, evicted ...string) {
+	w.t.Helper()
+	require.ElementsMatch(w.t, evicted, w.evicted)
+	require.Len(w.t, w.plans(), plans)
+	for _, plan := range w.plans() {
+		require.Equal(w.t, phase, plan.Status.Phase, plan.Status.Message)
+	}
+	w.checkNoTaints()
+	require.Empty(w.t, w.violations)
+}
+
+// addNode adds a node that has the same hardware as the scene's first.
+func addNode(s *clustertest.Scene, name string) {
+	node := s.Nodes[0].DeepCopy()
+	node.Name = name
+	s.Nodes = append(s.Nodes, node)
+	for _, slice := range s.Slices {
+		if *slice.Spec.NodeName == clustertest.Node {
+			slice = slice.DeepCopy()
+			slice.Name, slice.Spec.NodeName, slice.Spec.Pool.Name = slice.Name+"-"+name, &name, name
+			s.Slices = append(s.Slices, slice)
+		}
+	}
 }

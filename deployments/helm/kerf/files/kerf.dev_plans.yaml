@@ -63,11 +63,18 @@ spec:
           spec:
             description: PlanSpec is what a Plan does.
             properties:
+              after:
+                description: After names the earlier plans on the same nodes that
+                  this plan takes as done. It evicts only after they have.
+                items:
+                  type: string
+                type: array
               dryRun:
                 description: DryRun marks a plan that is only reported.
                 type: boolean
               evictions:
-                description: Evictions are the pods that must leave.
+                description: Evictions are the pods that must leave. There are none
+                  if the plan only holds the room that other pods are leaving.
                 items:
                   description: Eviction is a pod that must leave.
                   properties:
@@ -154,6 +161,10 @@ spec:
                 - namespace
                 - uid
                 type: object
+              priority:
+                description: Priority is the pod's priority.
+                format: int32
+                type: integer
               room:
                 description: Room is what the pod can have after the evictions.
                 properties:
@@ -180,7 +191,6 @@ spec:
                 - node
                 type: object
             required:
-            - evictions
             - expires
             - pod
             - room
@@ -191,6 +201,19 @@ spec:
           status:
             description: PlanStatus is how far a Plan has come.
             properties:
+              admittedAt:
+                description: AdmittedAt is when a pod was last let in.
+                format: date-time
+                type: string
+              closedAt:
+                description: ClosedAt is when the last of ClosedNodes was tainted.
+                format: date-time
+                type: string
+              closedNodes:
+                description: ClosedNodes are the nodes that the plan keeps tainted.
+                items:
+                  type: string
+                type: array
               evictionsBegan:
                 description: EvictionsBegan stays true once the plan has reached the
                   phase Evicting.
