@@ -41,7 +41,7 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	for _, claim := range s.Claims {
 		c.addClaim(claim)
 	}
-	slices.SortFunc(c.Claims, compareNames)
+	slices.SortFunc(c.Claims, func(a, b *Claim) int { return compareNames(&a.ObjectMeta, &b.ObjectMeta) })
 	for _, pod := range s.Pods {
 		c.addPod(pod, earlier)
 	}
@@ -118,8 +118,8 @@ func (c *Cluster) addPod(object *corev1.Pod, earlier *Cluster) {
 	pod := &Pod{Pod: object}
 	c.pods[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
 	if n := c.nodes[pod.Spec.NodeName]; n != nil && !pod.Ended() {
-		pod.charged = earlier.requestsOf(pod)
-		n.Available = n.Available.Minus(pod.charged)
+		pod.requests = earlier.requestsOf(pod)
+		n.Available = n.Available.Minus(pod.requests)
 	}
 	for name := range resourceclaim.PodClaims(object) {
 		if claim := c.Claim(pod.Namespace, name); claim != nil && !slices.Contains(pod.Claims, claim) {

@@ -9,8 +9,8 @@
 package cluster
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -97,7 +97,7 @@ func (c *Cluster) Pods(keep func(*Pod) bool) (pods []*Pod) {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortFunc(pods, compareNames)
+	slices.SortFunc(pods, func(a, b *Pod) int { return compareNames(&a.ObjectMeta, &b.ObjectMeta) })
 	return pods
 }
 
@@ -115,6 +115,9 @@ func findObject[T metav1.Object](objects []T, namespace, name string) (none T) {
 	return none
 }
 
-func compareNames[T metav1.Object](a, b T) int {
-	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+func compareNames(a, b *metav1.ObjectMeta) int {
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
 }

@@ -42,6 +42,9 @@ func allocatableResources(node *corev1.Node) Resources {
 
 // Requests returns the ordinary resources that the pod takes from its node.
 func (p *Pod) Requests() Resources {
+	if p.requests != (Resources{}) {
+		return p.requests
+	}
 	requests := podresource.PodRequests(p.Pod, podresource.PodResourcesOptions{})
 	return Resources{requests.Cpu().MilliValue(), requests.Memory().Value(), 1}
 }

@@ -10,8 +10,8 @@ type Pod struct {
 	*corev1.Pod
 	Claims []*Claim
 
-	// charged is what Rebuild has charged to the pod's node, if anything.
-	charged Resources
+	// requests is the result of Requests for a pod that has been charged to its node, and otherwise zero.
+	requests Resources
 }
 
 func (p *Pod) String() string { return p.Namespace + "/" + p.Name }

@@ -59,8 +59,8 @@ func (n *Node) forgetUse() {
 // requestsOf returns the requests of a pod from a later snapshot. It adds them up only if the pod has changed.
 func (c *Cluster) requestsOf(pod *Pod) Resources {
 	known := c.Pod(pod.Namespace, pod.Name)
-	if known == nil || known.charged == (Resources{}) || pod.ResourceVersion == "" || pod.ResourceVersion != known.ResourceVersion {
+	if known == nil || pod.ResourceVersion == "" || pod.ResourceVersion != known.ResourceVersion {
 		return pod.Requests()
 	}
-	return known.charged
+	return known.Requests()
 }

@@ -186,6 +186,9 @@ func printCosts(few, many costs) {
 	for i, n := range needs {
 		controller("time for a later "+n.title, ms, few.later[i].controller, many.later[i].controller, maxTimeRatio)
 	}
+	for i, n := range needs {
+		scheduler("time for a later "+n.title, ms, few.later[i].scheduler, many.later[i].scheduler)
+	}
 	writes := func(c costs) string {
 		return judge(fmt.Sprintf("the number of idle writes on %d nodes", c.nodes), fmt.Sprint(c.idleWrites), c.idleWrites == 0, "none")
 	}

@@ -80,6 +80,7 @@ func BenchmarkDecision(b *testing.B) {
 			})
 			for _, n := range needs {
 				b.Run(string(n.eviction), func(b *testing.B) {
+					makeRoom(b, c, n) // the first pod evaluates the selectors
 					for b.Loop() {
 						makeRoom(b, c, n)
 					}

@@ -197,16 +197,22 @@ func (s *search) removalCandidates(d *cluster.Device) (fewest []*cluster.Device)
 	nearby := cluster.FilterDevices(s.heldDevices[n], func(held *cluster.Device) bool {
 		return held.SharesCounterSet(d) && !s.released[held]
 	})
+	consumers := make([]*cluster.Device, 0, len(nearby))
 	for _, use := range d.Consumption {
 		if use.Amount <= n.FreeCounters[use.Counter] {
 			continue
 		}
-		consumers := cluster.FilterDevices(nearby, func(held *cluster.Device) bool { return held.Consumes(use.Counter) > 0 })
+		consumers = consumers[:0]
+		for _, held := range nearby {
+			if held.Consumes(use.Counter) > 0 {
+				consumers = append(consumers, held)
+			}
+		}
 		if len(consumers) == 0 {
 			return nil
 		}
 		if fewest == nil || len(consumers) < len(fewest) {
-			fewest = consumers
+			fewest = slices.Clone(consumers)
 		}
 	}
 	return fewest
