@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-dra/kerf/internal/cluster/explain"
+	"github.com/kerf-dra/kerf/internal/controller/topology"
 	"github.com/kerf-dra/kerf/test/lab"
 )
 
@@ -33,6 +34,7 @@ func TestTopology(t *testing.T) {
 	c.run("sizes that cannot work are refused", testRefusals)
 	c.run("a claim without constraints gets one", testClaimConstraints)
 	c.run("the controller may write no other template", testTemplateRights)
+	c.run("the API server accepts the claim for every kind of server", testLargestClaim)
 	c.run("a limit gets the idle ring, within its quota", testIdleRing)
 	c.run("a pod that could run on a device plugin keeps its limits", testBesideDevicePlugin)
 }
@@ -197,6 +199,14 @@ func testTemplateRights(t *testing.T, c *cluster) {
 	require.NoError(t, err)
 	require.ErrorContains(t, asController.Delete(t.Context(), template.Name, metav1.DeleteOptions{}), "only its own templates")
 	c.kubectl("delete", "resourceclaimtemplate", template.Name)
+}
+
+func testLargestClaim(t *testing.T, c *cluster) {
+	spec, known := topology.ClaimSpec("kerf-ascend-8x-300i-910a-910b-910c-duo-none.npu.huawei.com")
+	require.True(t, known)
+	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Spec: spec}
+	_, err := c.Client().ResourceV1().ResourceClaims(namespace).Create(t.Context(), claim, metav1.CreateOptions{DryRun: []string{"All"}})
+	require.NoError(t, err)
 }
 
 // chipsOf waits for a converted pod to run, and returns the devices of its claim.

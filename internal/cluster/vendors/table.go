@@ -33,15 +33,15 @@ var table = []Vendor{
 		Topologies: []Topology{
 			{
 				Name: "910a", Hardware: "a 910A server", Sizes: []int{1, 2, 4, 8},
-				Group: "hccsGroup", GroupSize: 4, IdleInGroup: v1alpha1.AttributeGroupFree,
+				Group: "hccsGroup", GroupSize: 4, Position: "hccsIndex", Positions: 4, IdleInGroup: v1alpha1.AttributeGroupFree,
 			},
 			{
 				Name: "910b", Hardware: "a 910B server", Sizes: []int{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16},
-				Group: "hccsGroup", GroupSize: 8, Pair: "hccsIndex", ServerSize: 16,
+				Group: "hccsGroup", GroupSize: 8, Pair: "hccsIndex", ServerSize: 16, Position: "hccsIndex", Positions: 8,
 			},
 			{
 				Name: "910c", Hardware: "a 910C server", Sizes: []int{1, 2, 4, 6, 8, 10, 12, 14, 16},
-				Group: "card", GroupSize: 2, Pair: "card", ServerSize: 16,
+				Group: "card", GroupSize: 2, Pair: "card", ServerSize: 16, Position: "hccsIndex", Positions: 16,
 			},
 			{Name: "300i", Hardware: "Atlas 300I cards", Group: "card", GroupSize: 4},
 			{Name: "duo", Hardware: "Atlas 300I Duo cards", Group: "card", GroupSize: 2, Pair: "card"},

@@ -24,6 +24,9 @@ type Topology struct {
 	Pair string
 	// ServerSize, if set, is the most chips that a server has. A job of that size has no choice, and needs no constraint.
 	ServerSize int
+	// Position, if set, is the attribute that numbers the chips of a ring or mesh, from 0 to Positions-1.
+	Position  string
+	Positions int
 	// IdleInGroup, if set, is the attribute that counts a group's idle chips. A job of two prefers an even count.
 	IdleInGroup string
 }

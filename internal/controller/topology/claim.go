@@ -78,8 +78,9 @@ type alternative struct {
 
 // part is one request of the claim.
 type part struct {
-	name  string
-	count int64
+	name string
+	// first is the number of chips in the parts before this one.
+	first, count int
 }
 
 // claim gives each request an alternative for each topology, with constraints that bind only that alternative.
@@ -114,13 +115,13 @@ func (d demand) claim() resourceapi.DeviceClaim {
 // parts returns one part for all chips or, if a topology needs pairs, one for each pair and one for an odd chip.
 func (d demand) parts() (parts []part) {
 	if !slices.ContainsFunc(d.topologies, func(t vendors.Topology) bool { return t.NeedsPairs(d.count) }) {
-		return []part{{"chips", int64(d.count)}}
+		return []part{{name: "chips", count: d.count}}
 	}
 	for i := range d.count / 2 {
-		parts = append(parts, part{fmt.Sprint("pair-", i), 2})
+		parts = append(parts, part{name: fmt.Sprint("pair-", i), first: 2 * i, count: 2})
 	}
 	if d.count%2 == 1 {
-		parts = append(parts, part{"odd-chip", 1})
+		parts = append(parts, part{name: "odd-chip", first: d.count - 1, count: 1})
 	}
 	return parts
 }
@@ -147,16 +148,30 @@ func (d demand) request(p part, alternatives []alternative) resourceapi.DeviceRe
 	request := resourceapi.DeviceRequest{Name: p.name}
 	if len(alternatives) == 1 {
 		request.Exactly = &resourceapi.ExactDeviceRequest{
-			DeviceClassName: d.class, AllocationMode: mode, Count: p.count, Selectors: alternatives[0].selectors,
+			DeviceClassName: d.class, AllocationMode: mode, Count: int64(p.count), Selectors: d.selectors(p, alternatives[0]),
 		}
 		return request
 	}
 	for _, a := range alternatives {
 		request.FirstAvailable = append(request.FirstAvailable, resourceapi.DeviceSubRequest{
-			Name: a.name, DeviceClassName: d.class, AllocationMode: mode, Count: p.count, Selectors: a.selectors,
+			Name: a.name, DeviceClassName: d.class, AllocationMode: mode, Count: int64(p.count), Selectors: d.selectors(p, a),
 		})
 	}
 	return request
+}
+
+// selectors confines a part to the positions that it can have if the parts take the chips in ascending order. That rules
+// out no set of chips. Without it, the allocator would try the parts in every order before it gave up on a node.
+func (d demand) selectors(p part, a alternative) []resourceapi.DeviceSelector {
+	t := a.topology
+	if t.Position == "" || p.count == d.count {
+		return a.selectors
+	}
+	rings := (d.count + t.Positions - 1) / t.Positions
+	chipsAfter := d.count - p.first - p.count
+	lowest, highest := p.first/rings, t.Positions-1-chipsAfter/rings
+	position := fmt.Sprintf("device.attributes[%q].?%s.orValue(-1)", d.vendor.Driver, t.Position)
+	return append(slices.Clone(a.selectors), selector("%[1]s >= %[2]d && %[1]s <= %[3]d", position, lowest, highest))
 }
 
 // match returns a constraint on some requests, or on all if none is named.
