@@ -29,6 +29,26 @@ func TestPackRejectsLess(t *testing.T) {
 	require.NoError(t, err)
 	require.InDelta(t, 0.10, theirs.rejectedShare(), 0.02)
 	require.LessOrEqual(t, ours.rejectedShare(), typicalMix.target*theirs.rejectedShare())
+	late, err := replay(t.Context(), h, 1, lagging, jobs)
+	require.NoError(t, err)
+	require.Less(t, late.refused, theirs.refused)
+}
+
+func TestFollowersLetTheOrderFallBehind(t *testing.T) {
+	t.Parallel()
+	h, small := h100s(t), h100Sizes[0]
+	// The first job leaves the second alone on the second GPU, which puts several slices out of order.
+	jobs := []job{{h100Sizes[5], 1, 0, 0.5}, {small, 1, 0.01, 9}}
+	writes := func(p policy, lastArrival float64) int {
+		o, err := replay(t.Context(), h, 1, p, append(jobs, job{small, 1, lastArrival, 9}))
+		require.NoError(t, err)
+		return o.writes
+	}
+	require.Greater(t, writes(packed, 0.85), 2)
+	require.Zero(t, writes(inBurst, 0.85), "all three are one burst")
+	require.Zero(t, writes(lagging, 0.85), "the node is still taken for idle")
+	require.Zero(t, writes(shortLived, 0.15), "after 1.5 s, the node knows of no job")
+	require.Equal(t, 2, writes(shortLived, 0.85)-writes(shortLived, 0.65), "one slice a second")
 }
 
 func TestGrantIsWhatTheWholePoolGives(t *testing.T) {

@@ -23,6 +23,8 @@ type node struct {
 	held   sets.Set[string]
 	// writes counts the slices that were reordered.
 	writes int
+	// lastSorted is the slice that was reordered last.
+	lastSorted int
 }
 
 func newNode(h hardware, order v1alpha1.Order) *node {
@@ -31,15 +33,22 @@ func newNode(h hardware, order v1alpha1.Order) *node {
 }
 
 // reorder gives the slices the order for a state that the node knows of.
-func (n *node) reorder(known sets.Set[string]) {
+func (n *node) reorder(known sets.Set[string]) { n.reorderAtMost(len(n.slices), known) }
+
+// reorderAtMost is reorder for a limited number of slices, which take turns.
+func (n *node) reorderAtMost(limit int, known sets.Set[string]) {
 	if n.order == byName || n.order == v1alpha1.Fixed {
 		return
 	}
 	ranking := n.packer.Rank(n.order, packing.Use{Allocated: known})
-	for _, slice := range n.slices {
-		if publish.Outdated(slice.Spec.Devices, ranking) {
-			publish.SortDevices(slice.Spec.Devices, ranking)
+	for range n.slices {
+		n.lastSorted = (n.lastSorted + 1) % len(n.slices)
+		if devices := n.slices[n.lastSorted].Spec.Devices; publish.Outdated(devices, ranking) {
+			publish.SortDevices(devices, ranking)
 			n.writes++
+			if limit--; limit == 0 {
+				return
+			}
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -18,7 +20,19 @@ var (
 	packed   = policy{order: v1alpha1.Pack}
 	lagging  = policy{order: v1alpha1.Pack, lag: 5}
 	policies = []policy{baseline, fixed, packed, lagging}
+
+	burstBaseline = policy{order: byName, burst: 10}
+	inBurst       = policy{order: v1alpha1.Pack, burst: 10}
+	shortLived    = policy{order: v1alpha1.Pack, lifetime: 10}
+	// mixPolicies adds those that need the mixes' unit of time.
+	mixPolicies = append(slices.Clip(policies), burstBaseline, inBurst, shortLived)
 )
+
+// staleCases are the ways in which the order is out of date, each with the name order for the same arrivals.
+var staleCases = []struct {
+	name         string
+	ours, theirs policy
+}{{"lagging", lagging, baseline}, {"in bursts", inBurst, burstBaseline}, {"short-lived", shortLived, baseline}}
 
 // comparison is the outcome of each policy for the same jobs.
 type comparison struct {
@@ -45,6 +59,9 @@ func packingCommand() *cobra.Command {
 			return err
 		}
 		printPacking(results)
+		if *trace == "" {
+			printStale(results)
+		}
 		if *chart == "" {
 			return nil
 		}
@@ -59,7 +76,7 @@ func compareMixes(ctx context.Context, seed uint64, arrivals int) (results []com
 		if err != nil {
 			return nil, err
 		}
-		outcomes, err := compare(ctx, h, 1, m.jobs(seed, arrivals, offeredLoad*float64(m.units)), policies)
+		outcomes, err := compare(ctx, h, 1, m.jobs(seed, arrivals, offeredLoad*float64(m.units)), mixPolicies)
 		if err != nil {
 			return nil, err
 		}
@@ -124,4 +141,22 @@ func printPacking(results []comparison) {
 		t.add(append(row, figure, ratio(float64(ours.writes), float64(ours.admitted)))...)
 	}
 	t.print("The share of the requested compute that is rejected")
+}
+
+func printStale(results []comparison) {
+	heading := []string{"CHIP AND MIX"}
+	for _, c := range staleCases {
+		heading = append(heading, strings.ToUpper(c.name))
+	}
+	t := table{heading}
+	for _, r := range results {
+		row := []string{r.name}
+		for _, c := range staleCases {
+			ours, theirs := r.outcomes[c.ours].rejectedShare(), r.outcomes[c.theirs].rejectedShare()
+			figure := fmt.Sprintf("%s / %s = %.3f", percent(ours), percent(theirs), ours/theirs)
+			row = append(row, judge(fmt.Sprintf("the packing of %s, %s,", r.name, c.name), figure, ours <= theirs, "at most 1"))
+		}
+		t.add(row...)
+	}
+	t.print("What is rejected with a pack that is out of date, divided by what is rejected in name order")
 }

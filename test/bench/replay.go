@@ -1,10 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
@@ -12,6 +11,10 @@ import (
 // policy is how a replay places jobs.
 type policy struct {
 	order v1alpha1.Order
+	// burst is how many jobs arrive at once. The order does not change between them.
+	burst int
+	// lifetime, if set, is the mean lifetime of a job in seconds. The order then follows at the driver's pace.
+	lifetime int
 	// lag is how many allocations old the state is that the order is for.
 	lag int
 	// mover, if set, makes room for a job that does not fit.
@@ -33,28 +36,34 @@ type running struct {
 	device string
 }
 
+func (r running) end() float64 { return r.arrival + r.lifetime }
+
+// endJobs lets the time pass until now, and returns the jobs that still run then.
+func endJobs(live []running, now float64, nodes []*node, followers []follower) []running {
+	runsOn := func(r running) bool { return r.end() > now }
+	ended := slices.DeleteFunc(slices.Clone(live), runsOn)
+	slices.SortStableFunc(ended, func(a, b running) int { return cmp.Compare(a.end(), b.end()) })
+	for _, r := range ended {
+		followers[r.node].advance(r.end())
+		nodes[r.node].held.Delete(r.device)
+		followers[r.node].released()
+	}
+	for _, f := range followers {
+		f.advance(now)
+	}
+	return slices.DeleteFunc(live, func(r running) bool { return !runsOn(r) })
+}
+
 // replay gives each job to the first node with room, or drops it.
 func replay(ctx context.Context, h hardware, nodeCount int, p policy, jobs []job) (o outcome, err error) {
-	nodes := make([]*node, nodeCount)
-	past := make([][]sets.Set[string], nodeCount)
+	nodes, followers := make([]*node, nodeCount), make([]follower, nodeCount)
 	for i := range nodes {
 		nodes[i] = newNode(h, p.order)
-		past[i] = make([]sets.Set[string], p.lag)
+		followers[i] = p.follower(nodes[i])
 	}
 	var live []running
-	for _, j := range jobs {
-		// Each event is followed by a reordering, as far as the node knows.
-		for {
-			ended := slices.IndexFunc(live, func(r running) bool { return r.arrival+r.lifetime <= j.arrival })
-			if ended < 0 {
-				break
-			}
-			n := nodes[live[ended].node]
-			if n.held.Delete(live[ended].device); p.lag == 0 {
-				n.reorder(n.held)
-			}
-			live = slices.Delete(live, ended, ended+1)
-		}
+	for _, j := range inBursts(jobs, p.burst) {
+		live = endJobs(live, j.arrival, nodes, followers)
 		units := j.count * j.units
 		o.requested += units
 		o.refused += units
@@ -75,9 +84,7 @@ func replay(ctx context.Context, h hardware, nodeCount int, p policy, jobs []job
 			for _, device := range devices {
 				live = append(live, running{j, i, device})
 			}
-			past[i] = append(past[i], n.held.Clone())
-			n.reorder(past[i][0])
-			past[i] = past[i][1:]
+			followers[i].allocated()
 			break
 		}
 	}

@@ -1,6 +1,9 @@
 package main
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"slices"
+)
 
 // size is a profile, and the compute units that it counts for.
 type size struct {
@@ -75,6 +78,17 @@ func (m mix) jobs(seed uint64, count int, busy float64) []job {
 	for i := range jobs {
 		now += random.ExpFloat64() / rate
 		jobs[i] = job{deck[random.IntN(len(deck))], 1, now, random.ExpFloat64()}
+	}
+	return jobs
+}
+
+// inBursts makes each run of so many jobs arrive with its first. A size below 2 changes nothing.
+func inBursts(jobs []job, size int) []job {
+	jobs = slices.Clone(jobs)
+	for burst := range slices.Chunk(jobs, max(size, 1)) {
+		for i := range burst {
+			burst[i].arrival = burst[0].arrival
+		}
 	}
 	return jobs
 }

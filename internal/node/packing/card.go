@@ -28,7 +28,7 @@ type card struct {
 
 	// current is the layout of the last updatePlans, and plans are the plans for it.
 	current layout
-	plans   map[profile][]step
+	plans   map[profile]profilePlan
 }
 
 type consumption struct {
@@ -130,8 +130,8 @@ func (c *card) allocatable(l layout, devices []int) []int {
 func (c *card) idleChips() int {
 	var chips []string
 	for _, plan := range c.plans {
-		for _, step := range plan {
-			if dev := c.Devices[step.device]; dev.Whole() {
+		for _, i := range plan.allocatable {
+			if dev := c.Devices[i]; dev.Whole() {
 				chips = append(chips, dev.Chips...)
 			}
 		}

@@ -3,8 +3,9 @@
 //
 // A card has a score, which measures what it can still serve. For each card and
 // profile, a plan lists the devices in the order that loses the least score at each
-// allocation. The node's order merges the cards' plans. The package's example works
-// this through for a small card.
+// allocation. The devices that a plan leaves out follow it, each with what it would
+// lose once it fits, so the order stays good when pods end. The node's order merges
+// the cards' plans. The package's example works the score through for a small card.
 package packing
 
 import (
@@ -115,7 +116,7 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 	ranking := Ranking{}
 	for _, profile := range n.profiles {
 		n.rankPlanned(ranking, profile, p)
-		n.rankRest(ranking, profile)
+		n.rankTainted(ranking, profile)
 	}
 	for _, c := range n.cards {
 		if c.Group != "" {
@@ -129,26 +130,25 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 func (n *Node) rankPlanned(ranking Ranking, profile profile, policy policy) {
 	var queues []*queue
 	for _, c := range n.cards {
-		if plan := c.plans[profile]; len(plan) > 0 {
-			queues = append(queues, &queue{card: c, steps: plan, splitsPair: c.pairedChips && len(plan) < len(c.byProfile[profile])})
+		if plan := c.plans[profile]; len(plan.steps) > 0 {
+			splitsPair := c.pairedChips && len(plan.allocatable) < len(c.byProfile[profile])
+			queues = append(queues, &queue{card: c, steps: plan.steps, splitsPair: splitsPair})
 		}
 	}
 	for len(queues) > 0 {
 		best := slices.MinFunc(queues, policy.compare)
 		for _, step := range best.take() {
-			ranking.add(best.card.Devices[step.device].DeviceName, true)
+			ranking.add(best.card.Devices[step.device].DeviceName, slices.Contains(best.card.plans[profile].allocatable, step.device))
 		}
 		queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.steps) == 0 })
 	}
 }
 
-// rankRest ranks the devices of a profile that are in no plan: those that cannot be
-// allocated now, and those that overlap a better one.
-func (n *Node) rankRest(ranking Ranking, profile profile) {
+// rankTainted ranks the devices of a profile that have no step, which are the tainted ones.
+func (n *Node) rankTainted(ranking Ranking, profile profile) {
 	for _, c := range n.cards {
-		allocatable := c.allocatable(c.current, c.byProfile[profile])
 		for _, dev := range c.byProfile[profile] {
-			ranking.add(c.Devices[dev].DeviceName, slices.Contains(allocatable, dev))
+			ranking.add(c.Devices[dev].DeviceName, false)
 		}
 	}
 }

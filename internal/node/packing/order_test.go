@@ -71,6 +71,32 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
+// An order is used until the next one is published, and pods end meanwhile.
+func TestGapsThatPodsLeaveGoBeforeIdleChips(t *testing.T) {
+	node := New([]device.Card{fake.Card(0), fake.Card(1)})
+	for name, test := range map[string]struct {
+		allocated []string
+		gap       string
+	}{
+		"a device that is held":       {[]string{"chip-1-1s-0", "chip-1-1s-1"}, "chip-1-1s-0"},
+		"a device under a larger one": {[]string{"chip-1-2s-0"}, "chip-1-1s-1"},
+		"a device of a full chip":     {[]string{"chip-1-2s-0", "chip-1-2s-2"}, "chip-1-1s-3"},
+	} {
+		ranking := node.Rank(v1alpha1.Pack, Use{Allocated: sets.New(test.allocated...)})
+		require.False(t, ranking[test.gap].Allocatable, name)
+		require.Negative(t, ranking.Compare(test.gap, "chip-0-1s-0"), name)
+	}
+
+	ranking := node.Rank(v1alpha1.Pack, Use{Allocated: sets.New("chip-1")})
+	require.Positive(t, ranking.Compare("chip-1-1s-0", "chip-0-1s-3"), "a chip that is held whole leaves no gap, but an idle chip")
+}
+
+func TestTaintedDevicesGoLast(t *testing.T) {
+	use := Use{Allocated: sets.New("chip-0-1s-0"), Tainted: sets.New("chip-0-1s-1")}
+	ranking := New([]device.Card{fake.Card(0), fake.Card(1)}).Rank(v1alpha1.Pack, use)
+	require.Positive(t, ranking.Compare("chip-0-1s-1", "chip-1-1s-3"))
+}
+
 func TestLinkedChipsThatAreIdleGoLast(t *testing.T) {
 	var cards []device.Card
 	for number, group := range []string{"a", "a", "b", "b"} {
