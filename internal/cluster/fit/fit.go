@@ -55,7 +55,8 @@ type Checker struct {
 	running, withVolumes []Placement
 	// onNode has the running pods, and nominated the waiting pods for which the scheduler keeps a place.
 	onNode, nominated map[*cluster.Node][]*cluster.Pod
-	expected          []Placement
+	// expected are the pods to which a plan has promised a place.
+	expected []Placement
 
 	// These are caches.
 	requests       map[*cluster.Pod]amounts
