@@ -11,7 +11,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/cordon"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -193,11 +193,10 @@ func (r *replacer) evict(ctx context.Context, pod *stuckPod) error {
 	if replaced, err := r.wouldBeReplaced(ctx, pod); err != nil || !replaced {
 		return err
 	}
-	err := r.client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		// The resource version spares a pod that has started since the cache saw it.
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
-	})
+	eviction := cordon.Eviction(pod)
+	// The resource version spares a pod that has started since the cache saw it.
+	eviction.DeleteOptions.Preconditions.ResourceVersion = &pod.ResourceVersion
+	err := r.client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, eviction)
 	switch {
 	case err == nil:
 		r.lastEviction[pod.owner.UID] = time.Now()
