@@ -125,12 +125,14 @@ func (c *cluster) awaitMetric(prefix string) (samples []string) {
 
 // checkControllerAlerts runs the controller's alerts over a scrape of it, and over the same scrape with the trouble put in.
 func checkControllerAlerts(t *testing.T, c *cluster) {
-	pod := c.kubectl("get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=kerf-controller", "-o=jsonpath={.items[0].metadata.name}")
+	const selector = "--selector=app.kubernetes.io/name=kerf-controller"
+	pod := c.kubectl("get", "pods", "-n", lab.Namespace, selector, "-o=jsonpath={.items[0].metadata.name}")
 	text, err := c.Client().CoreV1().Pods(lab.Namespace).ProxyGet("http", pod, "8080", "/metrics", nil).DoRaw(t.Context())
 	require.NoError(t, err)
 	samples := regexp.MustCompile(`(?m)^(kerf_|leader_election_).*`)
 	trouble := strings.NewReplacer(`{name="kerf-controller"} 1`, `{name="kerf-controller"} 0`, `"Expired"} 0`, `"Expired"} 1`)
-	checkQueries(t, "controller-alerts.yaml", samples.FindAllString(string(text), -1), samples.FindAllString(trouble.Replace(string(text)), -1))
+	sound, troubled := samples.FindAllString(string(text), -1), samples.FindAllString(trouble.Replace(string(text)), -1)
+	checkQueries(t, "controller-alerts.yaml", sound, troubled)
 }
 
 // promtoolTest is one test of promtool's format.
