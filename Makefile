@@ -85,7 +85,7 @@ fuzz:
 	go test -run - -fuzz FuzzDecode -fuzztime $(FUZZTIME) ./internal/node/claims/journal
 	go test -run - -fuzz FuzzParameters -fuzztime $(FUZZTIME) ./internal/backend/nvidia
 
-# Run this after a change to the Plan type. templates/controller/room-crd.yaml includes the CRD.
+# Run this after a change to Plan or TopologyRuleSet. templates/controller/*-crd.yaml include the CRDs.
 generate:
 	"$(CONTROLLER_GEN)" object crd paths=./api/... output:crd:dir=deployments/helm/kerf/files
 

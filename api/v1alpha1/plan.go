@@ -16,7 +16,7 @@ var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
 
 // AddToScheme registers the objects that the API server stores.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Plan{}, &PlanList{})
+	scheme.AddKnownTypes(GroupVersion, &Plan{}, &PlanList{}, &TopologyRuleSet{}, &TopologyRuleSetList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

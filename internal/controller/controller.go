@@ -62,8 +62,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	if options.TopologyConfigMap != "" {
-		if err := topology.Setup(manager, clusterModel, options.TopologyConfigMap); err != nil {
+	if options.TopologyRuleSet != "" {
+		if err := topology.Setup(manager, clusterModel, options.TopologyRuleSet); err != nil {
 			return err
 		}
 		if err := templates.Setup(ctx, manager, topology.ClaimSpec); err != nil {

@@ -28,8 +28,8 @@ type Options struct {
 
 	Healing healing.Options
 
-	// TopologyConfigMap is the NAMESPACE/NAME of the ConfigMap that the topology policies read, or "" if there are none.
-	TopologyConfigMap string
+	// TopologyRuleSet names the object that the topology policies read, or "" if there are none.
+	TopologyRuleSet string
 }
 
 // AddFlags adds a flag for each option.
@@ -49,6 +49,6 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 	o.Healing.AddFlags(flags)
 
-	flags.StringVar(&o.TopologyConfigMap, "topology-config-map", "",
-		"NAMESPACE/NAME of the ConfigMap in which to keep the rules for pods with several chips (default: keep none)")
+	flags.StringVar(&o.TopologyRuleSet, "topology-rule-set", "",
+		"name of the TopologyRuleSet in which to keep the rules for pods with several chips (default: keep none)")
 }

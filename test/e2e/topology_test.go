@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,9 @@ func TestTopology(t *testing.T) {
 	c.awaitTemplates(podWith("trial", "", "containers: [{name: main, image: none, resources: {limits: {nvidia.com/gpu: 2}}}]"),
 		"kerf-nvidia-2x.gpu.nvidia.com")
 	c.run("which limits become claims", testConversion)
+	c.run("a LimitRange does not bring the limit back", testLimitRange)
+	c.run("a limit under a quota with scopes stays", testScopedQuota)
+	c.run("the policies pass the type check", testPolicyTypes)
 	c.run("sizes that cannot work are refused", testRefusals)
 	c.run("a claim without constraints gets one", testClaimConstraints)
 	c.run("the controller may write no other template", testTemplateRights)
@@ -78,7 +82,7 @@ func devicesOf(pod corev1.Pod) (devices []string) {
 		for _, claim := range container.Resources.Claims {
 			asked = append(asked, templates[claim.Name])
 		}
-		if count, found := container.Resources.Requests["huawei.com/Ascend910A"]; found {
+		if count, found := container.Resources.Requests["huawei.com/Ascend910A"]; found && !count.IsZero() {
 			asked = append(asked, count.String())
 		}
 		devices = append(devices, strings.Join(asked, "+"))
@@ -129,11 +133,47 @@ func testConversion(t *testing.T, c *cluster) {
 	}
 
 	converted := c.admitted(t, npuPod("trial", "", 4))
-	require.Empty(t, converted.Spec.Containers[0].Resources.Limits)
+	require.True(t, converted.Spec.Containers[0].Resources.Limits.Name("huawei.com/Ascend910A", "").IsZero())
 	require.Equal(t, "pack", steeringOf(converted))
 	duplicate, err := yaml.Marshal(converted)
 	require.NoError(t, err)
 	require.Equal(t, converted.Spec, c.admitted(t, string(duplicate)).Spec)
+}
+
+func testLimitRange(t *testing.T, c *cluster) {
+	c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: ranged}}`)
+	c.apply(`{apiVersion: v1, kind: LimitRange, metadata: {name: npus, namespace: ranged},
+  spec: {limits: [{type: Container, default: {huawei.com/Ascend910A: 1}}]}}`)
+	c.awaitTemplates(podWith("trial", "namespace: ranged", "containers: [{name: main, image: none}]"), "1")
+	require.Equal(t, []string{fourOf910A}, devicesOf(c.admitted(t, npuPod("trial", "namespace: ranged", 4))))
+}
+
+func testScopedQuota(t *testing.T, c *cluster) {
+	c.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: scoped}}`)
+	c.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: npus, namespace: scoped},
+  spec: {hard: {requests.huawei.com/Ascend910A: 2}, scopes: [NotTerminating]}}`)
+	const insists = "namespace: scoped, annotations: {kerf.dev/topology: always}"
+	c.awaitTemplates(npuPod("trial", insists, 2), "2")
+	require.Contains(t, c.dryRun(npuPod("trial", insists, 4)).stderr, "exceeded quota")
+	require.Equal(t, []string{fourOf910A}, devicesOf(c.admitted(t, npuPod("trial", "", 4))), "in another namespace")
+	c.kubectl("delete", "quota", "npus", "--namespace=scoped")
+	c.awaitTemplates(npuPod("trial", insists, 4), fourOf910A)
+}
+
+func testPolicyTypes(t *testing.T, c *cluster) {
+	var policies *admissionv1.ValidatingAdmissionPolicyList
+	c.eventually(func(check *assert.CollectT) {
+		var err error
+		policies, err = c.Client().AdmissionregistrationV1().ValidatingAdmissionPolicies().List(t.Context(), metav1.ListOptions{})
+		require.NoError(check, err)
+		require.NotEmpty(check, policies.Items)
+		for _, policy := range policies.Items {
+			require.NotNil(check, policy.Status.TypeChecking, policy.Name)
+		}
+	})
+	for _, policy := range policies.Items {
+		assert.Empty(t, policy.Status.TypeChecking.ExpressionWarnings, policy.Name)
+	}
 }
 
 // claimFor returns a manifest. The request and the constraints are the insides of YAML flow collections.
@@ -165,6 +205,8 @@ func testRefusals(t *testing.T, c *cluster) {
 	} {
 		assert.Contains(t, c.dryRun(test.manifest).stderr, test.want, test.manifest)
 	}
+	const fromTemplate = "name: trial, annotations: {resource.kubernetes.io/pod-claim-name: npus}"
+	c.dryRun(strings.Replace(claimFor("exactly: {"+countOf910A(3)+"}", ""), "name: trial", fromTemplate, 1)).requireSuccess(t)
 	c.dryRun(limits("limits: {huawei.com/Ascend910-4c: 1}")).requireSuccess(t)
 	c.dryRun(strings.Replace(template, "{spec:", "{metadata: {annotations: {kerf.dev/topology: never}}, spec:", 1)).requireSuccess(t)
 }
@@ -172,6 +214,8 @@ func testRefusals(t *testing.T, c *cluster) {
 func testClaimConstraints(t *testing.T, c *cluster) {
 	for _, test := range []struct{ request, constraints, want string }{
 		{"exactly: {" + countOf910A(4) + "}", "", "npu.huawei.com/hccsGroup[r]"},
+		{"exactly: {" + countOf910A(4) + `, selectors: [{cel: {expression: "true"}}]}`, "", ""},
+		{"exactly: {deviceClassName: other.example.com, count: 2}", "", ""},
 		{"exactly: {" + countOf910A(8) + "}", "", ""},
 		{"exactly: {deviceClassName: " + class910A + ", allocationMode: All}", "", ""},
 		{"exactly: {" + countOf910A(4) + "}", "{matchAttribute: npu.huawei.com/type}", "npu.huawei.com/type[]"},
@@ -253,12 +297,16 @@ func testIdleRing(t *testing.T, c *cluster) {
 func testBesideDevicePlugin(t *testing.T, c *cluster) {
 	c.apply(`{apiVersion: v1, kind: Node, metadata: {name: old}, spec: {unschedulable: true}}`)
 	offer := func(count string) {
-		c.kubectl("patch", "node", "old", "--subresource=status", "-p", `{"status":{"allocatable":{"huawei.com/Ascend910A":"`+count+`"}}}`)
+		// None is allocatable, as while the plugin restarts.
+		c.kubectl("patch", "node", "old", "--subresource=status", "-p",
+			`{"status":{"capacity":{"huawei.com/Ascend910A":"`+count+`"},"allocatable":{"huawei.com/Ascend910A":"0"}}}`)
 	}
 	offer("8")
 	c.awaitTemplates(npuPod("trial", "", 4), "4")
 	c.awaitTemplates(npuPod("trial", "", 5), "5")
-	c.awaitTemplates(npuPod("trial", "annotations: {kerf.dev/topology: always}", 4), fourOf910A)
+	insists := c.admitted(t, npuPod("trial", "annotations: {kerf.dev/topology: always}", 4))
+	require.Equal(t, []string{fourOf910A}, devicesOf(insists))
+	require.Empty(t, insists.Spec.Containers[0].Resources.Limits, "a kubelet that remembers the plugin would refuse a zero")
 
 	c.apply(npuPod("straddles", "", 4))
 	require.Contains(t, c.waitForWarning("Pod", "straddles", "UnsuitableChips"), "differ in their hccsGroup")

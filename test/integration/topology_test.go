@@ -31,8 +31,8 @@ func convertedLimit(t *testing.T, count int, nodes ...*rig.Rig) resourceapi.Devi
 	for i, node := range nodes {
 		scene.AddNode(fmt.Sprint("node-", i), node.Slices())
 	}
-	rules := topology.Rules(t.Context(), &model.View{Cluster: cluster.New(&scene.Snapshot), Drivers: []string{driver}}, nil)
-	name, converted := rules[fmt.Sprintf("template.%d.any", count)]
+	rules := topology.Rules(t.Context(), &model.View{Cluster: cluster.New(&scene.Snapshot), Drivers: []string{driver}}, nil, nil)
+	name, converted := rules.Classes["any"].Templates[strconv.Itoa(count)]
 	if !converted {
 		return resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{bare}}
 	}

@@ -24,5 +24,5 @@ func (l *Lab) awaitController(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("wait for %s: %w; see the kubelet's log in %s", ControllerName, err, l.LogDir())
 	}
-	return nil
+	return l.awaitTopologyRules(ctx)
 }

@@ -3,11 +3,13 @@ package snapshot
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -28,7 +30,9 @@ func Trim(object runtime.Object) runtime.Object {
 	case *resourceapi.ResourceSlice:
 		shareEqualMaps(o)
 	case *corev1.Node:
-		o.Status = corev1.NodeStatus{Allocatable: o.Status.Allocatable}
+		o.Status = corev1.NodeStatus{Allocatable: o.Status.Allocatable, Capacity: extendedOnly(o.Status.Capacity)}
+	case *corev1.ResourceQuota:
+		o.Spec, o.Status = trimQuotaSpec(o.Spec), corev1.ResourceQuotaStatus{}
 	case *appsv1.Deployment:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *batchv1.Job:
@@ -49,6 +53,29 @@ func Trim(object runtime.Object) runtime.Object {
 		o.Status.EphemeralContainerStatuses = nil
 	}
 	return object
+}
+
+// extendedOnly returns the extended resources of a list, or nil if it has none.
+func extendedOnly(resources corev1.ResourceList) corev1.ResourceList {
+	maps.DeleteFunc(resources, func(name corev1.ResourceName, _ resource.Quantity) bool { return !strings.Contains(string(name), "/") })
+	if len(resources) == 0 {
+		return nil
+	}
+	return resources
+}
+
+// HasScopes reports whether a quota applies to only some pods. Kubernetes charges no ResourceClaim to such a quota.
+func HasScopes(quota corev1.ResourceQuotaSpec) bool {
+	return len(quota.Scopes) > 0 || quota.ScopeSelector != nil && len(quota.ScopeSelector.MatchExpressions) > 0
+}
+
+// trimQuotaSpec keeps only what decides whether a limit may become a claim.
+func trimQuotaSpec(spec corev1.ResourceQuotaSpec) corev1.ResourceQuotaSpec {
+	spec.Hard = extendedOnly(spec.Hard)
+	if spec.Hard == nil || !HasScopes(spec) {
+		return corev1.ResourceQuotaSpec{}
+	}
+	return spec
 }
 
 func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {

@@ -3,7 +3,6 @@ package topology
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,53 +10,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
-// The keys of the ConfigMap, which the chart's policies read. A RESOURCE has "_" in place of its "/".
-const (
-	// keyClass, followed by RESOURCE, has the class that serves an extended resource.
-	keyClass = "class."
-	// keyPlugin, followed by RESOURCE, is there while a device plugin offers the resource on some node.
-	keyPlugin = "device-plugin."
-	// keyTemplate, followed by COUNT.CLASS, has the template that takes the place of such a limit.
-	keyTemplate = "template."
-	// keyMatch, followed by COUNT.CLASS, lists the attributes that the devices of such a request must have in common.
-	keyMatch = "match."
-	// keySizes, followed by CLASS, lists the counts that can work. Without it, any count can.
-	keySizes = "sizes."
-	// keyRefusal, followed by CLASS, says why no other count can work.
-	keyRefusal = "refusal."
-	// keyHardware has the hardware that the cluster has had. No policy reads it.
-	keyHardware = "hardware"
-)
-
-// Rules returns the data of the policies' ConfigMap, given its previous data.
-func Rules(ctx context.Context, view *model.View, previous map[string]string) map[string]string {
+// Rules returns the rules for a cluster with some quotas, given the Hardware of its previous rules.
+func Rules(
+	ctx context.Context, view *model.View, quotas []corev1.ResourceQuota, past map[string]v1alpha1.ClassHardware,
+) v1alpha1.TopologyRules {
 	byClass := survey(ctx, view)
-	recall(view, byClass, previous[keyHardware])
-	data := map[string]string{keyHardware: remember(byClass)}
+	recall(view, byClass, past)
+	rules := v1alpha1.TopologyRules{
+		Classes: map[string]v1alpha1.ClassRules{}, Resources: map[string]v1alpha1.ResourceRules{}, Hardware: remember(byClass),
+	}
 	for class, h := range byClass {
-		rules := h.rules(class)
-		if len(rules) == 0 {
+		ofClass := h.rules(class)
+		if len(ofClass.Sizes)+len(ofClass.Templates)+len(ofClass.MatchAttributes) == 0 {
 			continue
 		}
-		maps.Copy(data, rules)
+		rules.Classes[class] = ofClass
 		for _, resource := range resourcesOf(view, class) {
-			key := strings.ReplaceAll(string(resource), "/", "_")
-			data[keyClass+key] = class
-			if slices.ContainsFunc(view.Nodes, func(node *cluster.Node) bool { return hasDevicePlugin(node, resource) }) {
-				data[keyPlugin+key] = "true"
+			rules.Resources[string(resource)] = v1alpha1.ResourceRules{
+				Class:                 class,
+				DevicePlugin:          slices.ContainsFunc(view.Nodes, func(node *cluster.Node) bool { return hasDevicePlugin(node, resource) }),
+				ScopedQuotaNamespaces: scopedQuotaNamespaces(quotas, resource),
 			}
 		}
 	}
-	// One class with a very long name must not cost the others their rules.
-	maps.DeleteFunc(data, func(key, _ string) bool { return len(validation.IsConfigMapKey(key)) > 0 })
-	return data
+	return rules
 }
 
 // resourcesOf returns the extended resources that a class serves. Kubernetes charges a claim to a quota on the class's
@@ -70,30 +54,44 @@ func resourcesOf(view *model.View, class string) []corev1.ResourceName {
 	return []corev1.ResourceName{corev1.ResourceName(*named), corev1.ResourceName(resourceapi.ResourceDeviceClassPrefix + class)}
 }
 
-// hasDevicePlugin decides as the scheduler does. A plugin that has been removed leaves an amount of zero.
+// hasDevicePlugin reports whether a node has some of a resource. While a plugin restarts, none is allocatable but the
+// capacity stays. The kubelet sets that to zero too once the plugin has been gone for five minutes.
 func hasDevicePlugin(node *cluster.Node, resource corev1.ResourceName) bool {
-	return node.Object != nil && !node.Object.Status.Allocatable.Name(resource, "").IsZero()
+	if node.Object == nil {
+		return false
+	}
+	status := &node.Object.Status
+	return !status.Allocatable.Name(resource, "").IsZero() || !status.Capacity.Name(resource, "").IsZero()
+}
+
+// scopedQuotaNamespaces returns the namespaces in which a quota with scopes limits an extended resource, in order.
+func scopedQuotaNamespaces(quotas []corev1.ResourceQuota, resource corev1.ResourceName) (namespaces []string) {
+	for _, quota := range quotas {
+		_, limits := quota.Spec.Hard[corev1.DefaultResourceRequestsPrefix+resource]
+		if limits && snapshot.HasScopes(quota.Spec) {
+			namespaces = append(namespaces, quota.Namespace)
+		}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
 }
 
 func (h hardware) onePerContainer() bool { return h.vendor().DeviceTypes[h.Type].OnePerContainer }
 
-// rules returns the entries of the ConfigMap that concern a class.
-func (h hardware) rules(class string) map[string]string {
-	rules := map[string]string{}
-	if sizes, refusal := h.sizes(); refusal != "" {
-		rules[keySizes+class], rules[keyRefusal+class] = join(sizes, ","), refusal
-	}
+// rules returns the rules of the class that selects the hardware.
+func (h hardware) rules(class string) v1alpha1.ClassRules {
+	rules := v1alpha1.ClassRules{Templates: map[string]string{}, MatchAttributes: map[string][]string{}}
+	rules.Sizes, rules.Refusal = h.sizes()
 	for count := 2; count <= resourceapi.AllocationResultsMaxSize; count++ {
 		if !h.needsConstraint(count) {
 			continue
 		}
-		key := fmt.Sprintf("%d.%s", count, class)
 		name := demand{vendor: h.vendor(), class: class, count: count, topologies: h.topologiesFor(count)}.templateName()
 		if _, valid := parseTemplateName(name); valid {
-			rules[keyTemplate+key] = name
+			rules.Templates[strconv.Itoa(count)] = name
 		}
 		if attributes := h.commonAttributes(count); len(attributes) > 0 {
-			rules[keyMatch+key] = strings.Join(attributes, ",")
+			rules.MatchAttributes[strconv.Itoa(count)] = attributes
 		}
 	}
 	return rules
@@ -173,16 +171,12 @@ func (h hardware) commonAttributes(count int) (attributes []string) {
 	return attributes
 }
 
-func join(numbers []int, separator string) string {
+// listOf words two or more numbers as "1, 2 or 4".
+func listOf(numbers []int) string {
 	words := make([]string, len(numbers))
 	for i, number := range numbers {
 		words[i] = strconv.Itoa(number)
 	}
-	return strings.Join(words, separator)
-}
-
-// listOf words two or more numbers as "1, 2 or 4".
-func listOf(numbers []int) string {
-	last := len(numbers) - 1
-	return fmt.Sprintf("%s or %d", join(numbers[:last], ", "), numbers[last])
+	last := len(words) - 1
+	return strings.Join(words[:last], ", ") + " or " + words[last]
 }

@@ -2,8 +2,7 @@ package topology
 
 import (
 	"fmt"
-	"maps"
-	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -14,12 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
-const npu, gpu = clustertest.NPU, clustertest.GPU
+const (
+	npu, gpu  = clustertest.NPU, clustertest.GPU
+	ascend910 = "huawei.com/Ascend910"
+)
 
 // chips are some like chips of a node. A group is both a ring and a card.
 type chips struct {
@@ -75,10 +79,15 @@ func (s scene) view() *model.View {
 	return &model.View{Cluster: s.Cluster(), Drivers: vendors.Drivers()}
 }
 
-// countsWith returns the counts for which the rules have a key of some kind.
-func countsWith(rules map[string]string, key, class string) (counts []int) {
+// rules returns the rules of a cluster without quotas or a past.
+func (s scene) rules(t *testing.T) v1alpha1.TopologyRules {
+	return Rules(t.Context(), s.view(), nil, nil)
+}
+
+// countsOf returns the keys of a map by count, in order.
+func countsOf[V any](byCount map[string]V) (counts []int) {
 	for count := range 33 {
-		if _, found := rules[fmt.Sprintf("%s%d.%s", key, count, class)]; found {
+		if _, found := byCount[strconv.Itoa(count)]; found {
 			counts = append(counts, count)
 		}
 	}
@@ -86,70 +95,105 @@ func countsWith(rules map[string]string, key, class string) (counts []int) {
 }
 
 func TestRulesFollowTheHardware(t *testing.T) {
+	sizes910B, sizes910C := []int{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16}, []int{1, 2, 4, 6, 8, 10, 12, 14, 16}
 	for name, test := range map[string]struct {
-		nodes              []chips
-		converted, matched []int
-		sizes              string
+		nodes                     []chips
+		converted, matched, sizes []int
 	}{
-		"910A":          {[]chips{rings910A}, []int{2, 4}, []int{2, 4}, "1,2,4,8"},
-		"300T":          {[]chips{cards300T}, nil, nil, ""},
-		"910B":          {[]chips{mesh910B}, nil, nil, "1,2,3,4,5,6,7,8,10,12,14,16"},
-		"Box16":         {[]chips{box16}, []int{2, 3, 4, 5, 6, 7, 8, 10, 12, 14}, []int{2, 3, 4, 5, 6, 7, 8}, "1,2,3,4,5,6,7,8,10,12,14,16"},
-		"910C":          {[]chips{dies910C}, []int{2, 4, 6, 8, 10, 12, 14}, []int{2}, "1,2,4,6,8,10,12,14,16"},
-		"910A and 300T": {[]chips{rings910A, cards300T}, []int{2, 3, 4, 5, 6, 7}, nil, ""},
-		"910A and 910B": {[]chips{rings910A, mesh910B}, []int{2, 3, 4, 5, 6, 7}, []int{2, 3, 4, 5, 6, 7}, "1,2,3,4,5,6,7,8,10,12,14,16"},
-		"910A and 910C": {[]chips{rings910A, dies910C}, []int{2, 4, 6, 8, 10, 12, 14}, nil, "1,2,4,6,8,10,12,14,16"},
+		"910A":          {[]chips{rings910A}, []int{2, 4}, []int{2, 4}, []int{1, 2, 4, 8}},
+		"300T":          {[]chips{cards300T}, nil, nil, nil},
+		"910B":          {[]chips{mesh910B}, nil, nil, sizes910B},
+		"Box16":         {[]chips{box16}, []int{2, 3, 4, 5, 6, 7, 8, 10, 12, 14}, []int{2, 3, 4, 5, 6, 7, 8}, sizes910B},
+		"910C":          {[]chips{dies910C}, []int{2, 4, 6, 8, 10, 12, 14}, []int{2}, sizes910C},
+		"910A and 300T": {[]chips{rings910A, cards300T}, []int{2, 3, 4, 5, 6, 7}, nil, nil},
+		"910A and 910B": {[]chips{rings910A, mesh910B}, []int{2, 3, 4, 5, 6, 7}, []int{2, 3, 4, 5, 6, 7}, sizes910B},
+		"910A and 910C": {[]chips{rings910A, dies910C}, []int{2, 4, 6, 8, 10, 12, 14}, nil, sizes910C},
 	} {
-		rules := Rules(t.Context(), newScene(test.nodes...).view(), nil)
-		assert.Equal(t, test.converted, countsWith(rules, keyTemplate, npu), name)
-		assert.Equal(t, test.matched, countsWith(rules, keyMatch, npu), name)
-		assert.Equal(t, test.sizes, rules[keySizes+npu], name)
+		rules := newScene(test.nodes...).rules(t).Classes[npu]
+		assert.Equal(t, test.converted, countsOf(rules.Templates), name)
+		assert.Equal(t, test.matched, countsOf(rules.MatchAttributes), name)
+		assert.Equal(t, test.sizes, rules.Sizes, name)
 	}
+}
+
+func requireNoRules(t *testing.T, rules v1alpha1.TopologyRules) {
+	t.Helper()
+	require.Empty(t, rules.Classes)
+	require.Empty(t, rules.Resources)
+	require.Empty(t, rules.Hardware)
 }
 
 func TestOnlyANodeOfMixedModelsGivesGPUsRules(t *testing.T) {
 	s := newScene(gpus("L4", 2), gpus("H100", 1))
-	require.Equal(t, map[string]string{keyHardware: "{}"}, Rules(t.Context(), s.view(), nil))
+	requireNoRules(t, s.rules(t))
 
-	rules := Rules(t.Context(), s.addNode(gpus("L4", 1), gpus("H100", 3)).view(), nil)
-	require.Equal(t, []int{2, 3}, countsWith(rules, keyTemplate, gpu), "no node has four of one model")
-	require.Equal(t, "kerf-nvidia-2x.gpu.nvidia.com", rules["template.2.gpu.nvidia.com"])
-	require.Equal(t, "gpu.nvidia.com/productName", rules["match.2.gpu.nvidia.com"])
-	require.Equal(t, gpu, rules["class.nvidia.com_gpu"])
-	require.Equal(t, gpu, rules["class.deviceclass.resource.kubernetes.io_gpu.nvidia.com"])
+	rules := s.addNode(gpus("L4", 1), gpus("H100", 3)).rules(t)
+	require.Equal(t, []int{2, 3}, countsOf(rules.Classes[gpu].Templates), "no node has four of one model")
+	require.Equal(t, "kerf-nvidia-2x.gpu.nvidia.com", rules.Classes[gpu].Templates["2"])
+	require.Equal(t, []string{"gpu.nvidia.com/productName"}, rules.Classes[gpu].MatchAttributes["2"])
+	require.Equal(t, gpu, rules.Resources["nvidia.com/gpu"].Class)
+	require.Equal(t, gpu, rules.Resources["deviceclass.resource.kubernetes.io/gpu.nvidia.com"].Class)
 }
 
 func TestOnlyOneVNPUIsAllowed(t *testing.T) {
-	s := scene{clustertest.New().Add310P("npu-0")}
-	rules := Rules(t.Context(), s.view(), nil)
-	require.Equal(t, "1", rules[keySizes+clustertest.VNPU])
-	require.Contains(t, rules[keyRefusal+clustertest.VNPU], "only one vNPU")
+	rules := scene{clustertest.New().Add310P("npu-0")}.rules(t).Classes[clustertest.VNPU]
+	require.Equal(t, []int{1}, rules.Sizes)
+	require.Contains(t, rules.Refusal, "only one vNPU")
 }
 
-func TestDevicePluginCountsWhileItOffersSomething(t *testing.T) {
-	s := newScene(rings910A)
-	for amount, want := range map[string]string{"8": "true", "0": ""} {
-		s.Nodes[0].Status.Allocatable[corev1.ResourceName("huawei.com/Ascend910")] = resource.MustParse(amount)
-		require.Equal(t, want, Rules(t.Context(), s.view(), nil)["device-plugin.huawei.com_Ascend910"])
+func TestDevicePluginCountsUntilItsCapacityIsGone(t *testing.T) {
+	for _, test := range []struct {
+		capacity, allocatable string
+		want                  bool
+	}{{"8", "8", true}, {"8", "0", true}, {"0", "0", false}} {
+		s := newScene(rings910A)
+		node := s.Nodes[0]
+		node.Status.Capacity = corev1.ResourceList{ascend910: resource.MustParse(test.capacity), "cpu": resource.MustParse("1")}
+		node.Status.Allocatable[ascend910] = resource.MustParse(test.allocatable)
+		snapshot.Trim(node)
+		require.Len(t, node.Status.Capacity, 1)
+		require.Equal(t, test.want, s.rules(t).Resources[ascend910].DevicePlugin, test)
 	}
 }
 
+func TestNamespacesWithAScopedQuotaAreListed(t *testing.T) {
+	npus := corev1.ResourceList{"requests." + ascend910: resource.MustParse("4")}
+	others := corev1.ResourceList{"requests.nvidia.com/gpu": resource.MustParse("4")}
+	scopes := []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeTerminating}
+	byPriority := &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{
+		{ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpExists},
+	}}
+	quota := func(namespace string, spec corev1.ResourceQuotaSpec) corev1.ResourceQuota {
+		return *snapshot.Trim(&corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec}).(*corev1.ResourceQuota)
+	}
+	quotas := []corev1.ResourceQuota{
+		quota("twice", corev1.ResourceQuotaSpec{Hard: npus, Scopes: scopes}),
+		quota("selector", corev1.ResourceQuotaSpec{Hard: npus, ScopeSelector: byPriority}),
+		quota("twice", corev1.ResourceQuotaSpec{Hard: npus, ScopeSelector: byPriority}),
+		quota("unscoped", corev1.ResourceQuotaSpec{Hard: npus}),
+		quota("other-resource", corev1.ResourceQuotaSpec{Hard: others, Scopes: scopes}),
+	}
+	rules := Rules(t.Context(), newScene(rings910A).view(), quotas, nil)
+	require.Equal(t, []string{"selector", "twice"}, rules.Resources[ascend910].ScopedQuotaNamespaces)
+}
+
 func TestPoolsAtZeroKeepTheirRules(t *testing.T) {
-	before := Rules(t.Context(), newScene(rings910A, mesh910B, dies910C).view(), nil)
-	require.Equal(t, before, Rules(t.Context(), newScene(dies910C, rings910A).view(), before))
-	require.Equal(t, before, Rules(t.Context(), newScene().view(), before))
+	before := newScene(rings910A, mesh910B, dies910C).rules(t)
+	require.Equal(t, before, Rules(t.Context(), newScene(dies910C, rings910A).view(), nil, before.Hardware))
+	require.Equal(t, before, Rules(t.Context(), newScene().view(), nil, before.Hardware))
 
 	withoutClasses := newScene()
 	withoutClasses.Classes = nil
-	require.Equal(t, []string{keyHardware}, slices.Collect(maps.Keys(Rules(t.Context(), withoutClasses.view(), before))))
+	requireNoRules(t, Rules(t.Context(), withoutClasses.view(), nil, before.Hardware))
 }
 
 func TestNodeWithAnOlderDriverIsNotRemembered(t *testing.T) {
 	older := rings910A
 	older.topology = ""
-	during := Rules(t.Context(), newScene(older, rings910A).view(), nil)
-	require.Equal(t, "kerf-ascend-5x-none.npu.huawei.com", during["template.5."+npu])
-	require.Equal(t, "1,2,4,8", Rules(t.Context(), newScene(rings910A, rings910A).view(), during)[keySizes+npu])
+	during := newScene(older, rings910A).rules(t)
+	require.Equal(t, "kerf-ascend-5x-none.npu.huawei.com", during.Classes[npu].Templates["5"])
+	after := Rules(t.Context(), newScene(rings910A, rings910A).view(), nil, during.Hardware)
+	require.Equal(t, []int{1, 2, 4, 8}, after.Classes[npu].Sizes)
 }
 
 func TestEachClaimHasOneName(t *testing.T) {
@@ -167,11 +211,11 @@ func TestEachClaimHasOneName(t *testing.T) {
 func TestClaimsFitTheAPIAndCostTheirCount(t *testing.T) {
 	cards300I, cardsDuo := chips{npu, "Ascend310", "300i", 32, 4}, chips{npu, "Ascend310P3", "duo", 16, 2}
 	everything := newScene(rings910A, cards300T, box16, dies910C, cards300I, cardsDuo)
-	rules := Rules(t.Context(), everything.view(), nil)
-	counts := countsWith(rules, keyTemplate, npu)
+	rules := everything.rules(t).Classes[npu]
+	counts := countsOf(rules.Templates)
 	require.Len(t, counts, 14)
 	for _, count := range counts {
-		spec, known := ClaimSpec(rules[fmt.Sprintf("%s%d.%s", keyTemplate, count, npu)])
+		spec, known := ClaimSpec(rules.Templates[strconv.Itoa(count)])
 		require.True(t, known)
 		require.LessOrEqual(t, len(spec.Devices.Constraints), resourceapi.DeviceConstraintsMaxSize)
 		var charged int64

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/controller/model"
@@ -14,20 +15,16 @@ import (
 
 // hardware is what one DeviceClass selects in the cluster.
 type hardware struct {
-	Driver string `json:"driver"`
+	Driver string
 	// Type is the devices' attribute "type".
-	Type string `json:"type"`
+	Type string
 	// ChipSets has no duplicates. It is empty if the class selects partitions.
-	ChipSets []chipSet `json:"chipSets,omitempty"`
+	ChipSets []chipSet
 }
 
-// chipSet describes the whole chips of one model and topology on a node.
+// chipSet describes the whole chips of one model and topology on a node. Its Topology is empty if the driver publishes none.
 type chipSet struct {
-	// Topology is empty if the driver publishes none.
-	Topology string `json:"topology"`
-	Chips    int    `json:"chips"`
-	// Groups is the number of the topology's groups that the chips lie in.
-	Groups int `json:"groups"`
+	v1alpha1.ChipSet
 	// others is the number of the node's other chips that the class selects.
 	others int
 }
@@ -124,7 +121,8 @@ func (c *census) addNode(wholes []*cluster.Device) {
 	node := map[deviceKind]chipSet{}
 	for kind, chips := range byKind {
 		topology, _ := vendors.ForDriver(kind.driver).Topology(kind.topology)
-		node[kind] = chipSet{Topology: kind.topology, Chips: len(chips), Groups: len(countByValue(chips, topology.Group))}
+		groups := len(countByValue(chips, topology.Group))
+		node[kind] = chipSet{ChipSet: v1alpha1.ChipSet{Topology: kind.topology, Chips: len(chips), Groups: groups}}
 	}
 	if !slices.ContainsFunc(c.nodes, func(known map[deviceKind]chipSet) bool { return maps.Equal(known, node) }) {
 		c.nodes = append(c.nodes, node)

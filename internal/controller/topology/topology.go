@@ -5,7 +5,7 @@
 // to claims that have none, and refuse the sizes that cannot work. This package tells the policies where to do so:
 //
 //  1. It surveys which kinds of node each DeviceClass selects (survey.go).
-//  2. It writes the rules that follow for each class and count into a ConfigMap, the policies' parameter (rules.go).
+//  2. It writes the rules that follow for each class and count into a TopologyRuleSet, the policies' parameter (rules.go).
 //  3. It says which claim the name of a template stands for (claim.go).
 //  4. It warns a pod that has been given a set that may not work all the same (warn.go).
 package topology
@@ -13,13 +13,12 @@ package topology
 import (
 	"context"
 	"fmt"
-	"maps"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -27,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -39,13 +39,12 @@ const (
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
-// Setup adds the job to a manager. The ConfigMap is given as NAMESPACE/NAME, and must exist.
-func Setup(manager ctrl.Manager, viewer model.Viewer, configMap string) error {
-	namespace, name, _ := strings.Cut(configMap, "/")
-	if namespace == "" || name == "" {
-		return fmt.Errorf("--topology-config-map is %q; write NAMESPACE/NAME", configMap)
+// Setup adds the job to a manager. It keeps the rules in the TopologyRuleSet of the given name.
+func Setup(manager ctrl.Manager, viewer model.Viewer, ruleSet string) error {
+	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
+		return err
 	}
-	request := ctrl.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}
+	request := ctrl.Request{NamespacedName: types.NamespacedName{Name: ruleSet}}
 	onChange := handler.Funcs{
 		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { q.AddAfter(request, batchDelay) },
 		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { q.AddAfter(request, batchDelay) },
@@ -59,7 +58,8 @@ func Setup(manager ctrl.Manager, viewer model.Viewer, configMap string) error {
 		Watches(&resourceapi.ResourceSlice{}, onChange).
 		Watches(&resourceapi.DeviceClass{}, onChange).
 		Watches(&corev1.Node{}, onChange).
-		Complete(&publisher{viewer: viewer, reader: manager.GetAPIReader(), writer: manager.GetClient()})
+		Watches(&corev1.ResourceQuota{}, onChange).
+		Complete(&publisher{viewer: viewer, uncached: manager.GetAPIReader(), client: manager.GetClient()})
 	if err != nil {
 		return err
 	}
@@ -70,36 +70,56 @@ func Setup(manager ctrl.Manager, viewer model.Viewer, configMap string) error {
 func changesRules(e event.UpdateEvent) bool {
 	switch old := e.ObjectOld.(type) {
 	case *corev1.Node:
-		return !equality.Semantic.DeepEqual(old.Status.Allocatable, e.ObjectNew.(*corev1.Node).Status.Allocatable)
+		now := e.ObjectNew.(*corev1.Node).Status
+		return !equality.Semantic.DeepEqual(old.Status.Allocatable, now.Allocatable) ||
+			!equality.Semantic.DeepEqual(old.Status.Capacity, now.Capacity)
+	case *corev1.ResourceQuota:
+		return !equality.Semantic.DeepEqual(old.Spec, e.ObjectNew.(*corev1.ResourceQuota).Spec)
 	case *resourceapi.ResourceSlice:
 		return len(old.Spec.Devices) != len(e.ObjectNew.(*resourceapi.ResourceSlice).Spec.Devices)
 	}
 	return true
 }
 
-// publisher keeps the ConfigMap up to date.
+// publisher keeps the TopologyRuleSet up to date.
 type publisher struct {
 	viewer model.Viewer
-	// reader reads from the API server, since a cache would need the right to list every ConfigMap.
-	reader client.Reader
-	writer client.Writer
+	client client.Client
+	// uncached reads the rule set, which must be complete to be updated.
+	uncached client.Reader
 }
 
-// Reconcile surveys the cluster, and writes the rules if they have changed.
+// Reconcile surveys the cluster, and writes the rules if they are missing or have changed.
 func (p *publisher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	var configMap corev1.ConfigMap
-	if err := p.reader.Get(ctx, request.NamespacedName, &configMap); err != nil {
-		return ctrl.Result{}, fmt.Errorf("read the ConfigMap %s: %w; run `helm upgrade` to restore it", request, err)
+	var ruleSet v1alpha1.TopologyRuleSet
+	err := p.uncached.Get(ctx, request.NamespacedName, &ruleSet)
+	missing := apierrors.IsNotFound(err)
+	if err != nil && !missing {
+		return ctrl.Result{}, fmt.Errorf("read the TopologyRuleSet %s: %w; the chart installs its CRD and the right to it", request.Name, err)
 	}
-	var data map[string]string
-	if err := p.viewer.WithView(ctx, func(view *model.View) { data = Rules(ctx, view, configMap.Data) }); err != nil {
+	rules, err := p.currentRules(ctx, ruleSet.Spec.Hardware)
+	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if !maps.Equal(data, configMap.Data) {
-		configMap.Data = data
-		if err := p.writer.Update(ctx, &configMap); err != nil {
-			return ctrl.Result{}, fmt.Errorf("write the ConfigMap %s: %w", request, err)
-		}
+	changed := !equality.Semantic.DeepEqual(rules, ruleSet.Spec)
+	ruleSet.Name, ruleSet.Spec = request.Name, rules
+	switch {
+	case missing:
+		err = p.client.Create(ctx, &ruleSet)
+	case changed:
+		err = p.client.Update(ctx, &ruleSet)
+	}
+	if err != nil {
+		return ctrl.Result{}, fmt.Errorf("write the TopologyRuleSet %s: %w", request.Name, err)
 	}
 	return ctrl.Result{RequeueAfter: resyncPeriod}, nil
+}
+
+func (p *publisher) currentRules(ctx context.Context, past map[string]v1alpha1.ClassHardware) (rules v1alpha1.TopologyRules, err error) {
+	var quotas corev1.ResourceQuotaList
+	if err := p.client.List(ctx, &quotas, client.UnsafeDisableDeepCopy); err != nil {
+		return rules, fmt.Errorf("list the quotas: %w", err)
+	}
+	err = p.viewer.WithView(ctx, func(view *model.View) { rules = Rules(ctx, view, quotas.Items, past) })
+	return rules, err
 }

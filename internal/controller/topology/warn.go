@@ -62,8 +62,8 @@ func (w *warner) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Resu
 		if consumer.APIGroup == "" && consumer.Resource == "pods" {
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: consumer.Name, UID: consumer.UID}}
 			w.recorder.Eventf(pod, nil, corev1.EventTypeWarning, reasonUnsuitable, "CheckTopology",
-				"%s, so a job on all of them may fail. Ask for them as a limit in a pod with the annotation kerf.dev/topology: always, "+
-					"or in a claim with constraints.", problem)
+				"%s, so a job on all of them may fail. Ask for them in a claim with constraints or, unless a quota with scopes "+
+					"counts them, as a limit in a pod with the annotation kerf.dev/topology: always.", problem)
 		}
 	}
 	return ctrl.Result{}, nil

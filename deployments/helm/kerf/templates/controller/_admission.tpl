@@ -18,7 +18,7 @@
 
 {{/* A CEL expression that is true if the pod has one of those resources in its limits. */}}
 {{- define "kerf.limitsHaveDevice" -}}
-(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+(dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([]))).exists(c,
   has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name,
     name.contains("/") && string(c.resources.limits[name]) != "0" && name in {{ include "kerf.extendedResources" . }}))
 {{- end }}

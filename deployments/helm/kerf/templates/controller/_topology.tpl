@@ -5,7 +5,7 @@
 
 {{- define "kerf.topology.name" }}{{ include "kerf.controller.name" . }}-topology{{ end }}
 
-{{/* Binds a policy to the ConfigMap of rules. Call it with (list $ "Mutating" NAME), or with "Validating". */}}
+{{/* Binds a policy to the controller's rules. Call it with (list $ "Mutating" NAME), or with "Validating". */}}
 {{- define "kerf.topology.binding" }}
 {{- $ := first . -}}
 apiVersion: admissionregistration.k8s.io/v1
@@ -15,16 +15,16 @@ metadata:
   labels: {{- include "kerf.controller.labels" $ | nindent 4 }}
 spec:
   policyName: {{ last . }}
-  paramRef: {namespace: {{ $.Release.Namespace }}, name: {{ include "kerf.topology.name" $ }}, parameterNotFoundAction: Allow}
+  paramRef: {name: {{ include "kerf.topology.name" $ }}, parameterNotFoundAction: Allow}
   {{- if eq (index . 1) "Validating" }}
   validationActions: [Deny]
   {{- end }}
 {{- end }}
 
-{{/* The variables of every topology policy. The keys of the rules are described in internal/controller/topology/rules.go. */}}
+{{/* The variables of every topology policy. The rules are described in api/v1alpha1/topology.go. */}}
 {{- define "kerf.topology.variables" -}}
-- name: rules
-  expression: params.?data.orValue({})
+- name: classes
+  expression: dyn(params.spec).?classes.orValue({})
 - name: choice
   expression: >-
     object.metadata.?annotations[?"kerf.dev/topology"].orValue(namespaceObject.metadata.?labels[?"kerf.dev/topology"].orValue("auto"))
@@ -34,7 +34,7 @@ spec:
 {{- define "kerf.topology.podPolicy" -}}
 # Without the rules, a pod is admitted as it is.
 failurePolicy: Ignore
-paramKind: {apiVersion: v1, kind: ConfigMap}
+paramKind: {apiVersion: kerf.dev/v1alpha1, kind: TopologyRuleSet}
 matchConstraints:
   resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
@@ -43,40 +43,56 @@ matchConditions:
     expression: object.spec.?nodeName.orValue("") == "" && object.spec.schedulerName == "default-scheduler"
   - name: has-a-limit-with-rules
     expression: >-
-      has(params.data) && (object.spec.?initContainers.orValue([]) + object.spec.containers).exists(c,
-        c.?resources.?limits.orValue({}).exists(resource, "class." + resource.replace("/", "_") in params.data))
+      has(params.spec.resources) && (object.spec.?initContainers.orValue([]) + object.spec.containers).exists(c,
+        c.?resources.?limits.orValue({}).exists(resource, resource in params.spec.resources))
 variables:
   {{- include "kerf.topology.variables" . | nindent 2 }}
+  - name: resources
+    expression: dyn(params.spec).resources
   - name: containers
-    expression: object.spec.?initContainers.orValue([]) + object.spec.containers
+    expression: dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.containers)
   # The limits that the rules apply to. While a device plugin offers a resource, a pod must stay able to run on its nodes.
   - name: limits
     expression: |-
       variables.choice == "never" ? [] : variables.containers.transformList(i, c,
         c.?resources.?limits.orValue({}).transformList(resource, count,
-          "class." + resource.replace("/", "_") in variables.rules && string(count) != "0" &&
-            (variables.choice == "always" || !("device-plugin." + resource.replace("/", "_") in variables.rules)),
+          resource in variables.resources && string(count) != "0" &&
+            (variables.choice == "always" || !has(variables.resources[resource].devicePlugin)),
           {
             "container": dyn(i),
             "resource": dyn(resource),
             "count": dyn(string(count)),
-            "class": dyn(variables.rules["class." + resource.replace("/", "_")])
+            "rules": dyn(variables.classes[variables.resources[resource]["class"]])
           })).flatten()
 {{- end }}
 
 {{/*
-The variable "requests" has each request of `variables.devices` as a list of its alternatives. It is empty for a claim
-that has constraints of its own, and for the scheduler's claim for extended resources, which is allocated already.
+The match conditions of the policies on claims. Call it with a CEL expression for the claim's devices. The scheduler's claim
+for extended resources is allocated already.
 */}}
+{{- define "kerf.topology.claimConditions" -}}
+- name: has-no-constraints
+  expression: size({{ . }}.?constraints.orValue([])) == 0
+- name: not-for-extended-resources
+  expression: '!object.metadata.?annotations[?"resource.kubernetes.io/extended-resource-claim"].hasValue()'
+- name: asks-for-several-of-a-class-with-rules
+  expression: |-
+    has(params.spec.classes) && {{ . }}.?requests.orValue([]).exists(r,
+      (has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).exists(a,
+        a.deviceClassName in params.spec.classes && a.?count.orValue(1) > 1))
+{{- end }}
+
+{{/* The variable "requests" has each request of `variables.devices` as a list of its alternatives. */}}
 {{- define "kerf.topology.requests" -}}
 - name: requests
   expression: |-
-    variables.choice == "never" || size(variables.devices.?constraints.orValue([])) > 0 ||
-    "resource.kubernetes.io/extended-resource-claim" in object.metadata.?annotations.orValue({}) ? [] :
+    variables.choice == "never" ? [] :
     variables.devices.?requests.orValue([]).filter(r, !r.?exactly.?adminAccess.orValue(false)).map(r,
       (has(r.exactly) ? [r.exactly] : r.?firstAvailable.orValue([])).map(a, {
-        "name": string(r.name) + (has(r.exactly) ? "" : "/" + string(a.name)),
-        "class": string(a.deviceClassName),
-        "count": a.?allocationMode.orValue("") == "All" ? "1" : string(a.?count.orValue(1))
+        "name": dyn(string(r.name) + (has(r.exactly) ? "" : "/" + string(a.name))),
+        "class": dyn(a.deviceClassName),
+        "count": dyn(a.?allocationMode.orValue("") == "All" ? "1" : string(a.?count.orValue(1))),
+        "hasSelectors": dyn(size(a.?selectors.orValue([])) > 0),
+        "rules": dyn(variables.classes[?a.deviceClassName].orValue({}))
       }))
 {{- end }}

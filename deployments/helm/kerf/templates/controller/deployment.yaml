@@ -63,7 +63,7 @@ spec:
             - --explain-waiting={{ dig "healing" "explainWaiting" true $values }}
 
             {{- if include "kerf.topology.enabled" . }}
-            - --topology-config-map={{ .Release.Namespace }}/{{ include "kerf.topology.name" . }}
+            - --topology-rule-set={{ include "kerf.topology.name" . }}
             {{- end }}
 
             {{- range dig "extraArgs" list $values }}

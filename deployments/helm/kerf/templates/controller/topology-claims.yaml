@@ -10,19 +10,22 @@ spec:
   # Without the rules, a claim is admitted as it is.
   failurePolicy: Ignore
   reinvocationPolicy: Never
-  paramKind: {apiVersion: v1, kind: ConfigMap}
+  paramKind: {apiVersion: kerf.dev/v1alpha1, kind: TopologyRuleSet}
   matchConstraints:
     resourceRules:
       - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims], operations: [CREATE]}
+  matchConditions:
+    {{- include "kerf.topology.claimConditions" "object.spec.devices" | nindent 4 }}
   variables:
     {{- include "kerf.topology.variables" . | nindent 4 }}
     - name: devices
       expression: object.spec.devices
     {{- include "kerf.topology.requests" . | nindent 4 }}
+    # A request with selectors may name chips that could never meet a constraint.
     - name: constraints
       expression: |-
-        variables.requests.flatten().filter(a, "match." + a.count + "." + a["class"] in variables.rules).map(a,
-          variables.rules["match." + a.count + "." + a["class"]].split(",").map(attribute,
+        variables.requests.flatten().filter(a, !a.hasSelectors).map(a,
+          a.rules.?matchAttributes[?a.count].orValue([]).map(attribute,
             {"requests": dyn([a.name]), "matchAttribute": dyn(attribute)})).flatten()
   mutations:
     # The API allows 32 constraints.

@@ -21,8 +21,11 @@ spec:
       expression: >-
         variables.limits.filter(l,
         l.container < variables.firstMain && variables.containers[l.container].?restartPolicy.orValue("") != "Always")
+    # A quota with scopes counts no claims, so a limit under one stays, whatever the pod has chosen.
     - name: constrained
-      expression: variables.limits.filter(l, !(l in variables.shortLived) && "template." + l.count + "." + l["class"] in variables.rules)
+      expression: |-
+        variables.limits.filter(l, !(l in variables.shortLived) && l.count in l.rules.?templates.orValue({}) &&
+          !(request.namespace in variables.resources[l.resource].?scopedQuotaNamespaces.orValue([])))
     # The limits that each become a claim. As in the scheduler, an init container borrows the chips of a container that
     # starts after it. If one cannot, the resource stays a limit, since the pod would otherwise need more chips. A request
     # that differs from its limit stays too, for the API server to refuse. Kueue charges a plain pod by its limits.
@@ -39,9 +42,9 @@ spec:
       expression: |-
         variables.lenders.transformList(i, l, {
           "name": "kerf-chips-" + string(size(object.spec.?resourceClaims.orValue([])) + i),
-          "resourceClaimTemplateName": string(variables.rules["template." + l.count + "." + l["class"]])
+          "resourceClaimTemplateName": string(l.rules.templates[l.count])
         })
-    # Each limit to remove, with the claim that takes its place.
+    # Each limit to clear, with the claim that takes its place.
     - name: replaced
       expression: |-
         variables.limits.map(l, {
@@ -51,6 +54,14 @@ spec:
               lender.resource == l.resource && lender.container > l.container && int(lender.count) >= int(l.count),
             variables.claims[i].name))
         }).filter(r, size(r.claims) > 0)
+    # A LimitRange would fill in a missing amount again, so the amount becomes zero. But a kubelet that has lately had a
+    # device plugin for the resource refuses even a zero, so during a migration the amount is removed.
+    - name: cleared
+      expression: |-
+        variables.replaced.map(r, ["/limits/", "/requests/"].map(field, {
+          "path": dyn(variables.paths[r.limit.container] + field + string(r.limit.resource).replace("/", "~1")),
+          "remove": dyn(has(variables.resources[r.limit.resource].devicePlugin))
+        })).flatten()
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -62,10 +73,7 @@ spec:
             JSONPatch{op: "add", path: variables.paths[r.limit.container] + "/claims", value: []}) +
           variables.replaced.map(r,
             JSONPatch{op: "add", path: variables.paths[r.limit.container] + "/claims/-", value: {"name": r.claims[0]}}) +
-          variables.replaced.map(r,
-            JSONPatch{op: "remove", path: variables.paths[r.limit.container] + "/limits/" + jsonpatch.escapeKey(r.limit.resource)}) +
-          variables.replaced.map(r,
-            JSONPatch{op: "remove", path: variables.paths[r.limit.container] + "/requests/" + jsonpatch.escapeKey(r.limit.resource)})
+          variables.cleared.map(c, c.remove ? JSONPatch{op: "remove", path: c.path} : JSONPatch{op: "replace", path: c.path, value: "0"})
 ---
 {{ include "kerf.topology.binding" (list $ "Mutating" $name) }}
 {{- end }}

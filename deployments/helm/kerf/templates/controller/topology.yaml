@@ -1,32 +1,22 @@
 {{- if include "kerf.topology.enabled" . }}
 {{- $name := include "kerf.topology.name" . -}}
-# The controller writes the data, and the topology policies read it.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
----
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: ClusterRole
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
   labels: {{- include "kerf.controller.labels" . | nindent 4 }}
 rules:
-  - apiGroups: [""]
-    resources: [configmaps]
+  # A create cannot be limited by name.
+  - apiGroups: [kerf.dev]
+    resources: [topologyrulesets]
+    verbs: [create]
+  - apiGroups: [kerf.dev]
+    resources: [topologyrulesets]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "kerf.controller.name" . }}, namespace: {{ .Release.Namespace }}}
+{{ include "kerf.controller.binding" (list $ "topology") }}
 {{- end }}
