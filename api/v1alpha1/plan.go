@@ -135,6 +135,10 @@ type PlanStatus struct {
 	ClosedAt metav1.MicroTime `json:"closedAt,omitempty,omitzero"`
 	// AdmittedAt is when a pod was last let in.
 	AdmittedAt metav1.MicroTime `json:"admittedAt,omitempty,omitzero"`
+	// Refused is the UID of the pod that could not be evicted or would not be replaced, if the plan was withdrawn for that.
+	Refused types.UID `json:"refused,omitempty"`
+	// DisplacedBy names the plan of higher priority for which this plan was withdrawn, if any.
+	DisplacedBy string `json:"displacedBy,omitempty"`
 }
 
 // PlanPhase is a step of a Plan.

@@ -88,7 +88,7 @@ func (r *run) step(ctx context.Context, do func(context.Context) error) error {
 // preflight finds what would stop the plan midway, before anything is changed.
 func (r *run) preflight(ctx context.Context) error {
 	for _, move := range r.remaining {
-		if err := r.checkReplaceable(ctx, move.Pod); err != nil {
+		if err := CheckReplaceable(ctx, r.client, move.Pod); err != nil {
 			return err
 		}
 		if err := evict(ctx, r.client, move.Pod, metav1.DryRunAll); err != nil {
@@ -133,7 +133,7 @@ func (r *run) liftTaints(ctx context.Context) error {
 // evicts the next pod, and waits for the replacements that can land by then.
 func (r *run) moveNext(ctx context.Context) error {
 	pod := r.remaining[0].Pod
-	if err := r.checkReplaceable(ctx, pod); err != nil {
+	if err := CheckReplaceable(ctx, r.client, pod); err != nil {
 		return err
 	}
 	now, err := r.readCluster(ctx)

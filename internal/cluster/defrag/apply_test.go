@@ -112,3 +112,12 @@ func TestApplyStops(t *testing.T) {
 		})
 	}
 }
+
+func TestConstraintsFromAdmissionAreNoChangeOfTheTemplate(t *testing.T) {
+	s := newScene()
+	template := &resourceapi.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: "template"}}
+	template.Spec.Spec = s.mover.Claim.Spec
+	s.mover.Claim.Spec.Devices.Constraints = []resourceapi.DeviceConstraint{{Requests: []string{"r"}}}
+	pod := s.Cluster().Pod(clustertest.Namespace, s.mover.Name)
+	require.NoError(t, CheckReplaceable(t.Context(), fake.NewSimpleClientset(template), pod))
+}

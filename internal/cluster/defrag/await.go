@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
@@ -53,7 +54,7 @@ func (r *run) awaitReplacements(ctx context.Context) error {
 // pollReplacement reports whether the pod has released its devices and has a replacement on a node.
 // An error of the API server does not end the wait, because giving up would lift the taints in the middle of a move.
 func (r *run) pollReplacement(ctx context.Context, w *replacementWait) (done bool, err error) {
-	siblings, err := r.listSiblings(ctx, w.pod)
+	siblings, err := listSiblings(ctx, r.client, w.pod)
 	if err != nil || !r.claimsReleased(ctx, w.pod) {
 		w.timerStart = time.Now()
 		return false, nil
@@ -86,7 +87,7 @@ func (r *run) recordReplacement(pod *cluster.Pod, replacement *corev1.Pod, node 
 
 // checkReplacementComes fails once it is clear that the controller will make no replacement.
 func (r *run) checkReplacementComes(ctx context.Context, w *replacementWait, siblings []*corev1.Pod) error {
-	switch forecast := r.forecastReplacement(ctx, w.pod, siblings); {
+	switch forecast := forecastReplacement(ctx, r.client, w.pod, siblings); {
 	case forecast.refusal != "":
 		return fmt.Errorf("no replacement will come for %s: %s", w.pod, forecast.refusal)
 	case forecast.backingOff:
@@ -152,8 +153,8 @@ func (r *run) claimsReleased(ctx context.Context, pod *cluster.Pod) bool {
 }
 
 // listSiblings returns the other pods that have the same controller.
-func (r *run) listSiblings(ctx context.Context, pod *cluster.Pod) (siblings []*corev1.Pod, err error) {
-	list, err := r.client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{})
+func listSiblings(ctx context.Context, client kubernetes.Interface, pod *cluster.Pod) (siblings []*corev1.Pod, err error) {
+	list, err := client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}

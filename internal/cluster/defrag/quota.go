@@ -31,8 +31,8 @@ func checkQuotas(ctx context.Context, client kubernetes.Interface, pod *cluster.
 		}
 		for name, hard := range quota.Status.Hard {
 			if used := quota.Status.Used[name]; used.Cmp(hard) > 0 && countsTowards(pod, name) {
-				return fmt.Errorf("no replacement would come for %s: ResourceQuota %s allows %s of %s, and %s are used",
-					pod, quota.Name, &hard, name, &used)
+				return IrreplaceableError{fmt.Errorf("no replacement would come for %s: ResourceQuota %s allows %s of %s, and %s are used",
+					pod, quota.Name, &hard, name, &used)}
 			}
 		}
 	}

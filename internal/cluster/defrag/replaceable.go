@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,19 +21,23 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
-// checkReplaceable fails unless the pod's controller would make another pod like it, and that pod would be admitted.
-func (r *run) checkReplaceable(ctx context.Context, pod *cluster.Pod) error {
-	siblings, err := r.listSiblings(ctx, pod)
+// IrreplaceableError says why a pod would get no working replacement.
+type IrreplaceableError struct{ error }
+
+// CheckReplaceable fails unless the pod's controller would make another pod like it, and that pod would be admitted.
+// Any error but an IrreplaceableError means that the check could not be made.
+func CheckReplaceable(ctx context.Context, client kubernetes.Interface, pod *cluster.Pod) error {
+	siblings, err := listSiblings(ctx, client, pod)
 	if err != nil {
 		return err
 	}
-	if refusal := r.forecastReplacement(ctx, pod, siblings).refusal; refusal != "" {
-		return fmt.Errorf("no replacement would come for %s: %s", pod, refusal)
+	if refusal := forecastReplacement(ctx, client, pod, siblings).refusal; refusal != "" {
+		return IrreplaceableError{fmt.Errorf("no replacement would come for %s: %s", pod, refusal)}
 	}
-	if err := checkQuotas(ctx, r.client, pod); err != nil {
+	if err := checkQuotas(ctx, client, pod); err != nil {
 		return err
 	}
-	return checkTemplates(ctx, r.client, pod)
+	return checkTemplates(ctx, client, pod)
 }
 
 // checkTemplates fails unless the pod's claim templates still exist and still ask for what the pod's claims ask for.
@@ -45,15 +50,28 @@ func checkTemplates(ctx context.Context, client kubernetes.Interface, pod *clust
 			continue
 		}
 		template, err := templates.Get(ctx, *reference.ResourceClaimTemplateName, metav1.GetOptions{})
-		if err == nil && !equality.Semantic.DeepEqual(template.Spec.Spec, pod.Claims[i].Spec) {
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("read a claim template of %s: %w", pod, err)
+		}
+		if err == nil && !yields(template, pod.Claims[i].Spec) {
 			err = fmt.Errorf("the template %s has changed", template.Name)
 		}
 		if err != nil {
-			return fmt.Errorf("the replacement of %s might not start: %w; restore the template, or annotate the pod with %s",
-				pod, err, v1alpha1.AnnotationDoNotMove)
+			return IrreplaceableError{fmt.Errorf(
+				"the replacement of %s might not start: %w; restore the template, or annotate the pod with %s",
+				pod, err, v1alpha1.AnnotationDoNotMove)}
 		}
 	}
 	return nil
+}
+
+// yields reports whether a template would make a claim like an earlier one.
+func yields(template *resourceapi.ResourceClaimTemplate, claim resourceapi.ResourceClaimSpec) bool {
+	// Kerf's admission policy adds topology constraints to a claim that has none.
+	if len(template.Spec.Spec.Devices.Constraints) == 0 {
+		claim.Devices.Constraints = nil
+	}
+	return equality.Semantic.DeepEqual(template.Spec.Spec, claim)
 }
 
 // forecast is what the state of a pod's controller says about the pod's replacement. The zero value means that nothing
@@ -67,9 +85,9 @@ type forecast struct {
 
 var errControllerGone = errors.New("the controller is being deleted, or another has taken its name")
 
-func (r *run) forecastReplacement(ctx context.Context, pod *cluster.Pod, siblings []*corev1.Pod) forecast {
+func forecastReplacement(ctx context.Context, client kubernetes.Interface, pod *cluster.Pod, siblings []*corev1.Pod) forecast {
 	owner := metav1.GetControllerOf(pod)
-	result, err := r.forecastFromController(ctx, pod.Namespace, owner, siblings)
+	result, err := forecastFromController(ctx, client, pod.Namespace, owner, siblings)
 	if apierrors.IsNotFound(err) || errors.Is(err, errControllerGone) {
 		result.refusal = "has been deleted"
 	}
@@ -79,8 +97,8 @@ func (r *run) forecastReplacement(ctx context.Context, pod *cluster.Pod, sibling
 	return result
 }
 
-func (r *run) forecastFromController(
-	ctx context.Context, namespace string, owner *metav1.OwnerReference, siblings []*corev1.Pod,
+func forecastFromController(
+	ctx context.Context, client kubernetes.Interface, namespace string, owner *metav1.OwnerReference, siblings []*corev1.Pod,
 ) (forecast, error) {
 	stillOwns := func(object metav1.Object, err error) error {
 		if err == nil && (object.GetUID() != owner.UID || object.GetDeletionTimestamp() != nil) {
@@ -90,13 +108,13 @@ func (r *run) forecastFromController(
 	}
 	switch owner.APIVersion + "/" + owner.Kind {
 	case "batch/v1/Job":
-		job, err := r.client.BatchV1().Jobs(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		job, err := client.BatchV1().Jobs(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 		if err := stillOwns(job, err); err != nil {
 			return forecast{}, err
 		}
 		return jobForecast(job, siblings), nil
 	case "apps/v1/ReplicaSet":
-		set, err := r.client.AppsV1().ReplicaSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		set, err := client.AppsV1().ReplicaSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 		if err := stillOwns(set, err); err != nil {
 			return forecast{}, err
 		}

@@ -28,6 +28,8 @@ type Policy struct {
 	Now        time.Time
 	// Protected, if set, says which pods must not be moved. They can still be preempted.
 	Protected func(*cluster.Pod) bool
+	// Spared, if set, says which pods must be neither moved nor preempted.
+	Spared func(*cluster.Pod) bool
 	// ExcludeNode, if set, says which nodes are used neither for the room nor as destinations.
 	ExcludeNode func(*cluster.Node) bool
 	// Pending is taken as done.
@@ -91,6 +93,26 @@ func MakeRoom(
 	plan.StoppedShort = plan.StoppedShort || preemption.StoppedShort
 	plan.Obstacles = sets.List(sets.New(slices.Concat(plan.Obstacles, preemption.Obstacles)...))
 	return plan
+}
+
+// MayEvict reports whether MakeRoom would be allowed to move some pods and preempt others. It does not ask whether that helps.
+func MayEvict(
+	c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, pod *cluster.Pod, moved, preempted []*cluster.Pod, policy Policy,
+) bool {
+	r := &roomRequest{cluster: c, budgets: budgets, policy: policy, demand: &Demand{Pod: pod, Claims: c.UnallocatedClaims(pod)}}
+	defer r.anticipate()()
+	rules := evictionPolicy{cluster: c, budgets: r.budgets, maxPriority: pod.Priority()}
+	obstacle, victims := r.waiterObstacle(), slices.Concat(moved, preempted)
+	for _, victim := range moved {
+		obstacle = cmp.Or(obstacle, rules.podObstacle(victim), r.moveObstacle(victim))
+	}
+	for _, victim := range preempted {
+		obstacle = cmp.Or(obstacle, r.victimObstacle(victim))
+	}
+	for i, victim := range victims {
+		obstacle = cmp.Or(obstacle, rules.budgetObstacle(victim, victims[:i]))
+	}
+	return obstacle == ""
 }
 
 // roomRequest is one call of MakeRoom.
@@ -173,6 +195,8 @@ func (r *roomRequest) evictionObstacle(pod *cluster.Pod) string {
 		return fmt.Sprintf("pod %s should have ended long ago", pod)
 	case len(pod.Claims) > 0 && slices.ContainsFunc(r.policy.Pending.Devices, holds):
 		return fmt.Sprintf("pod %s has only just been placed by a plan that is still under way", pod)
+	case r.policy.Spared != nil && r.policy.Spared(pod):
+		return fmt.Sprintf("pod %s is spared", pod)
 	case schedulerOf(pod) != schedulerOf(r.demand.Pod):
 		return fmt.Sprintf("pod %s belongs to the scheduler %s", pod, schedulerOf(pod))
 	case r.policy.MinRunTime > 0 && r.policy.Now.Sub(startOf(pod, r.policy.Now)) < r.policy.MinRunTime:

@@ -94,6 +94,37 @@ func (s scene) mountIn(name string) {
 	}}
 }
 
+// mountUnbound gives the pod a claim that waits for its first consumer.
+func (s scene) mountUnbound(zones ...string) *storagev1.StorageClass {
+	s.mount("data", corev1.ReadWriteOnce, s.pod)
+	claim := s.VolumeClaims[len(s.VolumeClaims)-1]
+	claim.Spec.VolumeName, claim.Spec.StorageClassName, claim.Status.Phase = "", new("fast"), corev1.ClaimPending
+	class := &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "fast"}, Provisioner: "disk",
+		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+	}
+	for _, name := range zones {
+		class.AllowedTopologies = append(class.AllowedTopologies, corev1.TopologySelectorTerm{
+			MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: zone, Values: []string{name}}},
+		})
+	}
+	s.StorageClasses = append(s.StorageClasses, class)
+	return class
+}
+
+func (s scene) addCSIDriver(tracksCapacity bool) {
+	s.CSIDrivers = []*storagev1.CSIDriver{{
+		ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: storagev1.CSIDriverSpec{StorageCapacity: &tracksCapacity},
+	}}
+}
+
+// limitVolumes registers the driver on the node a1.
+func (s scene) limitVolumes(count int32) {
+	s.CSINodes = []*storagev1.CSINode{{ObjectMeta: metav1.ObjectMeta{Name: "a1"}, Spec: storagev1.CSINodeSpec{
+		Drivers: []storagev1.CSINodeDriver{{Name: "disk", Allocatable: &storagev1.VolumeNodeResources{Count: &count}}},
+	}}}
+}
+
 func TestCheck(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(scene)
@@ -169,9 +200,25 @@ func TestCheck(t *testing.T) {
 		"the attach limit": {func(s scene) {
 			s.mount("mine", corev1.ReadWriteOnce, s.pod)
 			s.mount("theirs", corev1.ReadWriteOnce, s.other)
-			s.CSINodes = []*storagev1.CSINode{{ObjectMeta: metav1.ObjectMeta{Name: "a1"}, Spec: storagev1.CSINodeSpec{
-				Drivers: []storagev1.CSINodeDriver{{Name: "disk", Allocatable: &storagev1.VolumeNodeResources{Count: new(int32(1))}}},
-			}}}
+			s.limitVolumes(1)
+		}, "only 1 volumes", true},
+
+		"a new volume":             {func(s scene) { s.mountUnbound(); s.addCSIDriver(false); s.limitVolumes(1) }, "", false},
+		"a new volume in the zone": {func(s scene) { s.mountUnbound("b", "a") }, "", false},
+		"a new volume elsewhere":   {func(s scene) { s.mountUnbound("b") }, "cannot reach", false},
+		"a new volume for another node": {func(s scene) {
+			s.mountUnbound()
+			s.VolumeClaims[0].Annotations = map[string]string{"volume.kubernetes.io/selected-node": "a2"}
+		}, "cannot reach", false},
+		"a node without the driver": {func(s scene) { s.mountUnbound(); s.addCSIDriver(false) }, "cannot reach", false},
+		"tracked capacity":          {func(s scene) { s.mountUnbound(); s.addCSIDriver(true) }, "cannot be checked", false},
+		"no provisioner": {func(s scene) { s.mountUnbound().Provisioner = "kubernetes.io/no-provisioner" },
+			"cannot be checked", false},
+		"immediate binding": {func(s scene) { s.mountUnbound().VolumeBindingMode = nil }, "cannot be checked", false},
+		"the attach limit for a new volume": {func(s scene) {
+			s.mountUnbound()
+			s.mount("theirs", corev1.ReadWriteOnce, s.other)
+			s.limitVolumes(1)
 		}, "only 1 volumes", true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,14 +1,17 @@
 package fit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
@@ -26,36 +29,73 @@ func volumeClaimNames(pod *cluster.Pod) (names []string) {
 	return names
 }
 
-// boundVolume returns the volume to which a PersistentVolumeClaim is bound, or nil.
-func (k *Checker) boundVolume(namespace, name string) *corev1.PersistentVolume {
-	claim := k.cluster.VolumeClaim(namespace, name)
-	if claim == nil || claim.DeletionTimestamp != nil || claim.Status.Phase != corev1.ClaimBound {
-		return nil
-	}
-	return k.cluster.Volume(claim.Spec.VolumeName)
-}
-
 func (k *Checker) checkVolumes(p Placement, change Change) *Conflict {
 	isEphemeral := func(v corev1.Volume) bool { return v.Ephemeral != nil }
 	if p.Pod.Spec.NodeName != "" && slices.ContainsFunc(p.Pod.Spec.Volumes, isEphemeral) {
 		return &Conflict{Reason: "a replacement gets a new ephemeral volume, and where that can be made cannot be checked"}
 	}
 	for _, name := range volumeClaimNames(p.Pod) {
-		pv := k.boundVolume(p.Pod.Namespace, name)
-		if pv == nil {
-			return &Conflict{Reason: fmt.Sprintf("PersistentVolumeClaim %s is not bound to a known volume, and cannot be checked", name)}
-		}
-		if volume.CheckNodeAffinity(pv, p.Node.Object.Labels) != nil || !inZoneOf(pv, p.Node.Object) {
-			return &Conflict{Reason: fmt.Sprintf("it cannot reach the volume of PersistentVolumeClaim %s", name)}
+		claim := k.cluster.VolumeClaim(p.Pod.Namespace, name)
+		if conflict := k.checkReach(p.Node, name, claim); conflict != nil {
+			return conflict
 		}
 		if conflict := k.checkAccessMode(p, name, change); conflict != nil {
 			return conflict
 		}
-		if conflict := k.checkAttachLimit(p, pv, change); conflict != nil {
+		if conflict := k.checkAttachLimit(p, k.driverOf(claim), change); conflict != nil {
 			return conflict
 		}
 	}
 	return nil
+}
+
+// checkReach checks that a node can use a claim's volume, or can have one provisioned. claim is nil if it does not exist.
+func (k *Checker) checkReach(n *cluster.Node, name string, claim *corev1.PersistentVolumeClaim) *Conflict {
+	if claim == nil || claim.DeletionTimestamp != nil {
+		return unknownVolume(name)
+	}
+	var reaches bool
+	switch pv, class := k.cluster.Volume(claim.Spec.VolumeName), k.provisioningClass(claim); {
+	case pv != nil && claim.Status.Phase == corev1.ClaimBound:
+		reaches = volume.CheckNodeAffinity(pv, n.Object.Labels) == nil && inZoneOf(pv, n.Object)
+	case class != nil:
+		hasDriver := k.cluster.CSIDriver(class.Provisioner) == nil || k.cluster.RunsCSIDriver(n.Name, class.Provisioner)
+		reaches = hasDriver && inTopologyOf(class, n.Object) && cmp.Or(claim.Annotations[volume.AnnSelectedNode], n.Name) == n.Name
+	default:
+		return unknownVolume(name)
+	}
+	if !reaches {
+		return &Conflict{Reason: fmt.Sprintf("it cannot reach the volume of PersistentVolumeClaim %s", name)}
+	}
+	return nil
+}
+
+func unknownVolume(name string) *Conflict {
+	return &Conflict{Reason: fmt.Sprintf("PersistentVolumeClaim %s is not bound to a known volume, and cannot be checked", name)}
+}
+
+// provisioningClass returns the class that will make a claim's volume once its pod has a node, or nil.
+// It returns none whose driver tracks storage capacity, since the scheduler then also asks whether the node has enough.
+func (k *Checker) provisioningClass(claim *corev1.PersistentVolumeClaim) *storagev1.StorageClass {
+	class := k.cluster.StorageClass(volume.GetPersistentVolumeClaimClass(claim))
+	if claim.Spec.VolumeName != "" || claim.Spec.Selector != nil || class == nil || class.Provisioner == volume.NotSupportedProvisioner ||
+		ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer {
+		return nil
+	}
+	if driver := k.cluster.CSIDriver(class.Provisioner); driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false) {
+		return nil
+	}
+	return class
+}
+
+func inTopologyOf(class *storagev1.StorageClass, node *corev1.Node) bool {
+	unmet := func(requirement corev1.TopologySelectorLabelRequirement) bool {
+		value, labelled := node.Labels[requirement.Key]
+		return !labelled || !slices.Contains(requirement.Values, value)
+	}
+	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool {
+		return len(term.MatchLabelExpressions) > 0 && !slices.ContainsFunc(term.MatchLabelExpressions, unmet)
+	})
 }
 
 // inZoneOf checks the labels by which volumes named their zones before they had node affinity.
@@ -94,11 +134,7 @@ func (k *Checker) checkAccessMode(p Placement, name string, change Change) *Conf
 }
 
 // checkAttachLimit checks how many volumes of one CSI driver the node can have.
-func (k *Checker) checkAttachLimit(p Placement, pv *corev1.PersistentVolume, change Change) *Conflict {
-	if pv.Spec.CSI == nil {
-		return nil
-	}
-	driver := pv.Spec.CSI.Driver
+func (k *Checker) checkAttachLimit(p Placement, driver string, change Change) *Conflict {
 	limit, limited := k.cluster.AttachLimit(p.Node.Name, driver)
 	if !limited {
 		return nil
@@ -115,14 +151,24 @@ func (k *Checker) checkAttachLimit(p Placement, pv *corev1.PersistentVolume, cha
 	return nil
 }
 
+// volumesOfDriver returns a pod's volumes of one CSI driver, by the namespaces and names of their claims.
 func (k *Checker) volumesOfDriver(pod *cluster.Pod, driver string) sets.Set[string] {
 	names := sets.New[string]()
 	for _, name := range volumeClaimNames(pod) {
-		if claim := k.cluster.VolumeClaim(pod.Namespace, name); claim != nil {
-			if pv := k.cluster.Volume(claim.Spec.VolumeName); pv != nil && pv.Spec.CSI != nil && pv.Spec.CSI.Driver == driver {
-				names.Insert(pv.Name)
-			}
+		if claim := k.cluster.VolumeClaim(pod.Namespace, name); claim != nil && k.driverOf(claim) == driver {
+			names.Insert(pod.Namespace + "/" + name)
 		}
 	}
 	return names
+}
+
+// driverOf returns the CSI driver of a claim's volume, or the provisioner that will make the volume, or "".
+func (k *Checker) driverOf(claim *corev1.PersistentVolumeClaim) string {
+	if pv := k.cluster.Volume(claim.Spec.VolumeName); pv != nil && pv.Spec.CSI != nil {
+		return pv.Spec.CSI.Driver
+	}
+	if class := k.provisioningClass(claim); class != nil {
+		return class.Provisioner
+	}
+	return ""
 }

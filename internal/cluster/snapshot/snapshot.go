@@ -35,6 +35,10 @@ type Snapshot struct {
 	// OptionalGaps are the optional resources that the user may not list. They
 	// are apart from Gaps because they do not make an answer partial.
 	OptionalGaps Gaps
+
+	// Only the controller reads these, and they are not saved.
+	StorageClasses []*storagev1.StorageClass
+	CSIDrivers     []*storagev1.CSIDriver
 }
 
 // Resource is a kind of object, as kubectl names it.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
@@ -21,8 +22,11 @@ import (
 func Trim(object runtime.Object) runtime.Object {
 	meta := object.(metav1.Object)
 	kept := v1alpha1.AnnotationDoNotMove
-	if _, isRule := object.(*resourceapi.DeviceTaintRule); isRule {
+	switch object.(type) {
+	case *resourceapi.DeviceTaintRule:
 		kept = v1alpha1.AnnotationReason
+	case *corev1.PersistentVolumeClaim:
+		kept = volume.AnnSelectedNode
 	}
 	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != kept })
 	meta.SetManagedFields(nil)

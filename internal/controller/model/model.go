@@ -74,7 +74,8 @@ func New(ctx context.Context, manager ctrl.Manager, drivers []string) (*Model, e
 	for _, object := range []client.Object{
 		&resourceapi.ResourceSlice{}, &resourceapi.ResourceClaim{}, &resourceapi.DeviceClass{},
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
-		&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &storagev1.CSINode{},
+		&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{},
+		&storagev1.CSINode{}, &storagev1.CSIDriver{}, &storagev1.StorageClass{},
 	} {
 		if err := m.watch(ctx, manager, object); err != nil {
 			return nil, err

@@ -31,6 +31,8 @@ func ReadSnapshot(ctx context.Context, reader client.Reader, hasTaintRules bool)
 		List(ctx, reader, &corev1.PersistentVolumeClaimList{}, &s.VolumeClaims),
 		List(ctx, reader, &corev1.PersistentVolumeList{}, &s.Volumes),
 		List(ctx, reader, &storagev1.CSINodeList{}, &s.CSINodes),
+		List(ctx, reader, &storagev1.CSIDriverList{}, &s.CSIDrivers),
+		List(ctx, reader, &storagev1.StorageClassList{}, &s.StorageClasses),
 	)
 	if hasTaintRules {
 		err = errors.Join(err, List(ctx, reader, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))

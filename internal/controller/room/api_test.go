@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 // store has objects by their type. An object is never changed once it is stored.
@@ -162,9 +164,9 @@ func (c controllerClient) Create(_ context.Context, o client.Object, _ ...client
 }
 
 // Patch changes a pod's tolerations or a node's taints, as the controller's admission policy allows.
-func (c controllerClient) Patch(_ context.Context, o client.Object, _ client.Patch, _ ...client.PatchOption) error {
+func (c controllerClient) Patch(_ context.Context, o client.Object, _ client.Patch, options ...client.PatchOption) error {
 	return c.w.write("patch", o, func() error {
-		if err := c.w.checkVersion(o); err != nil {
+		if err := c.w.checkVersion(o); err != nil || len((&client.PatchOptions{}).ApplyOptions(options).DryRun) > 0 {
 			return err
 		}
 		switch o := o.(type) {
@@ -215,6 +217,7 @@ func (c subResourceClient) Update(_ context.Context, o client.Object, _ ...clien
 		err := c.w.checkVersion(o)
 		if err == nil {
 			c.w.put(o)
+			c.w.checkOutcome(o.(*v1alpha1.Plan))
 		}
 		return err
 	})

@@ -22,7 +22,7 @@ import (
 )
 
 // check says why a plan that was made from the cache does not hold in the cluster as it is, or returns "".
-// It searches again on the plan's nodes and must find the same victims, so each eviction is still allowed and needed.
+// Each eviction must still be allowed, and a search among the plan's victims must need them all.
 func (r *reconciler) check(ctx context.Context, plan *v1alpha1.Plan, waiting *cluster.Pod, plans history) (objection string, err error) {
 	s, err := r.readAround(ctx, plan, waiting.Pod)
 	if err != nil {
@@ -38,26 +38,43 @@ func (r *reconciler) check(ctx context.Context, plan *v1alpha1.Plan, waiting *cl
 	if !freeWithout(c, released, others.Unclaimed(), placesOf(plan)...) {
 		return "A planned device has been taken", nil
 	}
-	planned := map[*cluster.Pod]v1alpha1.EvictionKind{}
+	staying := map[v1alpha1.EvictionKind][]*cluster.Pod{}
 	for _, eviction := range plan.Spec.Evictions {
 		if victim := findPod(c, eviction.Pod); victim != nil && others.Stays(victim) {
-			planned[victim] = eviction.Kind
+			staying[eviction.Kind] = append(staying[eviction.Kind], victim)
 		}
 	}
-	moves := len(movesOf(plan))
-	allow := defrag.Allow{Moves: r.Moves && moves > 0, Preemption: r.Preemption && moves < len(plan.Spec.Evictions)}
-	found := defrag.MakeRoom(ctx, c, s.Budgets, findPod(c, plan.Spec.Pod), allow, defrag.Policy{
-		MinRunTime: r.MinRunTime, Now: r.clock.Now(), Pending: others, OverdueAfter: planTime,
-		Protected:   func(other *cluster.Pod) bool { return planned[other] != v1alpha1.EvictionMove },
+	pod, moved, preempted := findPod(c, plan.Spec.Pod), staying[v1alpha1.EvictionMove], staying[v1alpha1.EvictionPreempt]
+	allow := defrag.Allow{Moves: len(moved) > 0, Preemption: len(preempted) > 0}
+	policy := defrag.Policy{
+		MinRunTime: r.MinRunTime, Now: r.clock.Now(), Pending: others, OverdueAfter: planTime, IgnoreSchedulerReport: true,
+		Protected:   func(other *cluster.Pod) bool { return !slices.Contains(moved, other) },
+		Spared:      func(other *cluster.Pod) bool { return !evicts(plan, other) },
 		ExcludeNode: func(n *cluster.Node) bool { return !slices.Contains(nodes, n.Name) },
-
-		IgnoreSchedulerReport: true,
-	}, SearchLimits)
-	unplanned := func(move defrag.Move) bool { return planned[move.Pod] != kindOf(move) }
-	if found.Room == nil || len(found.Moves) != len(planned) || slices.ContainsFunc(found.Moves, unplanned) {
-		return "The evictions are no longer all allowed and needed, or would no longer make room", ctx.Err()
 	}
-	return "", nil
+	if allow.Moves && !r.Moves || allow.Preemption && !r.Preemption || !defrag.MayEvict(c, s.Budgets, pod, moved, preempted, policy) {
+		return "The evictions are no longer all allowed", nil
+	}
+	// Once a pod has been moved, its replacement depends on the rest of the plan. A search would give its place away.
+	if midMove := plan.Status.EvictionsBegan && len(moved) < len(movesOf(plan)); !midMove {
+		found := defrag.MakeRoom(ctx, c, s.Budgets, pod, allow, policy, SearchLimits)
+		unplanned := func(move defrag.Move) bool { return !slices.Contains(staying[kindOf(move)], move.Pod) }
+		if found.Room == nil || len(found.Moves) != len(moved)+len(preempted) || slices.ContainsFunc(found.Moves, unplanned) {
+			return "The evictions are no longer all needed, or would no longer make room", ctx.Err()
+		}
+	}
+	return "", r.checkMoves(ctx, plan, moved)
+}
+
+// checkMoves fails unless each pod that is to be moved would get a replacement that can be let in.
+func (r *reconciler) checkMoves(ctx context.Context, plan *v1alpha1.Plan, moved []*cluster.Pod) error {
+	for _, pod := range moved {
+		// Admission is likely to treat the replacement as it treats the pod.
+		if err := errors.Join(r.checkReplaceable(ctx, pod), r.tolerate(ctx, plan, pod.Pod, client.DryRunAll)); err != nil {
+			return victimError{referenceTo(pod.Pod), err}
+		}
+	}
+	return nil
 }
 
 // readAround returns a snapshot that has the devices of the plan's nodes only. Those nodes, their pods and claims,

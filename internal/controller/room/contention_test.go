@@ -183,9 +183,8 @@ func TestMoveAndPreemptionInOnePlan(t *testing.T) {
 	require.Equal(t, "gpu-0-1g-3", w.deviceOf("movable-next"))
 }
 
-func TestOldCheckIsRepeatedAfterARestart(t *testing.T) {
-	s, _ := fragmented()
-	w := newWorld(t, s)
+// killBeforeEvictions runs until a plan has been confirmed, and kills the controller for some seconds.
+func (w *world) killBeforeEvictions() {
 	w.faultOf = func(_ string, object client.Object) fault {
 		if plan, isPlan := object.(*v1alpha1.Plan); isPlan && plan.Status.Phase == v1alpha1.PlanEvicting {
 			w.downtime = 5
@@ -194,7 +193,13 @@ func TestOldCheckIsRepeatedAfterARestart(t *testing.T) {
 		return noFault
 	}
 	w.run(5)
-	require.Equal(t, v1alpha1.PlanEvicting, w.plans()[0].Status.Phase)
+	require.Equal(w.t, v1alpha1.PlanEvicting, w.plans()[0].Status.Phase)
+}
+
+func TestOldCheckIsRepeatedAfterARestart(t *testing.T) {
+	s, _ := fragmented()
+	w := newWorld(t, s)
+	w.killBeforeEvictions()
 	w.change("a", func(pod *corev1.Pod) { pod.Labels[v1alpha1.AnnotationDoNotMove] = "true" })
 	w.run(planSeconds)
 	w.requireOutcome(1, v1alpha1.PlanWithdrawn)

@@ -3,12 +3,9 @@ package room
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -21,52 +18,49 @@ const reasonEvicted = "EvictionByEvictionAPI"
 
 // evictAll evicts those of the plan's victims that are not ending yet.
 func (r *reconciler) evictAll(ctx context.Context, plan *v1alpha1.Plan, waiting *cluster.Pod, plans history) (transition, error) {
-	var victims []*cluster.Pod
+	victims := map[v1alpha1.PodReference]*cluster.Pod{}
 	for _, eviction := range plan.Spec.Evictions {
 		victim, err := getPod(ctx, r.fresh, eviction.Pod)
 		if err != nil {
 			return transition{}, err
 		}
-		victims = append(victims, victim)
+		switch {
+		case victim == nil:
+		case victim.Active():
+			victims[eviction.Pod] = victim
+		case victim.Condition(corev1.DisruptionTarget).Reason == reasonEvicted:
+			// An earlier attempt may have evicted the pod without learning of its success.
+			r.reportEviction(plan, eviction, victim, waiting)
+		}
 	}
-	// After a restart the plan's check can be old. Once a victim has been evicted, stopping would only waste that eviction.
-	leaves := func(victim *cluster.Pod) bool { return victim == nil || !victim.Active() }
-	if r.clock.Since(plan.Status.Since.Time) > settleTime && !slices.ContainsFunc(victims, leaves) {
+	// After a restart the plan's check can be old.
+	outdated := r.clock.Since(plan.Status.Since.Time) > settleTime || !waiting.WaitsForNode()
+	if outdated && len(victims) > 0 {
 		if objection, err := r.check(ctx, plan, waiting, plans); err != nil || objection != "" {
 			return withdraw("%s", objection), err
 		}
 	}
-	for i, victim := range victims {
-		eviction := plan.Spec.Evictions[i]
-		if leaves(victim) {
-			// An earlier attempt may have evicted the pod without learning of its success.
-			if victim != nil && victim.Condition(corev1.DisruptionTarget).Reason == reasonEvicted {
-				r.reportEviction(plan, eviction, victim, waiting)
-			}
+	for _, eviction := range plan.Spec.Evictions {
+		victim := victims[eviction.Pod]
+		if victim == nil {
 			continue
 		}
 		if err := r.evict(ctx, eviction.Pod); err != nil {
-			return withdrawIfRefused(eviction, err)
+			return transition{}, err
 		}
 		evictionsTotal.WithLabelValues(string(eviction.Kind)).Inc()
 		r.reportEviction(plan, eviction, victim, waiting)
 	}
-	return transition{v1alpha1.PlanReleasing, "Waiting for the evicted pods to release their devices"}, nil
+	return enter(v1alpha1.PlanReleasing, "Waiting for the evicted pods to release their devices"), nil
 }
 
 // evict goes through the Eviction API, which honours disruption budgets and the pod's grace period.
 func (r *reconciler) evict(ctx context.Context, ref v1alpha1.PodReference, dryRun ...string) error {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}}
-	return r.client.SubResource("eviction").Create(ctx, pod, cordon.Eviction(pod, dryRun...))
-}
-
-// withdrawIfRefused withdraws the plan if a budget or an admission check forbids an eviction. Any other error is retried.
-func withdrawIfRefused(eviction v1alpha1.Eviction, err error) (transition, error) {
-	if apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) ||
-		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return withdraw("The eviction of %s/%s was refused: %v", eviction.Pod.Namespace, eviction.Pod.Name, err), nil
+	if err := r.client.SubResource("eviction").Create(ctx, pod, cordon.Eviction(pod, dryRun...)); err != nil {
+		return victimError{ref, err}
 	}
-	return transition{}, fmt.Errorf("evict pod %s/%s: %w", eviction.Pod.Namespace, eviction.Pod.Name, err)
+	return nil
 }
 
 // reportEviction tells a victim why it ends. It names the waiting pod only within that pod's namespace.

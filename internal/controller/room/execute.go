@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -29,14 +30,21 @@ const (
 type transition struct {
 	phase   v1alpha1.PlanPhase
 	message string
+	// refused and displacedBy become the fields of the same names in the plan's status.
+	refused     types.UID
+	displacedBy string
+}
+
+func enter(phase v1alpha1.PlanPhase, message string) transition {
+	return transition{phase: phase, message: message}
 }
 
 func withdraw(format string, args ...any) transition {
-	return transition{v1alpha1.PlanWithdrawn, fmt.Sprintf(format, args...)}
+	return enter(v1alpha1.PlanWithdrawn, fmt.Sprintf(format, args...))
 }
 
 func succeed(plan *v1alpha1.Plan) transition {
-	return transition{v1alpha1.PlanSucceeded, "The pod is scheduled. The plan was to " + summary(plan)}
+	return enter(v1alpha1.PlanSucceeded, "The pod is scheduled. The plan was to "+summary(plan))
 }
 
 // advance takes a plan through as many phases as need no waiting.
@@ -47,6 +55,11 @@ func (r *reconciler) advance(ctx context.Context, plan *v1alpha1.Plan, plans his
 			return err
 		}
 		next, err := r.step(ctx, plan, pod, plans)
+		if err == nil {
+			delete(r.failingSince, plan.Name)
+		} else {
+			next, err = r.giveUpOrRetry(plan, err)
+		}
 		if err != nil || next.phase == "" {
 			return err
 		}
@@ -63,23 +76,23 @@ func (r *reconciler) step(ctx context.Context, plan *v1alpha1.Plan, pod *cluster
 	phase, scheduled := plan.Status.Phase, pod != nil && pod.Spec.NodeName != ""
 	switch {
 	case plan.Spec.DryRun:
-		return transition{v1alpha1.PlanProposed, "A dry run: would " + summary(plan)}, nil
+		return enter(v1alpha1.PlanProposed, "A dry run: would "+summary(plan)), nil
 	case !r.evicts():
 		return withdraw("Evictions have been switched off"), nil
 	case r.clock.Now().After(plan.Spec.Expires.Time):
-		return transition{v1alpha1.PlanExpired, "Ran out of time. " + plan.Status.Message}, nil
+		return enter(v1alpha1.PlanExpired, "Ran out of time. "+plan.Status.Message), nil
 	case phase == v1alpha1.PlanReplacing:
 		return r.placeReplacements(ctx, plan)
 	case scheduled && hasEvicted(plan) && len(movesOf(plan)) == 0:
 		return succeed(plan), nil
 	case scheduled && phase == v1alpha1.PlanPlacing:
-		return transition{v1alpha1.PlanReplacing, "Waiting for the replacements of the moved pods"}, nil
-	case scheduled && phase == v1alpha1.PlanReleasing:
-		// The pod has found another place, and the moved pods still need theirs.
+		return enter(v1alpha1.PlanReplacing, "Waiting for the replacements of the moved pods"), nil
+	case scheduled && plan.Status.EvictionsBegan:
+		// The pod has found a place early, and the moved pods still need theirs.
 	case pod == nil || !pod.WaitsForNode():
 		return withdraw("The pod no longer waits"), nil
 	case phase == v1alpha1.PlanPlacing:
-		return r.placePod(ctx, plan, pod)
+		return r.placePod(ctx, plan)
 	}
 	return r.clearRoom(ctx, plan, pod, plans)
 }
@@ -87,14 +100,16 @@ func (r *reconciler) step(ctx context.Context, plan *v1alpha1.Plan, pod *cluster
 // clearRoom is step for the phases before Placing.
 func (r *reconciler) clearRoom(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod, plans history) (transition, error) {
 	if rival, err := r.displacedBy(ctx, plan, plans); err != nil || rival != "" {
-		return withdraw("Plan %s needs the room for a pod of higher priority", rival), err
+		next := withdraw("Plan %s needs the room for a pod of higher priority", rival)
+		next.displacedBy = rival
+		return next, err
 	}
 	settled, err := r.holdNodes(ctx, plan, plans)
 	switch phase := plan.Status.Phase; {
 	case err != nil:
 		return transition{}, err
 	case phase == "":
-		return transition{v1alpha1.PlanReserved, "Waiting for the scheduler to see the taints"}, r.withholdDevices(ctx, plan)
+		return enter(v1alpha1.PlanReserved, "Waiting for the scheduler to see the taints"), r.withholdDevices(ctx, plan)
 	case phase == v1alpha1.PlanEvicting:
 		return r.evictAll(ctx, plan, pod, plans)
 	case phase == v1alpha1.PlanReleasing:
@@ -109,6 +124,7 @@ func (r *reconciler) clearRoom(ctx context.Context, plan *v1alpha1.Plan, pod *cl
 func (r *reconciler) record(ctx context.Context, plan *v1alpha1.Plan, next transition) error {
 	status := plan.Status
 	status.Phase, status.Message, status.Since = next.phase, next.message, metav1.NewMicroTime(r.clock.Now())
+	status.Refused, status.DisplacedBy = next.refused, next.displacedBy
 	status.EvictionsBegan = status.EvictionsBegan || next.phase == v1alpha1.PlanEvicting
 	if (&v1alpha1.Plan{Status: status}).Finished() {
 		status.ClosedNodes = nil
@@ -172,10 +188,14 @@ func (r *reconciler) confirm(ctx context.Context, plan *v1alpha1.Plan, pod *clus
 	}
 	for _, eviction := range plan.Spec.Evictions {
 		if err := r.evict(ctx, eviction.Pod, metav1.DryRunAll); client.IgnoreNotFound(err) != nil {
-			return withdrawIfRefused(eviction, err)
+			return transition{}, err
 		}
 	}
-	return transition{v1alpha1.PlanEvicting, "Evicting"}, nil
+	if err := r.tryClosing(ctx, plan); err != nil {
+		return transition{}, err
+	}
+	// The toleration makes the scheduler try the pod, and then back off. That is best over before the room opens.
+	return enter(v1alpha1.PlanEvicting, "Evicting"), r.tolerate(ctx, plan, pod.Pod)
 }
 
 func (r *reconciler) awaitRelease(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod, plans history) (next transition, err error) {
@@ -192,18 +212,18 @@ func (r *reconciler) awaitRelease(ctx context.Context, plan *v1alpha1.Plan, pod 
 		case waits && len(endingOn(c, room.Node)) > 0 && crowdedNodes(c, plan, nil).Has(room.Node):
 			// The pod also needs what other ending pods hold.
 		default:
-			next = transition{v1alpha1.PlanPlacing, "Waiting for the scheduler to place the pod"}
+			next = enter(v1alpha1.PlanPlacing, "Waiting for the scheduler to place the pod")
 		}
 	})
 	return next, err
 }
 
-func (r *reconciler) placePod(ctx context.Context, plan *v1alpha1.Plan, pod *cluster.Pod) (transition, error) {
+func (r *reconciler) placePod(ctx context.Context, plan *v1alpha1.Plan) (transition, error) {
 	nodes := sets.New(plan.Status.ClosedNodes...).Insert(plan.Spec.Room.Node)
-	if open, err := r.admit(ctx, plan, sets.List(nodes), []*corev1.Pod{pod.Pod}, plan.Spec.Room); !open || !r.overdue(plan) {
+	if open, err := r.admit(ctx, plan, sets.List(nodes), nil, plan.Spec.Room); !open || !r.overdue(plan) {
 		return transition{}, err
 	}
-	return transition{v1alpha1.PlanExpired, "The scheduler has not placed the pod in the room; see `kubectl kerf why`"}, nil
+	return enter(v1alpha1.PlanExpired, "The scheduler has not placed the pod in the room; see `kubectl kerf why`"), nil
 }
 
 // overdue reports whether the scheduler has had its time, both since the phase began and since a pod was last let in.
@@ -226,7 +246,7 @@ func (r *reconciler) placeReplacements(ctx context.Context, plan *v1alpha1.Plan)
 	if open, err := r.admit(ctx, plan, nodesIn(found.destinations), found.waiting, found.destinations...); !open || !r.overdue(plan) {
 		return transition{}, err
 	}
-	return transition{v1alpha1.PlanExpired, "The pod is scheduled, but the replacement of a moved pod is not"}, nil
+	return enter(v1alpha1.PlanExpired, "The pod is scheduled, but the replacement of a moved pod is not"), nil
 }
 
 // replacements is how far the replacements of a plan's moved pods have come.

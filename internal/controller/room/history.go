@@ -18,6 +18,10 @@ const (
 	retention = time.Hour
 	// RestAfterMove is how long a workload is not moved again.
 	RestAfterMove = 10 * time.Minute
+	// restAfterRefusal is how long a pod is not chosen again after its eviction was refused.
+	restAfterRefusal = 10 * time.Minute
+	// maxPlansInVain is how many plans for one pod may evict pods of one workload.
+	maxPlansInVain = 2
 	// firstBackoff is how long a pod waits for its second plan. The time doubles with each plan, maxDoublings times.
 	firstBackoff = 5 * time.Second
 	maxDoublings = 7
@@ -45,6 +49,44 @@ func (h history) movedWorkloads(since time.Time) sets.Set[types.UID] {
 		moved.Insert(move.Controller)
 	}
 	return moved
+}
+
+// refused returns the UIDs of the pods for which an eviction of one kind has been refused since a time.
+func (h history) refused(kind v1alpha1.EvictionKind, since time.Time) sets.Set[types.UID] {
+	pods := sets.New[types.UID]()
+	for _, plan := range h {
+		for _, eviction := range plan.Spec.Evictions {
+			if eviction.Pod.UID == plan.Status.Refused && eviction.Kind == kind && plan.Status.Since.After(since) {
+				pods.Insert(eviction.Pod.UID)
+			}
+		}
+	}
+	return pods
+}
+
+// inVain reports whether a finished plan counts against maxPlansInVain, given that its pod still waits.
+func inVain(plan *v1alpha1.Plan) bool {
+	return plan.Status.EvictionsBegan && len(plan.Spec.Evictions) > 0 && plan.Status.DisplacedBy == ""
+}
+
+// sparedWorkloads returns the UIDs of the controllers that have lost enough pods for a pod that still waits.
+func (h history) sparedWorkloads(pod types.UID) sets.Set[types.UID] {
+	spared, losses := sets.New[types.UID](), map[types.UID]int{}
+	for _, plan := range h {
+		if plan.Spec.Pod.UID != pod || !inVain(plan) {
+			continue
+		}
+		workloads := sets.New[types.UID]()
+		for _, eviction := range plan.Spec.Evictions {
+			workloads.Insert(eviction.Controller)
+		}
+		for workload := range workloads.Delete("") {
+			if losses[workload]++; losses[workload] >= maxPlansInVain {
+				spared.Insert(workload)
+			}
+		}
+	}
+	return spared
 }
 
 // underWay returns the live plans for which keep is true.
@@ -91,21 +133,24 @@ func (h history) allowsPlanFor(pod types.UID, dryRun bool, now time.Time) bool {
 		if dryRun || live(plan) {
 			return false
 		}
-		count++
+		// After a refusal the next plan has other victims, so it need not wait longer.
+		if plan.Status.Refused == "" {
+			count++
+		}
 		if plan.Status.Since.After(last) {
 			last = plan.Status.Since.Time
 		}
 	}
-	return count == 0 || now.Sub(last) >= firstBackoff<<min(count-1, maxDoublings)
+	return now.Sub(last) >= firstBackoff<<min(max(count-1, 0), maxDoublings)
 }
 
-// deleteOld deletes the plans that finished long ago. A dry run stays while its pod waits, or it would be reported again.
+// deleteOld deletes the plans that finished long ago. A dry run or a plan in vain stays while its pod waits, or it would be repeated.
 func (r *reconciler) deleteOld(ctx context.Context, plans history) error {
 	for _, plan := range plans {
 		if !plan.Finished() || r.clock.Since(plan.Status.Since.Time) < retention {
 			continue
 		}
-		if plan.Spec.DryRun {
+		if plan.Spec.DryRun || inVain(plan) {
 			pod, err := getPod(ctx, r.client, plan.Spec.Pod)
 			if err != nil {
 				return err

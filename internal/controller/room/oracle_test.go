@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -22,6 +23,7 @@ const (
 	victimsAreTold        invariant = "an evicted pod gets an event"
 	budgetsHold           invariant = "no eviction goes against a budget"
 	roomGoesToItsPod      invariant = "the room goes to the pod for which it was made"
+	evictionsPayOff       invariant = "a plan that evicts places its pod and the replacements, unless it is disturbed"
 	noTaintIsLeft         invariant = "no taint is left"
 	evictionsEnd          invariant = "evictions end"
 	nobodyStarves         invariant = "each pod that can have room has it"
@@ -76,6 +78,9 @@ func (w *world) evictingPlans(victim *corev1.Pod) []*v1alpha1.Plan {
 }
 
 func (w *world) checkEviction(victim *corev1.Pod) {
+	for _, plan := range w.evictingPlans(victim) {
+		w.victims[plan.Name] = append(w.victims[plan.Name], victim)
+	}
 	if !slices.ContainsFunc(w.evictingPlans(victim), func(plan *v1alpha1.Plan) bool {
 		pod := w.pod(plan.Spec.Pod.Name)
 		hasPlace := slices.ContainsFunc(plan.Spec.Evictions, func(e v1alpha1.Eviction) bool {
@@ -103,8 +108,86 @@ func (w *world) checkBinding(pod *corev1.Pod, node, device string) {
 		if !plan.Status.EvictionsBegan || plan.Finished() || waiting == nil || waiting.Spec.NodeName != "" || waiting.UID == pod.UID {
 			continue
 		}
-		if spanOf(node, device).overlaps(spanOf(room.Node, room.Devices[0].Device)) && priorityOf(pod) <= priorityOf(waiting) {
+		if spanOf(node, device).overlaps(spanOf(room.Node, room.Devices[0].Device)) &&
+			priorityOf(pod) <= priorityOf(waiting) && !toleratesAll(pod) {
 			w.violate(roomGoesToItsPod, "pod %s took %s on %s from plan %s", pod.Name, device, node, plan.Name)
+		}
+	}
+}
+
+func toleratesAll(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
+}
+
+// excuse records a disturbance of some of the live plans.
+func (w *world) excuse(disturbed func(*v1alpha1.Plan) bool) {
+	for _, plan := range w.plans() {
+		if !plan.Finished() && disturbed(plan) {
+			w.excused.Insert(plan.Name)
+		}
+	}
+}
+
+// noteChange excuses the plans for a pod that a user changes or deletes, and those that evict pods of its workload.
+func (w *world) noteChange(pod *corev1.Pod) {
+	w.excuse(func(plan *v1alpha1.Plan) bool {
+		return plan.Spec.Pod.UID == pod.UID || slices.ContainsFunc(plan.Spec.Evictions, func(e v1alpha1.Eviction) bool {
+			return e.Pod.UID == pod.UID || e.Controller != "" && e.Controller == controllerOf(pod)
+		})
+	})
+}
+
+// noteBinding excuses the plans that a binding hits in one of the ways that docs/priorities.md lists as limits.
+func (w *world) noteBinding(pod *corev1.Pod, node *corev1.Node, device string) {
+	w.excuse(func(plan *v1alpha1.Plan) bool {
+		if plan.Spec.Pod.UID == pod.UID && plan.Status.Phase == v1alpha1.PlanEvicting {
+			return true
+		}
+		places := slices.DeleteFunc(placesOf(plan), func(place v1alpha1.Place) bool { return place.Node != node.Name })
+		if len(places) == 0 {
+			return false
+		}
+		planned := slices.ContainsFunc(places, func(place v1alpha1.Place) bool { return place.Devices[0].Device == device })
+		if plan.Spec.Pod.UID == pod.UID {
+			planned = plan.Spec.Room.Node == node.Name && plan.Spec.Room.Devices[0].Device == device
+		}
+		slipsIn := toleratesAll(pod) && plan.Spec.Pod.UID != pod.UID && len(node.Spec.Taints) > 0
+		strays := !w.hasRules && admitted(plan, pod) && !planned
+		takesCPU := w.hasRules && len(node.Spec.Taints) == 0 && cpuOf(pod) > 0 && w.freeCPU(node)-cpuOf(pod) < maxCPUs*int64(len(places))
+		return slipsIn || strays || takesCPU
+	})
+}
+
+// maxCPUs is the most that a pod of the soak asks for.
+const maxCPUs = 3
+
+// checkOutcome judges a plan that has evicted by what has become of the pods, whatever its phase says.
+func (w *world) checkOutcome(plan *v1alpha1.Plan) {
+	if !w.expectsSuccess || !plan.Finished() || len(w.victims[plan.Name]) == 0 || w.excused.Has(plan.Name) {
+		return
+	}
+	if slices.ContainsFunc(w.plans(), func(other *v1alpha1.Plan) bool {
+		return other.Name == plan.Status.DisplacedBy && other.Spec.Priority > plan.Spec.Priority
+	}) {
+		return
+	}
+	placed, podPlaced := map[types.UID]int{}, false
+	for _, pod := range w.bound {
+		if pod.UID == plan.Spec.Pod.UID {
+			podPlaced = true
+		} else if !pod.Status.StartTime.Before(&plan.CreationTimestamp) {
+			placed[controllerOf(pod)]++
+		}
+	}
+	if !podPlaced {
+		w.violate(evictionsPayOff, "plan %s has not placed its pod: %s", plan.Name, plan.Status.Message)
+	}
+	for _, move := range movesOf(plan) {
+		if !slices.ContainsFunc(w.victims[plan.Name], func(victim *corev1.Pod) bool { return victim.UID == move.Pod.UID }) {
+			continue
+		}
+		if placed[move.Controller]--; placed[move.Controller] < 0 {
+			w.violate(evictionsPayOff, "plan %s has left pod %s without a replacement: %s", plan.Name, move.Pod.Name, plan.Status.Message)
 		}
 	}
 }
@@ -161,6 +244,17 @@ func (w *world) podsIn(position span) []*corev1.Pod {
 	})
 }
 
+// lossesFor counts the plans for a pod that began to evict pods of a victim's workload.
+func (w *world) lossesFor(pod, victim *corev1.Pod) (count int) {
+	ofWorkload := func(e v1alpha1.Eviction) bool { return e.Controller != "" && e.Controller == controllerOf(victim) }
+	for _, plan := range w.plans() {
+		if plan.Spec.Pod.UID == pod.UID && plan.Status.EvictionsBegan && slices.ContainsFunc(plan.Spec.Evictions, ofWorkload) {
+			count++
+		}
+	}
+	return count
+}
+
 func (w *world) canClear(pod *corev1.Pod, room span) bool {
 	cpus := map[string]int64{}
 	for _, node := range all[*corev1.Node](w.api) {
@@ -176,6 +270,9 @@ func (w *world) canClear(pod *corev1.Pod, room span) bool {
 				return false
 			}
 		}
+		if w.lossesFor(pod, victim) >= maxPlansInVain {
+			return false
+		}
 		if !mayPreempt(pod, victim) {
 			moved = append(moved, victim)
 		}
@@ -183,7 +280,8 @@ func (w *world) canClear(pod *corev1.Pod, room span) bool {
 	if cpus[room.node] < 0 || len(moved) == 0 {
 		return cpus[room.node] >= 0
 	}
-	return len(moved) == 1 && mayMove(pod, moved[0]) && slices.ContainsFunc(w.positionsFor(moved[0]), func(to span) bool {
+	simple := len(moved) == 1 && len(w.podsIn(room)) <= SearchLimits.Evictions
+	return simple && mayMove(pod, moved[0]) && slices.ContainsFunc(w.positionsFor(moved[0]), func(to span) bool {
 		return !to.overlaps(room) && len(w.podsIn(to)) == 0 && cpus[to.node] >= cpuOf(moved[0])
 	})
 }

@@ -184,7 +184,10 @@ func (r *reconciler) search(ctx context.Context, view *model.View, pod *cluster.
 	limits.Evictions = min(limits.Evictions, max(movesLeft, 0))
 	allow := defrag.Allow{Moves: r.Moves && movesLeft > 0, Preemption: r.Preemption}
 	policy.MinRunTime, policy.Now, policy.OverdueAfter = r.MinRunTime, now, planTime
-	policy.Protected = func(other *cluster.Pod) bool { return resting.Has(controllerOf(other)) }
+	lately, spared := now.Add(-restAfterRefusal), plans.sparedWorkloads(pod.UID)
+	unmovable, unevictable := plans.refused(v1alpha1.EvictionMove, lately), plans.refused(v1alpha1.EvictionPreempt, lately)
+	policy.Protected = func(other *cluster.Pod) bool { return unmovable.Has(other.UID) || resting.Has(controllerOf(other)) }
+	policy.Spared = func(other *cluster.Pod) bool { return unevictable.Has(other.UID) || spared.Has(controllerOf(other)) }
 	found := defrag.MakeRoom(ctx, view.Cluster, view.Budgets, pod, allow, policy, limits)
 	if !slices.ContainsFunc(found.Room, func(d *cluster.Device) bool { return view.Serves(d.Driver()) }) {
 		return nil

@@ -1,7 +1,7 @@
 // Package room makes room for pods that wait for devices, by moving movable pods or by preempting pods of lower priority.
 //
 // The scheduler gives a free device to whichever pod it tries next. So a plan first taints the devices around its room,
-// and then evicts. Once the room is free, the plan taints the node, lets only the waiting pod tolerate that taint, and
+// and then evicts. Once the room is free, the plan gives the node a taint that only the waiting pod tolerates, and
 // opens the room. All that a plan needs is in its Plan object, and each step can be repeated, so a controller that is
 // killed is followed by one that goes on.
 package room
@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -28,6 +29,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/defrag"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -69,6 +72,10 @@ type reconciler struct {
 	recorder      events.EventRecorder
 	clock         clock.PassiveClock
 	hasTaintRules bool
+	// checkReplaceable is defrag.CheckReplaceable.
+	checkReplaceable func(context.Context, *cluster.Pod) error
+	// failingSince has, by name, the plans whose last step has failed. Losing it costs only time.
+	failingSince map[string]time.Time
 	// nextSearch is when to search again for each pod for which no plan was found. Losing it costs only time.
 	nextSearch map[types.UID]time.Time
 }
@@ -78,10 +85,15 @@ func Setup(manager ctrl.Manager, clusterModel *model.Model, options Options) err
 	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
 		return err
 	}
+	clientset, err := kubernetes.NewForConfigAndClient(manager.GetConfig(), manager.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
 		Options: options, client: manager.GetClient(), fresh: manager.GetAPIReader(), viewer: clusterModel,
 		recorder: manager.GetEventRecorder("kerf-controller"), clock: clock.RealClock{},
-		hasTaintRules: clusterModel.HasTaintRules(), nextSearch: map[types.UID]time.Time{},
+		hasTaintRules: clusterModel.HasTaintRules(), nextSearch: map[types.UID]time.Time{}, failingSince: map[string]time.Time{},
+		checkReplaceable: func(ctx context.Context, pod *cluster.Pod) error { return defrag.CheckReplaceable(ctx, clientset, pod) },
 	}
 	wake := r.wakeOnChanges()
 	// One plan's errors must not hold up the other plans for long.
@@ -145,6 +157,8 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	}
 	if slices.ContainsFunc(plans, live) {
 		next = pollInterval
+	} else {
+		clear(r.failingSince)
 	}
 	return ctrl.Result{RequeueAfter: next}, nil
 }

@@ -1,7 +1,6 @@
 package room
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -113,12 +111,12 @@ func TestKilledAfterEachWrite(t *testing.T) {
 
 func TestWithdrawnBeforeAnyEviction(t *testing.T) {
 	for name, change := range map[string]func(*world){
-		"the pod has gone":            func(w *world) { w.remove(w.pod("waiter")) },
-		"a victim is another pod now": func(w *world) { w.change("a", func(pod *corev1.Pod) { pod.UID = "other" }) },
-		"the room has been taken":     func(w *world) { w.add(clustertest.New().Run("late", clustertest.Small, "gpu-0-1g-1")) },
-		"an eviction is forbidden": func(w *world) {
-			w.refusal = apierrors.NewForbidden(corev1.Resource("pods"), "a", errors.New("by a policy"))
-		},
+		"the pod has gone":              func(w *world) { w.remove(w.pod("waiter")) },
+		"a victim is another pod now":   func(w *world) { w.change("a", func(pod *corev1.Pod) { pod.UID = "other" }) },
+		"the room has been taken":       func(w *world) { w.add(clustertest.New().Run("late", clustertest.Small, "gpu-0-1g-1")) },
+		"an eviction is forbidden":      func(w *world) { w.refuse("evict", "b", errForbidden) },
+		"the toleration is forbidden":   func(w *world) { w.refuse("patch", "waiter", errForbidden) },
+		"the node's taint is forbidden": func(w *world) { w.refuse("patch", clustertest.Node, errForbidden) },
 		"the room has been allocated for an unknown pod": func(w *world) {
 			w.put(clustertest.New().Run("late", clustertest.Small, "gpu-0-1g-1").Claim)
 		},

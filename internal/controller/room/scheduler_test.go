@@ -73,6 +73,7 @@ func (w *world) tryNode(pod *corev1.Pod, node *corev1.Node) bool {
 			if device = w.allocate(claim, node); device == "" {
 				return false
 			}
+			w.noteBinding(pod, node, device)
 			w.checkBinding(pod, node.Name, device)
 		}
 		update(w, claim, func(claim *resourceapi.ResourceClaim) {
@@ -86,6 +87,7 @@ func (w *world) tryNode(pod *corev1.Pod, node *corev1.Node) bool {
 		pod.Spec.NodeName, pod.Status.Phase, pod.Status.Conditions = node.Name, corev1.PodRunning, nil
 		pod.Status.StartTime = new(metav1.NewTime(w.clock.Now()))
 	})
+	w.bound = append(w.bound, w.pod(pod.Name))
 	return true
 }
 

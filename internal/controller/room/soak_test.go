@@ -68,7 +68,7 @@ func newSoak(t *testing.T, seed uint64) *soak {
 	if seed%3 == 2 {
 		s.classes, s.priorities = []string{quarter, quarter, quarter, quarter, quarter, quarter, half, half, whole}, []int32{0}
 	}
-	s.random, s.hasRules, s.faultOf = random, seed%4 != 3, s.randomFault
+	s.random, s.hasRules, s.faultOf, s.expectsSuccess = random, seed%4 != 3, s.randomFault, true
 	return s
 }
 
@@ -80,6 +80,9 @@ func (s *soak) randomFault(verb string, object client.Object) fault {
 	switch {
 	case s.ignores != nil && s.ignores(verb, object):
 		return ignored
+	case verb == "evict" && len(s.evictingPlans(object.(*corev1.Pod))) > 0 && s.oneIn(6):
+		s.downtime = 5
+		return killedAfter
 	case s.oneIn(25):
 		s.downtime = pick(s.random, 0, 0, 3, 20)
 		return pick(s.random, failsBefore, failsAfter, killedAfter)
@@ -90,13 +93,13 @@ func (s *soak) randomFault(verb string, object client.Object) fault {
 // addWorkload adds up to three equal pods.
 func (s *soak) addWorkload() {
 	s.workloads++
-	name := fmt.Sprint("w", s.workloads)
+	name, namespace := fmt.Sprint("w", s.workloads), pick(s.random, namespaces...)
 	class := pick(s.random, s.classes...)
 	owner := pick(s.random, "ReplicaSet", "ReplicaSet", "ReplicaSet", "StatefulSet", "")
 	labels := map[string]string{"app": name, v1alpha1.LabelMovable: fmt.Sprint(!s.oneIn(3))}
 	spec := corev1.PodSpec{
 		Priority: new(pick(s.random, s.priorities...)), TerminationGracePeriodSeconds: new(pick[int64](s.random, 0, 1, 5, 30)),
-		Containers: cpus(pick(s.random, 0, 1, 1, 3)),
+		Containers: cpus(pick(s.random, 0, 1, 1, maxCPUs)),
 	}
 	switch s.random.IntN(14) {
 	case 0, 1:
@@ -105,11 +108,13 @@ func (s *soak) addWorkload() {
 		spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}}
 	case 3:
 		spec.SchedulerName = "volcano"
+	case 4:
+		spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}
 	replicas := pick[int32](s.random, 1, 1, 2, 3)
 	if s.oneIn(3) {
 		s.put(&policyv1.PodDisruptionBudget{
-			ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: name},
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 			Spec: policyv1.PodDisruptionBudgetSpec{
 				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, MinAvailable: new(intstr.FromInt32(replicas - 1)),
 			},
@@ -122,12 +127,14 @@ func (s *soak) addWorkload() {
 		}
 		spec.ResourceClaims = pod.Spec.ResourceClaims
 		pod.Labels, pod.Spec, pod.Status.Conditions = labels, spec, nil
+		pod.Namespace, pod.Claim.Namespace = namespace, namespace
 		s.add(pod)
 	}
 }
 
 // disturb is one second's worth of what users do.
 func (s *soak) disturb() {
+	s.disturbOldPlans()
 	pods := slices.DeleteFunc(all[*corev1.Pod](s.api), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	if len(pods) < 10 || len(pods) < 20 && s.oneIn(5) {
 		s.addWorkload()
@@ -135,11 +142,33 @@ func (s *soak) disturb() {
 	}
 	switch pod := pick(s.random, pods...); {
 	case s.oneIn(4):
+		s.noteChange(pod)
 		s.terminate(pod, "")
 	case s.oneIn(12) && len(s.evictingPlans(pod)) == 0:
-		update(s.world, pod, func(pod *corev1.Pod) { pod.Labels[v1alpha1.AnnotationDoNotMove] = "true" })
+		s.pin(pod)
 	case s.oneIn(60) && len(s.plans()) > 0:
-		s.remove(s.plans()[len(s.plans())-1])
+		deleted := s.plans()[len(s.plans())-1]
+		s.excuse(func(plan *v1alpha1.Plan) bool { return comesAfter(plan, deleted) })
+		s.remove(deleted)
+	}
+}
+
+func (s *soak) pin(pod *corev1.Pod) {
+	s.noteChange(pod)
+	update(s.world, pod, func(pod *corev1.Pod) { pod.Labels[v1alpha1.AnnotationDoNotMove] = "true" })
+}
+
+// disturbOldPlans forbids moves that a killed controller has checked, and not made.
+func (s *soak) disturbOldPlans() {
+	for _, plan := range s.plans() {
+		if plan.Status.Phase != v1alpha1.PlanEvicting || s.clock.Since(plan.Status.Since.Time) <= settleTime {
+			continue
+		}
+		for _, move := range movesOf(plan) {
+			if pod := s.pod(move.Pod.Name); pod != nil && pod.DeletionTimestamp == nil && s.oneIn(4) {
+				s.pin(pod)
+			}
+		}
 	}
 }
 
@@ -241,7 +270,7 @@ func TestSoakFindsPlantedBugs(t *testing.T) {
 	}{
 		"preemptionPolicy is overlooked": {misreadPods(func(pod *corev1.Pod) { pod.Spec.PreemptionPolicy = nil }), evictionsAreJustified, 3},
 		"every pod seems movable": {
-			misreadPods(func(pod *corev1.Pod) { pod.Labels[v1alpha1.LabelMovable] = "true" }), evictionsAreJustified, 2,
+			misreadPods(func(pod *corev1.Pod) { pod.Labels[v1alpha1.LabelMovable] = "true" }), evictionsAreJustified, 3,
 		},
 		"budgets seem generous": {func(s *soak) {
 			s.distort = func(object client.Object) {
@@ -249,13 +278,15 @@ func TestSoakFindsPlantedBugs(t *testing.T) {
 					budget.Status.DisruptionsAllowed *= 10
 				}
 			}
-		}, budgetsHold, 31},
+		}, budgetsHold, 41},
 		"events are lost":          {func(s *soak) { s.deaf = true }, victimsAreTold, 0},
 		"no device is tainted":     {ignoreWrites[*resourceapi.DeviceTaintRule]("create"), roomGoesToItsPod, 0},
 		"no rule is swept away":    {ignoreWrites[*resourceapi.DeviceTaintRule]("deletecollection"), noTaintIsLeft, 0},
-		"nobody preempts":          {func(s *soak) { s.options.Preemption = false }, nobodyStarves, 0},
-		"nothing is moved":         {func(s *soak) { s.options.Moves = false }, nobodyStarves, 21},
-		"pods seem to need no CPU": {misreadPods(func(pod *corev1.Pod) { pod.Spec.Containers = nil }), evictionsEnd, 7},
+		"nobody preempts":          {func(s *soak) { s.options.Preemption = false }, nobodyStarves, 3},
+		"nothing is moved":         {func(s *soak) { s.options.Moves = false }, nobodyStarves, 29},
+		"pods seem to need no CPU": {misreadPods(func(pod *corev1.Pod) { pod.Spec.Containers = nil }), evictionsPayOff, 6},
+		"no pod is let in":         {ignoreWrites[*corev1.Pod]("patch"), evictionsPayOff, 0},
+		"plans never end":          {ignoreWrites[*v1alpha1.Plan]("update"), evictionsEnd, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := test.seed; seed < test.seed+200; seed++ {

@@ -37,7 +37,7 @@ func reservedBy(node *corev1.Node) string {
 }
 
 // setReservation gives a node the taint of a plan, or none if plan is "". It fails if the node has changed since it was read.
-func (r *reconciler) setReservation(ctx context.Context, node *corev1.Node, plan string) error {
+func (r *reconciler) setReservation(ctx context.Context, node *corev1.Node, plan string, options ...client.PatchOption) error {
 	if reservedBy(node) == plan {
 		return nil
 	}
@@ -47,8 +47,23 @@ func (r *reconciler) setReservation(ctx context.Context, node *corev1.Node, plan
 		taint := corev1.Taint{Key: v1alpha1.TaintReserved, Value: plan, Effect: corev1.TaintEffectNoSchedule}
 		changed.Spec.Taints = append(changed.Spec.Taints, taint)
 	}
-	if err := r.client.Patch(ctx, changed, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})); err != nil {
+	patch := client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{})
+	if err := r.client.Patch(ctx, changed, patch, options...); err != nil {
 		return fmt.Errorf("change the taints of node %s: %w", node.Name, err)
+	}
+	return nil
+}
+
+// tryClosing taints a plan's nodes in a dry run.
+func (r *reconciler) tryClosing(ctx context.Context, plan *v1alpha1.Plan) error {
+	for _, name := range nodesOf(plan) {
+		var node corev1.Node
+		if err := r.fresh.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
+			return err
+		}
+		if err := r.setReservation(ctx, &node, plan.Name, client.DryRunAll); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -61,6 +76,20 @@ func tolerationOf(plan *v1alpha1.Plan) corev1.Toleration {
 
 func admitted(plan *v1alpha1.Plan, pod *corev1.Pod) bool {
 	return slices.Contains(pod.Spec.Tolerations, tolerationOf(plan))
+}
+
+// tolerate lets a pod tolerate the taint of a plan. It fails if the pod has changed since it was read.
+func (r *reconciler) tolerate(ctx context.Context, plan *v1alpha1.Plan, pod *corev1.Pod, options ...client.PatchOption) error {
+	if admitted(plan, pod) {
+		return nil
+	}
+	changed := pod.DeepCopy()
+	changed.Spec.Tolerations = append(changed.Spec.Tolerations, tolerationOf(plan))
+	patch := client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{})
+	if err := r.client.Patch(ctx, changed, patch, options...); err != nil {
+		return fmt.Errorf("add a toleration to pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return nil
 }
 
 // holdNodes closes those of a plan's nodes on which tainted devices do not hold enough, and reports whether the scheduler
@@ -98,13 +127,14 @@ func (r *reconciler) closeNodes(ctx context.Context, plan *v1alpha1.Plan, nodes 
 			return false, err
 		}
 		// A node has one such taint at most. Any plan's keeps pods out, and only the plan that lets pods in needs its own.
-		wasOpen := reservedBy(&node) == ""
-		if wasOpen || admitting(plan) {
+		holder := reservedBy(&node)
+		needsTaint := holder == "" || admitting(plan) && holder != plan.Name
+		if needsTaint {
 			if err := r.setReservation(ctx, &node, plan.Name); err != nil {
 				return false, err
 			}
 		}
-		if wasOpen || !slices.Contains(plan.Status.ClosedNodes, name) {
+		if needsTaint || !slices.Contains(plan.Status.ClosedNodes, name) {
 			status.ClosedAt = metav1.NewMicroTime(r.clock.Now())
 		}
 	}
@@ -114,29 +144,23 @@ func (r *reconciler) closeNodes(ctx context.Context, plan *v1alpha1.Plan, nodes 
 	return err == nil && r.clock.Since(status.ClosedAt.Time) >= settleTime, err
 }
 
-// admit closes nodes and, once the scheduler has seen that, lets some pods tolerate the taint and opens the places.
+// admit lets some pods tolerate the plan's taint, closes nodes and, once the scheduler has seen that, opens the places.
 // It reports whether all of that had been done already, so that only the scheduler is left to act.
 func (r *reconciler) admit(
 	ctx context.Context, plan *v1alpha1.Plan, nodes []string, pods []*corev1.Pod, places ...v1alpha1.Place,
 ) (open bool, err error) {
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return admitted(plan, pod) })
+	for _, pod := range pods {
+		if err := r.tolerate(ctx, plan, pod); err != nil {
+			return false, err
+		}
+	}
 	if settled, err := r.closeNodes(ctx, plan, nodes); !settled {
 		return false, err
 	}
 	rules, err := r.rulesOn(ctx, places)
-	if err != nil {
-		return false, err
-	}
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return admitted(plan, pod) })
-	if len(pods)+len(rules) == 0 {
-		return true, nil
-	}
-	// The pods come first. The scheduler then tries them by priority, together with any pod that tolerates every node taint.
-	for _, pod := range pods {
-		changed := pod.DeepCopy()
-		changed.Spec.Tolerations = append(changed.Spec.Tolerations, tolerationOf(plan))
-		if err := r.client.Patch(ctx, changed, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{})); err != nil {
-			return false, fmt.Errorf("add a toleration to pod %s/%s: %w", pod.Namespace, pod.Name, err)
-		}
+	if err != nil || len(pods)+len(rules) == 0 {
+		return err == nil, err
 	}
 	for _, rule := range rules {
 		if err := r.client.Delete(ctx, rule); client.IgnoreNotFound(err) != nil {

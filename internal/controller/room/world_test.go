@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes/fake"
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -28,6 +29,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+	"github.com/kerf-dra/kerf/internal/cluster/defrag"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
@@ -61,8 +63,10 @@ type world struct {
 	version int
 	kinds   []reflect.Type
 	log     map[reflect.Type][]change
-	// refusal is the answer to every eviction, if set.
-	refusal error
+	// admission, if set, can refuse a write of the controller.
+	admission func(verb string, object client.Object) error
+	// lacksTemplate has the pods whose claim template has been deleted.
+	lacksTemplate sets.Set[string]
 
 	options    Options
 	hasRules   bool
@@ -89,7 +93,14 @@ type world struct {
 	events map[string][]string
 	// unconfirmed are the pods of whose eviction the controller has not learnt.
 	unconfirmed sets.Set[string]
-	violations  map[invariant]string
+	// expectsSuccess turns on the invariant evictionsPayOff, for a test that records its disturbances.
+	expectsSuccess bool
+	// victims has the pods that each plan has evicted, and excused the plans that something has disturbed.
+	victims map[string][]*corev1.Pod
+	excused sets.Set[string]
+	// bound has the pods as they were when the scheduler bound them.
+	bound      []*corev1.Pod
+	violations map[invariant]string
 }
 
 func newWorld(t *testing.T, s *clustertest.Scene) *world {
@@ -99,6 +110,7 @@ func newWorld(t *testing.T, s *clustertest.Scene) *world {
 		cache: newInformers(snapshot.Trim), view: &model.View{Cluster: &cluster.Cluster{}},
 		scheduler: scheduler{informers: newInformers(func(o runtime.Object) runtime.Object { return o })},
 		events:    map[string][]string{}, unconfirmed: sets.New[string](), violations: map[invariant]string{},
+		victims: map[string][]*corev1.Pod{}, excused: sets.New[string](),
 	}
 	for _, object := range s.List().Items {
 		w.put(object.(client.Object))
@@ -151,6 +163,11 @@ func (w *world) write(verb string, object client.Object, do func() error) error 
 		return errKilled
 	}
 	w.writes++
+	if w.admission != nil {
+		if err := w.admission(verb, object); err != nil {
+			return err
+		}
+	}
 	outcome := noFault
 	if w.faultOf != nil {
 		outcome = w.faultOf(verb, object)
@@ -196,13 +213,14 @@ func (w *world) reconcile(lag int) {
 	if w.controller == nil {
 		w.controller = &reconciler{
 			Options: w.options, client: controllerClient{w: w}, fresh: reader{w.api, w}, viewer: w, recorder: w, clock: w.clock,
-			hasTaintRules: w.hasRules, nextSearch: map[types.UID]time.Time{},
+			hasTaintRules: w.hasRules, nextSearch: map[types.UID]time.Time{}, failingSince: map[string]time.Time{},
+			checkReplaceable: w.checkReplaceable,
 		}
 		lag = 0
 	}
 	w.sync(w.cache, lag)
 	_, err := w.controller.Reconcile(logr.NewContext(w.t.Context(), logr.Discard()), ctrl.Request{})
-	if w.faultOf == nil {
+	if w.faultOf == nil && w.admission == nil {
 		require.NoError(w.t, err)
 	}
 	if w.killed {
@@ -210,12 +228,20 @@ func (w *world) reconcile(lag int) {
 	}
 }
 
+// checkReplaceable runs the real check for the pods that lack their template.
+func (w *world) checkReplaceable(ctx context.Context, pod *cluster.Pod) error {
+	if w.lacksTemplate.Has(pod.Name) {
+		return defrag.CheckReplaceable(ctx, fake.NewSimpleClientset(), pod)
+	}
+	return nil
+}
+
 // evict is what the API server does for an eviction.
 func (w *world) evict(pod *corev1.Pod, dryRun bool) error {
 	budget := w.budgetOf(pod)
 	switch {
-	case w.refusal != nil || pod.DeletionTimestamp != nil:
-		return w.refusal
+	case pod.DeletionTimestamp != nil:
+		return nil
 	case budget != nil && budget.Status.DisruptionsAllowed <= 0:
 		if !dryRun {
 			w.checkRefusal(pod)
@@ -271,7 +297,8 @@ func (w *world) replace(pod *corev1.Pod) {
 	request := w.claimOf(pod).Spec.Devices.Requests[0].Exactly
 	next := clustertest.New().Wait(pod.Name+"-next", request.DeviceClassName, 1, request.Selectors...)
 	next.Labels, next.OwnerReferences, next.Spec = pod.Labels, pod.OwnerReferences, pod.Spec
-	next.Spec.NodeName, next.Spec.Tolerations = "", nil
+	next.Namespace, next.Claim.Namespace, next.Spec.NodeName = pod.Namespace, pod.Namespace, ""
+	next.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool { return t.Key != "" })
 	w.add(next)
 }
 
@@ -313,10 +340,17 @@ func (w *world) updateBudgets() {
 	}
 }
 
+// namespaces are those that pods can have. No two pods have the same name.
+var namespaces = []string{clustertest.Namespace, "second", "third"}
+
 // pod returns a pod, or nil.
 func (w *world) pod(name string) *corev1.Pod {
-	pod, _ := w.api.current(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: name}}).(*corev1.Pod)
-	return pod
+	for _, namespace := range namespaces {
+		if pod, found := w.api.current(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}).(*corev1.Pod); found {
+			return pod
+		}
+	}
+	return nil
 }
 
 func (w *world) change(name string, change func(*corev1.Pod)) { update(w, w.pod(name), change) }

@@ -214,6 +214,10 @@ spec:
                 items:
                   type: string
                 type: array
+              displacedBy:
+                description: DisplacedBy names the plan of higher priority for which
+                  this plan was withdrawn, if any.
+                type: string
               evictionsBegan:
                 description: EvictionsBegan stays true once the plan has reached the
                   phase Evicting.
@@ -233,6 +237,10 @@ spec:
                 - Withdrawn
                 - Expired
                 - Proposed
+                type: string
+              refused:
+                description: Refused is the UID of the pod that could not be evicted
+                  or would not be replaced, if the plan was withdrawn for that.
                 type: string
               since:
                 description: Since is when the phase began.

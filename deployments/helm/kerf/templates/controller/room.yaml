@@ -37,6 +37,21 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  {{- if dig "moves" true $room }}
+  # To check that a pod would be replaced, before it is moved.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
+  {{- end }}
   {{- end }}
 ---
 {{ include "kerf.controller.binding" (list $ "room") }}
