@@ -129,9 +129,10 @@ func TestOldCheckIsRepeatedAfterAVictimHasLeft(t *testing.T) {
 
 func TestHalfMadeMovesAreFinishedAfterARestart(t *testing.T) {
 	s := clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
-	s.Run("a", clustertest.Small, "gpu-0-1g-0").Labels[v1alpha1.LabelMovable] = "true"
-	s.Run("b", clustertest.Small, "gpu-0-1g-2").Labels[v1alpha1.LabelMovable] = "true"
-	s.Run("fixed", clustertest.Small, "gpu-1-1g-0")
+	// Once a has gone the waiting pod fits, and only the replacement of a needs b to move.
+	s.Run("a", clustertest.MIG, "gpu-0-2g-0", clustertest.Selector("profile", "2g.12gb")).Labels[v1alpha1.LabelMovable] = "true"
+	s.Run("b", clustertest.Small, "gpu-1-1g-0").Labels[v1alpha1.LabelMovable] = "true"
+	s.Run("fixed", clustertest.Small, "gpu-1-1g-2")
 	waitFor(s, "waiter", clustertest.GPU, 0)
 	w := newWorld(t, s)
 	w.faultOf = func(verb string, _ client.Object) fault {

@@ -64,7 +64,7 @@ func newSoak(t *testing.T, seed uint64) *soak {
 	addNode(scene, "node-2")
 	addNode(scene, "node-3")
 	const quarter, half, whole = clustertest.Small, clustertest.MIG, clustertest.GPU
-	s := &soak{world: newWorld(t, scene), classes: []string{quarter, quarter, half, half, whole}, priorities: []int32{-10, 0, 0, 0, 10, 100}}
+	s := &soak{world: newWorld(t, scene), classes: []string{quarter, quarter, half, half, whole}, priorities: []int32{-10, -10, 0, 0, 0, 10, 100}}
 	if seed%3 == 2 {
 		s.classes, s.priorities = []string{quarter, quarter, quarter, quarter, quarter, quarter, half, half, whole}, []int32{0}
 	}
@@ -80,7 +80,7 @@ func (s *soak) randomFault(verb string, object client.Object) fault {
 	switch {
 	case s.ignores != nil && s.ignores(verb, object):
 		return ignored
-	case verb == "evict" && len(s.evictingPlans(object.(*corev1.Pod))) > 0 && s.oneIn(6):
+	case verb == "evict" && len(s.evictingPlans(object.(*corev1.Pod))) > 0 && s.oneIn(3):
 		s.downtime = 5
 		return killedAfter
 	case s.oneIn(25):
@@ -112,11 +112,17 @@ func (s *soak) addWorkload() {
 		spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}
 	replicas := pick[int32](s.random, 1, 1, 2, 3)
-	if s.oneIn(3) {
+	// The most tempting victims are the best guarded.
+	if guarded := *spec.Priority < 0; guarded || s.oneIn(3) {
+		available := replicas - 1
+		if guarded {
+			available = replicas
+		}
 		s.put(&policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 			Spec: policyv1.PodDisruptionBudgetSpec{
-				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, MinAvailable: new(intstr.FromInt32(replicas - 1)),
+				Selector:     &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
+				MinAvailable: new(intstr.FromInt32(available)),
 			},
 		})
 	}
@@ -165,7 +171,7 @@ func (s *soak) disturbOldPlans() {
 			continue
 		}
 		for _, move := range movesOf(plan) {
-			if pod := s.pod(move.Pod.Name); pod != nil && pod.DeletionTimestamp == nil && s.oneIn(4) {
+			if pod := s.pod(move.Pod.Name); pod != nil && pod.DeletionTimestamp == nil && s.oneIn(2) {
 				s.pin(pod)
 			}
 		}
@@ -270,7 +276,7 @@ func TestSoakFindsPlantedBugs(t *testing.T) {
 	}{
 		"preemptionPolicy is overlooked": {misreadPods(func(pod *corev1.Pod) { pod.Spec.PreemptionPolicy = nil }), evictionsAreJustified, 3},
 		"every pod seems movable": {
-			misreadPods(func(pod *corev1.Pod) { pod.Labels[v1alpha1.LabelMovable] = "true" }), evictionsAreJustified, 3,
+			misreadPods(func(pod *corev1.Pod) { pod.Labels[v1alpha1.LabelMovable] = "true" }), evictionsAreJustified, 5,
 		},
 		"budgets seem generous": {func(s *soak) {
 			s.distort = func(object client.Object) {
@@ -284,7 +290,7 @@ func TestSoakFindsPlantedBugs(t *testing.T) {
 		"no rule is swept away":    {ignoreWrites[*resourceapi.DeviceTaintRule]("deletecollection"), noTaintIsLeft, 0},
 		"nobody preempts":          {func(s *soak) { s.options.Preemption = false }, nobodyStarves, 3},
 		"nothing is moved":         {func(s *soak) { s.options.Moves = false }, nobodyStarves, 29},
-		"pods seem to need no CPU": {misreadPods(func(pod *corev1.Pod) { pod.Spec.Containers = nil }), evictionsPayOff, 6},
+		"pods seem to need no CPU": {misreadPods(func(pod *corev1.Pod) { pod.Spec.Containers = nil }), evictionsPayOff, 7},
 		"no pod is let in":         {ignoreWrites[*corev1.Pod]("patch"), evictionsPayOff, 0},
 		"plans never end":          {ignoreWrites[*v1alpha1.Plan]("update"), evictionsEnd, 0},
 	} {
