@@ -64,7 +64,8 @@ func newSoak(t *testing.T, seed uint64) *soak {
 	addNode(scene, "node-2")
 	addNode(scene, "node-3")
 	const quarter, half, whole = clustertest.Small, clustertest.MIG, clustertest.GPU
-	s := &soak{world: newWorld(t, scene), classes: []string{quarter, quarter, half, half, whole}, priorities: []int32{-10, -10, 0, 0, 0, 10, 100}}
+	s := &soak{world: newWorld(t, scene)}
+	s.classes, s.priorities = []string{quarter, quarter, half, half, whole}, []int32{-10, -10, 0, 0, 0, 10, 100}
 	if seed%3 == 2 {
 		s.classes, s.priorities = []string{quarter, quarter, quarter, quarter, quarter, quarter, half, half, whole}, []int32{0}
 	}
