@@ -4,6 +4,10 @@
 // and then evicts. Once the room is free, the plan gives the node a taint that only the waiting pod tolerates, and
 // opens the room. All that a plan needs is in its Plan object, and each step can be repeated, so a controller that is
 // killed is followed by one that goes on.
+//
+// planner.go makes the plans, and execute.go takes each through its phases. On the way a plan withholds devices
+// (rules.go), is checked again (check.go), evicts (evict.go), closes nodes (nodes.go), and lets pods in (admit.go).
+// sweep.go removes the taints that no plan wants any more.
 package room
 
 import (
