@@ -102,4 +102,12 @@ func testHealing(t *testing.T, c *cluster) {
 		t.Logf("the pod ran %s after the driver had started", time.Since(repaired))
 		require.Less(t, time.Since(repaired), 40*time.Second)
 	})
+
+	c.run("a pod whose partition cannot be restored is replaced", func(t *testing.T, c *cluster) {
+		pod := c.kubectl("get", "pods", "--field-selector=status.phase=Running", "-o=jsonpath={.items[0].metadata.name}")
+		require.NoError(t, c.Node().Inject(cannotCarve))
+		require.NoError(t, c.Reboot(t.Context(), lab.RebootOptions{}))
+		require.Contains(t, c.waitForWarning("Pod", pod, "StuckOnDevice"), "carve-failed")
+		require.NoError(t, c.Node().ClearFaults())
+	})
 }

@@ -36,12 +36,12 @@ type createFailures struct {
 	byDeviceName map[string]failureStreak
 }
 
-// countAttempt notes how an attempt to set up a new device has ended, unless the attempt
-// says nothing about the chip.
-func (m *Manager) countAttempt(ctx context.Context, record journal.Record, err error) {
+// countAttempt notes how an attempt to set up a new device, or to create a lost partition
+// again, has ended, unless the attempt says nothing about the chip.
+func (m *Manager) countAttempt(ctx context.Context, record journal.Record, triedToCreate bool, err error) {
 	setUpByKerf := record.Kind() == journal.WholeChip || record.Kind() == journal.DynamicPartition
 	switch {
-	case !setUpByKerf || record.Phase != journal.Preparing:
+	case !setUpByKerf || record.Phase != journal.Preparing && !triedToCreate:
 	case ctx.Err() != nil: // the caller cut the attempt short
 	case isUnreachable(err): // such a card has a taint of its own
 	case err != nil:

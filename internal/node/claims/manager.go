@@ -89,6 +89,7 @@ type Manager struct {
 	releaseQueues      lock.Local
 	blockages          blockages
 	createFailures     createFailures
+	repairErrors       repairErrors
 	recentlyUnprepared recentClaims
 	suspectedClaims    suspectedClaims
 	// backoff spaces out Reconcile's trials and switches of mode.

@@ -140,6 +140,7 @@ func (m *Manager) prepareDevice(ctx context.Context, claim journal.Claim, want w
 	// 5.3 to 5.7 are in ensureDevice.
 	record := want.recordFor(claim, txn.records)
 	edits, err := txn.ensureDevice(ctx, want, &record)
+	m.repairErrors.note(record, err)
 	return readyDevice{record: record, edits: edits}, err
 }
 
@@ -167,12 +168,13 @@ func (t *cardTxn) ensureDevice(ctx context.Context, want wantedDevice, record *j
 
 	// 5.6. Create the partition and read it back, or only get the edits if there is nothing to create.
 	var edits device.Edits
-	if needsSetup && record.Kind() == journal.DynamicPartition {
+	creates := needsSetup && record.Kind() == journal.DynamicPartition
+	if creates {
 		edits, err = t.createPartition(ctx, record.Partition)
 	} else {
 		edits, err = t.readEdits(ctx, record.Partition)
 	}
-	t.m.countAttempt(ctx, *record, err)
+	t.m.countAttempt(ctx, *record, creates, err)
 	if err != nil {
 		return device.Edits{}, err
 	}

@@ -98,7 +98,8 @@ func (t *cardTxn) needsRepair(record journal.Record) bool {
 }
 
 // reconcileRecords reconciles the selected records of the card, and reports those for
-// which it has failed. It skips a claim that someone is working on.
+// which it has failed. It skips a claim that someone is working on, and reports how the
+// last attempt at its devices has ended.
 func (t *cardTxn) reconcileRecords(ctx context.Context, card device.Card, selected func(journal.Record) bool) State {
 	state := State{Broken: map[string]error{}}
 	reconcileOne := func(record journal.Record) error {
@@ -125,7 +126,11 @@ func (t *cardTxn) reconcileRecords(ctx context.Context, card device.Card, select
 		}
 	}
 	for _, record := range filter(t.records, isPrepared) {
-		if err := reconcileOne(record); err != nil {
+		err := reconcileOne(record)
+		if err == nil && t.needsRepair(record) {
+			err = t.m.repairErrors.of(record)
+		}
+		if err != nil {
 			state.Broken[record.Partition.DeviceName] = err
 		}
 	}
@@ -166,6 +171,7 @@ func (t *cardTxn) repair(ctx context.Context, card device.Card, record journal.R
 	}
 	_, dev, _ := t.m.catalog.Find(record.Partition.DeviceName)
 	edits, err := t.ensureDevice(ctx, wantedDevice{AllocatableDevice: dev, card: card}, &record)
+	t.m.repairErrors.note(record, err)
 	if adminAccess && isNotStarted(err) {
 		// The partition has gone, and the CDI entry must not lead to the next one in its place.
 		return t.m.cdiFiles.RemoveDevice(record.Claim.UID, record.Partition)

@@ -2,6 +2,7 @@ package claims_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -38,6 +39,31 @@ func TestRebootIsRepairedWithoutAWarning(t *testing.T) {
 		require.Empty(t, n.Sweep().Broken)
 		require.Equal(t, []string{small, "chip-1"}, n.Resolve(ids))
 		require.Empty(t, n.Warnings())
+	})
+}
+
+func TestPartitionThatCannotBeRestoredIsReportedDuringPrepare(t *testing.T) {
+	run(t, func(t *testing.T, n *node) {
+		claim := newClaim("a", small)
+		n.MustPrepare(claim)
+		n.Reboot()
+		n.Hardware.Fail("Create", errBroken)
+		prepared := make(chan error)
+		go func() {
+			_, err := n.Prepare(n.Ctx, claim)
+			prepared <- err
+		}()
+		time.Sleep(n.Options.PrepareTimeout / 2) // on the bubble's clock
+		state := n.Sweep()
+		require.ErrorContains(t, state.Broken[small], errBroken.Error())
+		require.Len(t, state.Failing, 1)
+		require.Contains(t, state.Failing[0].Devices, small)
+
+		n.Hardware.Intercept(nil)
+		require.NoError(t, <-prepared)
+		state = n.Sweep()
+		require.Empty(t, state.Broken)
+		require.Empty(t, state.Failing)
 	})
 }
 
