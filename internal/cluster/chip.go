@@ -76,7 +76,7 @@ func ParseChipRef(text string) (ChipRef, error) {
 	case len(parts) == 3:
 		return ChipRef{Node: parts[0], Driver: parts[1], Name: parts[2]}, nil
 	}
-	return ChipRef{}, noSuchChip(text)
+	return ChipRef{}, fmt.Errorf("there is no chip %q; write it like my-node/gpu-0, as `kubectl kerf map` shows them", text)
 }
 
 func (r ChipRef) String() string {
@@ -84,10 +84,6 @@ func (r ChipRef) String() string {
 		return r.Node + "/" + r.Name
 	}
 	return r.Node + "/" + r.Driver + "/" + r.Name
-}
-
-func noSuchChip(ref string) error {
-	return fmt.Errorf("there is no chip %q; write it like my-node/gpu-0, as `kubectl kerf map` shows them", ref)
 }
 
 // Qualify returns the reference with its driver set. It fails unless the reference means exactly one chip.
@@ -110,7 +106,7 @@ func (c *Cluster) Qualify(ref ChipRef, formerDrivers ...string) (ChipRef, error)
 	}
 	switch len(matches) {
 	case 0:
-		return ChipRef{}, noSuchChip(ref.String())
+		return ChipRef{}, fmt.Errorf("there is no chip %q; `kubectl kerf map` shows each node's chips", ref)
 	case 1:
 		return matches[0], nil
 	}

@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
 )
@@ -34,7 +38,8 @@ func (q query) answerFragmented(ctx context.Context, nodes []*cluster.Node) Answ
 		target = q.pod.Name
 	}
 	a := Answer{Cause: Fragmented, Message: "Enough is free, but not in one piece.",
-		Remedy: fmt.Sprintf("Wait for pods to end, or see which could move with `kubectl kerf defrag -n %s --for %s`.", namespace, target)}
+		Remedy: fmt.Sprintf("Wait for pods to end, or see which could move with `kubectl kerf defrag -n %s --for %s`. "+
+			"kerf-controller moves only those that are labelled %s=true.", namespace, target, v1alpha1.LabelMovable)}
 	node, blockers := q.fewestBlockers(ctx, nodes)
 	if len(blockers) > 0 {
 		a.Message += fmt.Sprintf(" In the way on %s: %s.", node, strings.Join(blockers, ", "))
@@ -112,9 +117,12 @@ func (q query) withCompetingPods(ctx context.Context, a Answer) Answer {
 
 	ofLowerPriority := func(other *cluster.Pod) bool { return other.Priority() < q.pod.Priority() }
 	if node, pods := q.roomWithout(ctx, ofLowerPriority); len(pods) > 0 {
-		a.Message += fmt.Sprintf(" The pod's priority of %d helps only through kerf-controller, "+
-			"because Kubernetes does not preempt pods for devices.",
-			q.pod.Priority())
+		if ptr.Deref(q.pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+			a.Message += " The pod's preemptionPolicy is Never, so its priority does not help."
+		} else {
+			a.Message += fmt.Sprintf(" The pod's priority of %d helps only through kerf-controller, because Kubernetes does not preempt "+
+				"pods for devices. The controller spares the pods that a disruption budget or its minRunTime protects.", q.pod.Priority())
+		}
 		a.Remedy = fmt.Sprintf("Deleting %s, of lower priority, would make room on %s. Or: %s", firstFew(pods), node, a.Remedy)
 	}
 	return a

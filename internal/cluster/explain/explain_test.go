@@ -157,7 +157,12 @@ func TestCrowdedNodes(t *testing.T) {
 				s.Run(fmt.Sprint("low", i), small, fmt.Sprint("gpu-0-1g-", i))
 			}
 			s.Wait("p", small, 1).Spec.Priority = new(int32(1000))
-		}, Full, "does not preempt pods for devices. Deleting default/low0, of lower", ""},
+		}, Full, "does not preempt pods for devices.*disruption budget.* Deleting default/low0, of lower", ""},
+		"a priority that never preempts": {func(s scene) {
+			s.Run("low", gpu, "gpu-0")
+			pod := s.Wait("p", gpu, 1)
+			pod.Spec.Priority, pod.Spec.PreemptionPolicy = new(int32(1000)), new(corev1.PreemptNever)
+		}, Full, "preemptionPolicy is Never", "kerf-controller"},
 		"a priority that would not help": {func(s scene) {
 			s.Run("low", small, "gpu-0-1g-0")
 			s.Run("high", small, "gpu-0-1g-1").Spec.Priority = new(int32(1000))

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/explain"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
@@ -174,9 +175,9 @@ func publicDetail(answer explain.Answer) string {
 	case explain.Full:
 		return "No node has enough free devices. Wait for pods to end, ask for less, or add a node."
 	case explain.Fragmented:
-		return "Enough is free, but not in one piece. Other pods must end or move."
+		return "Enough is free, but not in one piece. Other pods must end, or be labelled " + v1alpha1.LabelMovable + "=true."
 	case explain.Tainted:
-		return "The devices that would do are faulty, out of service, or kept free for another pod."
+		return "The devices that would do are faulty, out of service, or reserved by a plan to make room, which may be for this pod."
 	case explain.PoolUnusable:
 		return "The devices that would do are in a pool that is incomplete or inconsistent."
 	case explain.OverQuota:
