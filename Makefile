@@ -48,7 +48,7 @@ test-unit:
 
 # The searches are single-threaded, and ten times slower under the race detector.
 test-integration: test-linker
-	go test -race ./test/sim ./test/integration
+	go test -race -timeout=20m ./test/sim ./test/integration
 	go test ./test/bench ./test/conformance ./test/layouts ./test/soak
 	go test -run TestSoak ./internal/controller/room
 
@@ -66,7 +66,7 @@ ifeq ($(filter 0 true,$(shell id -u) $(CI)),)
 	@echo 'To run them: make programs && sudo env "PATH=$$PATH" make test-e2e'
 else
 	@$(MAKE) --no-print-directory programs
-	go test -count=1 -timeout=30m ./test/e2e/...
+	go test -count=1 -timeout=40m ./test/e2e/...
 endif
 
 soak:

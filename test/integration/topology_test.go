@@ -54,9 +54,11 @@ func TestLimitGetsTheBestRingOfA910A(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "910a:8", wholeOnly)
 	node, two, four := packing.New(r.Inventory.Cards), convertedLimit(t, 2, r), convertedLimit(t, 4, r)
+	one := resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{rig.Request("r", wholeChip, 1)}}
 	for subset := range 1 << 8 {
 		state := newRings(4, func(chip int) bool { return subset>>chip&1 == 1 })
 		scheduler := r.SchedulerFor(node.Rank(v1alpha1.Pack, holding(state.held...)))
+		state.requireFromBest(t, scheduler.Allocate(state.held, one), 1, 1, 3, 2, 4)
 		state.requireFromBest(t, scheduler.Allocate(state.held, two), 2, 2, 4, 3)
 		state.requireFromBest(t, scheduler.Allocate(state.held, four), 4, 4)
 	}
