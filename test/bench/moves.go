@@ -20,8 +20,8 @@ func movesCommand() *cobra.Command {
 	for _, m := range h100Mixes {
 		names = append(names, strings.TrimPrefix(m.name, "H100, "))
 	}
-	name := cmd.Flags().String("mix", "only 1g and 4g", "the mix of H100 profiles")
-	nodes := cmd.Flags().Int("nodes", 4, "nodes in the lab")
+	name := cmd.Flags().String("mix", "small and medium", "the mix of H100 profiles")
+	nodes := cmd.Flags().Int("nodes", 3, "nodes in the lab")
 	cards := cmd.Flags().Int("gpus", 2, "H100s in each node")
 	arrivals := cmd.Flags().Int("arrivals", 200, "ReplicaSets of one pod each")
 	seed := cmd.Flags().Uint64("seed", 1, "seed of the arrivals")
