@@ -77,7 +77,7 @@ func TestRecoveryFromRestarts(t *testing.T) {
 		c.awaitWarning("DevicesWithheld", `gpu-\d \(kerf.dev/withheld=in-use\).* of claim default/old-mig`)
 
 		for _, id := range old.containers {
-			c.signalContainer(id, syscall.SIGCONT)
+			_ = c.trySignal(id, syscall.SIGCONT) // this only saves time, and the kubelet may have killed the container by now
 		}
 		c.requireSees(c.probe("gpus"), c.device("gpu-0"), c.device("gpu-1"))
 		c.requireSeesNPUs(c.probe("npus"), "npu-0", "npu-1")

@@ -152,10 +152,16 @@ func (c *cluster) awaitNewContainers(r residents) {
 // signalContainer fails if the container has ended.
 func (c *cluster) signalContainer(id string, signal syscall.Signal) {
 	c.t.Helper()
+	require.NoError(c.t, c.trySignal(id, signal))
+}
+
+func (c *cluster) trySignal(id string, signal syscall.Signal) error {
 	pid, err := os.ReadFile(c.Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + path.Base(id) + "/init.pid"))
-	require.NoError(c.t, err)
+	if err != nil {
+		return err
+	}
 	// The id means that process only inside the lab.
-	require.NoError(c.t, c.RunCommand(command(c.t, "sh", "-c", fmt.Sprintf("kill -%d %s", signal, pid))))
+	return c.RunCommand(command(c.t, "sh", "-c", fmt.Sprintf("kill -%d %s", signal, pid)))
 }
 
 // forceDeleteResidents removes pods from the API server without waiting for the kubelet.
