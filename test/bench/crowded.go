@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -71,8 +70,7 @@ func newCrowdedFleet(ctx context.Context) (*crowdedFleet, error) {
 	f.plans, err = client.New(f.lab.RESTConfig(), client.Options{Scheme: scheme})
 	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: urgentClass}, Value: 1000}
 	_, classErr := f.client.SchedulingV1().PriorityClasses().Create(ctx, class, metav1.CreateOptions{})
-	crd := filepath.Join(checkout, "deployments/helm/kerf/files/kerf.dev_plans.yaml")
-	if err := errors.Join(err, schemeErr, classErr, f.lab.RunCommand(f.lab.Kubectl(ctx, "create", "--filename", crd))); err != nil {
+	if err := errors.Join(err, schemeErr, classErr, f.installKinds(ctx)); err != nil {
 		return nil, errors.Join(fmt.Errorf("prepare the cluster: %w", err), f.close())
 	}
 	return f, nil

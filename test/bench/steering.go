@@ -3,8 +3,10 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +19,7 @@ import (
 
 // startSteering installs the chart's policy for pods, starts kerf-controller, and waits until both work.
 func (f *fleet) startSteering(ctx context.Context, nodes int) error {
-	if err := f.installSteeringPolicy(ctx); err != nil {
+	if err := errors.Join(f.installKinds(ctx), f.installSteeringPolicy(ctx)); err != nil {
 		return err
 	}
 	controller := exec.CommandContext(ctx, bin("kerf-controller"), "--kubeconfig", f.lab.Kubeconfig(),
@@ -39,6 +41,12 @@ func (f *fleet) startSteering(ctx context.Context, nodes int) error {
 		return fmt.Errorf("wait until nodes are labelled and pods are steered: %w", err)
 	}
 	return nil
+}
+
+// installKinds installs the CRD of plans. Without it, the controller works for two minutes and then exits.
+func (f *fleet) installKinds(ctx context.Context) error {
+	crd := filepath.Join(checkout, "deployments/helm/kerf/files/kerf.dev_plans.yaml")
+	return f.lab.RunCommand(f.lab.Kubectl(ctx, "create", "--filename", crd))
 }
 
 func (f *fleet) installSteeringPolicy(ctx context.Context) error {
