@@ -101,12 +101,13 @@ func (f *crowdedFleet) grow(ctx context.Context, nodes int) error {
 	})
 }
 
-// createWithClaim stores a movable pod of a ReplicaSet of its own, and a claim that the pod owns.
+// createWithClaim stores a movable pod and a claim that the pod owns. The pod has an owner of a made-up kind,
+// since the controller would look up a ReplicaSet before it moved the pod.
 func (f *crowdedFleet) createWithClaim(ctx context.Context, p *workPod, class string) (*corev1.Pod, *resourceapi.ResourceClaim, error) {
 	pod := p.object()
 	pod.Labels = map[string]string{v1alpha1.LabelMovable: "true"}
 	pod.OwnerReferences = []metav1.OwnerReference{
-		{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: p.name, UID: uuid.NewUUID(), Controller: new(true)},
+		{APIVersion: "example.com/v1", Kind: "Workload", Name: p.name, UID: uuid.NewUUID(), Controller: new(true)},
 	}
 	pod.Spec.NodeName, pod.Spec.PriorityClassName = p.node, class
 	pod, err := f.client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
