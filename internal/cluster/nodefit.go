@@ -66,6 +66,11 @@ func (n *Node) InsufficientResourceWhenIdle(requests Resources) string {
 	return allocatableResources(n.Object).firstInsufficient(requests)
 }
 
+// HasDevicePluginFor reports whether the node itself has some of an extended resource, as it does through a device plugin.
+func (n *Node) HasDevicePluginFor(resource corev1.ResourceName) bool {
+	return n.Object != nil && !n.Object.Status.Allocatable.Name(resource, "").IsZero()
+}
+
 // Unschedulable reports whether the node is cordoned or not ready, and so takes no ordinary pods.
 func (n *Node) Unschedulable() bool {
 	return n.NotReady() || n.Object != nil && n.Object.Spec.Unschedulable

@@ -35,8 +35,7 @@ var (
 // SchedulerReport reads the pod's condition PodScheduled. It finds reasons only in a message that is worded
 // as kube-scheduler words them.
 func (c *Cluster) SchedulerReport(pod *Pod) SchedulerReport {
-	name := pod.Spec.SchedulerName
-	report := SchedulerReport{Ignored: name != "" && name != corev1.DefaultSchedulerName}
+	report := SchedulerReport{Ignored: !pod.UsesDefaultScheduler()}
 	for _, condition := range pod.Status.Conditions {
 		// The condition of a gated pod comes from the API server, and outlasts the gates.
 		if condition.Type == corev1.PodScheduled && condition.Reason != corev1.PodReasonSchedulingGated {

@@ -51,11 +51,9 @@ func (p evictionPolicy) obstacle(held *cluster.Device, evicted []*cluster.Pod) s
 // podObstacle says why a pod must stay where it is, or returns "".
 func (p evictionPolicy) podObstacle(pod *cluster.Pod) string {
 	namespace := p.cluster.Namespace(pod.Namespace)
-	switch owner := metav1.GetControllerOf(pod); {
-	case doNotMoveMark(pod) != "":
-		return fmt.Sprintf("pod %s has the %s", pod, doNotMoveMark(pod))
-	case namespace != nil && doNotMoveMark(namespace) != "":
-		return fmt.Sprintf("the namespace of pod %s has the %s", pod, doNotMoveMark(namespace))
+	switch owner, mark := metav1.GetControllerOf(pod), p.cluster.DoNotMoveMark(pod); {
+	case mark != "":
+		return mark
 	case owner == nil:
 		return fmt.Sprintf("pod %s has no controller to replace it", pod)
 	case owner.Kind == "DaemonSet" || owner.Kind == "Node":
@@ -83,21 +81,6 @@ func claimObstacle(pod *cluster.Pod) string {
 		if toleratesDefrag(c) {
 			return fmt.Sprintf("claim %s tolerates the taint that would keep it from coming back", c)
 		}
-	}
-	return ""
-}
-
-// doNotMoveMark names the object's annotation or label that forbids a move, or returns "".
-func doNotMoveMark(object metav1.Object) string {
-	forbids := func(marks map[string]string) bool {
-		value, marked := marks[v1alpha1.AnnotationDoNotMove]
-		return marked && !strings.EqualFold(value, "false")
-	}
-	switch {
-	case forbids(object.GetAnnotations()):
-		return "annotation " + v1alpha1.AnnotationDoNotMove
-	case forbids(object.GetLabels()):
-		return "label " + v1alpha1.AnnotationDoNotMove
 	}
 	return ""
 }

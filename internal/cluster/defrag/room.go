@@ -12,7 +12,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/fit"
@@ -75,7 +74,7 @@ func MakeRoom(
 	if plan.Room != nil || !allow.Preemption {
 		return plan
 	}
-	if ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+	if !pod.MayPreempt() {
 		plan.Obstacles = append(plan.Obstacles, fmt.Sprintf("pod %s has the preemptionPolicy Never", pod))
 		return plan
 	}
@@ -197,16 +196,12 @@ func (r *roomRequest) evictionObstacle(pod *cluster.Pod) string {
 		return fmt.Sprintf("pod %s has only just been placed by a plan that is still under way", pod)
 	case r.policy.Spared != nil && r.policy.Spared(pod):
 		return fmt.Sprintf("pod %s is spared", pod)
-	case schedulerOf(pod) != schedulerOf(r.demand.Pod):
-		return fmt.Sprintf("pod %s belongs to the scheduler %s", pod, schedulerOf(pod))
+	case pod.Scheduler() != r.demand.Pod.Scheduler():
+		return fmt.Sprintf("pod %s belongs to the scheduler %s", pod, pod.Scheduler())
 	case r.policy.MinRunTime > 0 && r.policy.Now.Sub(startOf(pod, r.policy.Now)) < r.policy.MinRunTime:
 		return fmt.Sprintf("pod %s has run for less than %s", pod, r.policy.MinRunTime)
 	}
 	return ""
-}
-
-func schedulerOf(pod *cluster.Pod) string {
-	return cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
 }
 
 // startOf returns when a pod started. As in the scheduler, a pod that its kubelet has not started yet starts now.
@@ -224,7 +219,7 @@ func (r *roomRequest) mayUse(pod *cluster.Pod, n *cluster.Node) bool {
 		return false
 	}
 	for name := range pod.ExtendedResources() {
-		if amount := n.Object.Status.Allocatable[name]; !amount.IsZero() && r.cluster.ClassFor(name) != "" {
+		if n.HasDevicePluginFor(name) && r.cluster.ClassFor(name) != "" {
 			return false
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -117,7 +115,7 @@ func (q query) withCompetingPods(ctx context.Context, a Answer) Answer {
 
 	ofLowerPriority := func(other *cluster.Pod) bool { return other.Priority() < q.pod.Priority() }
 	if node, pods := q.roomWithout(ctx, ofLowerPriority); len(pods) > 0 {
-		if ptr.Deref(q.pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+		if !q.pod.MayPreempt() {
 			a.Message += " The pod's preemptionPolicy is Never, so its priority does not help."
 		} else {
 			a.Message += fmt.Sprintf(" The pod's priority of %d helps only through kerf-controller, because Kubernetes does not preempt "+

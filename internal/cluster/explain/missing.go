@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
@@ -62,16 +61,11 @@ func overQuota(subject, namespace, refusal string) Answer {
 		Remedy: fmt.Sprintf("%s; see `kubectl describe resourcequota -n %s`.", remedy, namespace)}
 }
 
-// servesByDevicePlugin reports whether the node itself has some of an extended resource, as through a device plugin.
-func servesByDevicePlugin(n *cluster.Node, resource corev1.ResourceName) bool {
-	return n.Object != nil && !n.Object.Status.Allocatable.Name(resource, "").IsZero()
-}
-
 // unservedResource finds an extended resource of the pod that nothing serves.
 func (e Explainer) unservedResource(ctx context.Context, pod *cluster.Pod) (Answer, bool) {
 	var unserved, ofHAMi []string
 	for _, resource := range slices.Sorted(maps.Keys(pod.ExtendedResources())) {
-		hasDevicePlugin := func(n *cluster.Node) bool { return servesByDevicePlugin(n, resource) }
+		hasDevicePlugin := func(n *cluster.Node) bool { return n.HasDevicePluginFor(resource) }
 		if e.ClassFor(resource) != "" || slices.ContainsFunc(e.Nodes, hasDevicePlugin) {
 			continue
 		}

@@ -51,8 +51,8 @@ func schedulerSays(pod *cluster.Pod) string {
 	if message := pod.Condition(corev1.PodScheduled).Message; message != "" {
 		return "The scheduler last said: " + message
 	}
-	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
-		return "Its scheduler, " + name + ", has not reported on it."
+	if !pod.UsesDefaultScheduler() {
+		return "Its scheduler, " + pod.Scheduler() + ", has not reported on it."
 	}
 	return "The scheduler has not reported on it."
 }

@@ -236,7 +236,7 @@ func (q query) devicePluginResource(n *cluster.Node) string {
 		return ""
 	}
 	for _, resource := range slices.Sorted(maps.Keys(q.pod.ExtendedResources())) {
-		if q.ClassFor(resource) != "" && servesByDevicePlugin(n, resource) {
+		if q.ClassFor(resource) != "" && n.HasDevicePluginFor(resource) {
 			return string(resource)
 		}
 	}

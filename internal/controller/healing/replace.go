@@ -113,7 +113,7 @@ func (r *replacer) observe(view *model.View) {
 	current := map[types.UID]*stuckPod{}
 	for _, pod := range servedPods(view, func(pod *cluster.Pod) bool { return lacksSandbox(pod) || keepsFailing(pod) }) {
 		owner, obstacles := metav1.GetControllerOf(pod), r.obstacles(view, pod)
-		if len(obstacles) == 0 || owner == nil || !slices.Contains(replacingKinds, kindOf(owner)) || protected(view, pod) {
+		if len(obstacles) == 0 || owner == nil || !slices.Contains(replacingKinds, kindOf(owner)) || view.DoNotMoveMark(pod) != "" {
 			continue
 		}
 		worst := slices.MinFunc(obstacles, func(a, b obstacle) int { return cmp.Compare(a.patience, b.patience) })
@@ -128,18 +128,6 @@ func (r *replacer) observe(view *model.View) {
 
 func kindOf(owner *metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
-}
-
-// protected reports whether the pod or its namespace is marked as not to be moved.
-func protected(view *model.View, pod *cluster.Pod) bool {
-	marks := []map[string]string{pod.Annotations, pod.Labels}
-	if namespace := view.Namespace(pod.Namespace); namespace != nil {
-		marks = append(marks, namespace.Annotations, namespace.Labels)
-	}
-	return slices.ContainsFunc(marks, func(m map[string]string) bool {
-		value, found := m[v1alpha1.AnnotationDoNotMove]
-		return found && value != "false"
-	})
 }
 
 // obstacles returns the taints on the devices of the pod's failed claims, which a replacement could not get again.

@@ -16,11 +16,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -37,18 +34,11 @@ const (
 	resyncPeriod = 30 * time.Second
 )
 
-type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
-
 // Setup adds the job to a manager. Without steering, the job removes the label of fullness.
 func Setup(manager ctrl.Manager, viewer model.Viewer, steering bool) error {
 	l := &labeller{viewer: viewer, writer: manager.GetClient(), steering: steering}
 	// Which node is next depends on all the others, so every event leads to the same request.
-	enqueue := func(q queue) { q.AddAfter(ctrl.Request{}, l.delay()) }
-	onAnyEvent := handler.Funcs{
-		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { enqueue(q) },
-		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { enqueue(q) },
-		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { enqueue(q) },
-	}
+	onAnyEvent := model.Batch(ctrl.Request{}, l.delay)
 	builder := ctrl.NewControllerManagedBy(manager).Named("labels").
 		Watches(&resourceapi.ResourceSlice{}, onAnyEvent).
 		Watches(&corev1.Node{}, onAnyEvent)

@@ -42,8 +42,7 @@ var SearchLimits = defrag.Limits{Evictions: 8, Steps: 2_000_000}
 // unschedulable reports whether the default scheduler has found no node for a pod that still wants one.
 func unschedulable(object *corev1.Pod) bool {
 	pod := cluster.Pod{Pod: object}
-	return pod.WaitsForNode() && len(pod.Spec.SchedulingGates) == 0 &&
-		cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName) == corev1.DefaultSchedulerName &&
+	return pod.WaitsForNode() && len(pod.Spec.SchedulingGates) == 0 && pod.UsesDefaultScheduler() &&
 		pod.Condition(corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 }
 
@@ -129,7 +128,7 @@ func (r *reconciler) decide(
 	ctx context.Context, view *model.View, pod *cluster.Pod, plans history,
 ) (plan *v1alpha1.Plan, leaving []v1alpha1.PodReference) {
 	// As in the scheduler, a pod that may preempt may also take the room that is being made for a pod of lower priority.
-	preempts := r.Preemption && ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever
+	preempts := r.Preemption && pod.MayPreempt()
 	honoured := plans.underWay(func(other *v1alpha1.Plan) bool {
 		return !preempts || other.Spec.Priority >= pod.Priority() || admitting(other)
 	})

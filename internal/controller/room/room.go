@@ -29,8 +29,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -99,30 +98,16 @@ func Setup(manager ctrl.Manager, clusterModel *model.Model, options Options) err
 		hasTaintRules: clusterModel.HasTaintRules(), nextSearch: map[types.UID]time.Time{}, failingSince: map[string]time.Time{},
 		checkReplaceable: func(ctx context.Context, pod *cluster.Pod) error { return defrag.CheckReplaceable(ctx, clientset, pod) },
 	}
-	wake := r.wakeOnChanges()
+	wake := model.Batch(ctrl.Request{}, func() time.Duration { return wakeDelay })
 	// One plan's errors must not hold up the other plans for long.
 	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 5*time.Second)
 	builder := ctrl.NewControllerManagedBy(manager).Named("room").WithOptions(controller.Options{RateLimiter: retries}).
+		WithEventFilter(predicate.NewPredicateFuncs(r.concerns)).
 		Watches(&v1alpha1.Plan{}, wake).Watches(&corev1.Pod{}, wake).Watches(&corev1.Node{}, wake)
 	if r.hasTaintRules {
 		builder = builder.Watches(&resourceapi.DeviceTaintRule{}, wake)
 	}
 	return builder.Complete(r)
-}
-
-// wakeOnChanges asks for a pass shortly after a change, so that a burst of changes causes few passes.
-func (r *reconciler) wakeOnChanges() handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
-	wake := func(object client.Object, q queue) {
-		if r.concerns(object) {
-			q.AddAfter(ctrl.Request{NamespacedName: types.NamespacedName{Name: "all"}}, wakeDelay)
-		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { wake(e.Object, q) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wake(e.ObjectNew, q) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wake(e.Object, q) },
-	}
 }
 
 // concerns reports whether a change of the object calls for a pass.

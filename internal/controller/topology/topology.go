@@ -20,11 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/controller/model"
@@ -37,24 +36,14 @@ const (
 	resyncPeriod = 30 * time.Second
 )
 
-type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
-
 // Setup adds the job to a manager. It keeps the rules in the TopologyRuleSet of the given name.
 func Setup(manager ctrl.Manager, viewer model.Viewer, ruleSet string) error {
 	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
 		return err
 	}
 	request := ctrl.Request{NamespacedName: types.NamespacedName{Name: ruleSet}}
-	onChange := handler.Funcs{
-		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { q.AddAfter(request, batchDelay) },
-		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { q.AddAfter(request, batchDelay) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-			if changesRules(e) {
-				q.AddAfter(request, batchDelay)
-			}
-		},
-	}
-	err := ctrl.NewControllerManagedBy(manager).Named("topology").
+	onChange := model.Batch(request, func() time.Duration { return batchDelay })
+	err := ctrl.NewControllerManagedBy(manager).Named("topology").WithEventFilter(predicate.Funcs{UpdateFunc: changesRules}).
 		Watches(&resourceapi.ResourceSlice{}, onChange).
 		Watches(&resourceapi.DeviceClass{}, onChange).
 		Watches(&corev1.Node{}, onChange).
