@@ -39,7 +39,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	clusterModel, err := model.New(ctx, manager, options.Drivers)
+	clusterModel, err := model.New(ctx, manager.GetCache(), options.Drivers)
 	if err != nil {
 		return err
 	}

@@ -138,6 +138,7 @@ func (f *crowdedFleet) timeDeciding(ctx context.Context, n need, pods int) (d de
 // countIdleWrites counts the writes of all clients, since the API server's metrics do not say who wrote.
 func (f *crowdedFleet) countIdleWrites(ctx context.Context) (float64, error) {
 	var counts []float64
+	var earlier []byte
 	// The first pause is for the events of the last plan.
 	for _, pause := range []time.Duration{3 * time.Second, idleTime} {
 		select {
@@ -153,7 +154,10 @@ func (f *crowdedFleet) countIdleWrites(ctx context.Context) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		counts = append(counts, count)
+		if earlier != nil {
+			fmt.Print(changedWrites(earlier, text))
+		}
+		counts, earlier = append(counts, count), text
 	}
 	return counts[1] - counts[0], nil
 }

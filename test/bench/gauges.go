@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -119,6 +120,16 @@ var readVerb = regexp.MustCompile(`verb="(GET|LIST|WATCH|WATCHLIST)"`)
 
 func isWriteOtherThanLease(labels string) bool {
 	return !readVerb.MatchString(labels) && !strings.Contains(labels, `resource="leases"`)
+}
+
+// changedWrites returns the lines of the API server's later metrics that count a write which the earlier ones lack.
+func changedWrites(earlier, later []byte) (lines string) {
+	for _, series := range regexp.MustCompile(`(?m)^apiserver_request_total\{.*\n`).FindAll(later, -1) {
+		if isWriteOtherThanLease(string(series)) && !bytes.Contains(earlier, series) {
+			lines += "Written at rest: " + string(series)
+		}
+	}
+	return lines
 }
 
 // footprint is a process's resident memory, in MiB.

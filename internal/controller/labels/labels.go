@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +18,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -39,13 +43,17 @@ func Setup(manager ctrl.Manager, viewer model.Viewer, steering bool) error {
 	l := &labeller{viewer: viewer, writer: manager.GetClient(), steering: steering}
 	// Which node is next depends on all the others, so every event leads to the same request.
 	onAnyEvent := model.Batch(ctrl.Request{}, l.delay)
-	builder := ctrl.NewControllerManagedBy(manager).Named("labels").
+	job := ctrl.NewControllerManagedBy(manager).Named("labels").
 		Watches(&resourceapi.ResourceSlice{}, onAnyEvent).
 		Watches(&corev1.Node{}, onAnyEvent)
 	if steering {
-		builder = builder.Watches(&resourceapi.ResourceClaim{}, onAnyEvent)
+		// A new claim holds nothing yet, and its pod may be about to need the model for a plan.
+		allocated := predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool {
+			return e.Object.(*resourceapi.ResourceClaim).Status.Allocation != nil
+		}}
+		job = job.Watches(&resourceapi.ResourceClaim{}, onAnyEvent, builder.WithPredicates(allocated))
 	}
-	return builder.Complete(l)
+	return job.Complete(l)
 }
 
 type labeller struct {
@@ -111,9 +119,13 @@ func (l *labeller) changes(view *model.View) (outdated []change) {
 	return outdated
 }
 
-// commonValue returns the value of an attribute on the devices that have it, or "" if they disagree.
+// commonValue returns the value of a driver's attribute on the devices that have it, or "" if they disagree.
 func commonValue(devices []*cluster.Device, attribute string) (common string) {
+	driver, _, _ := strings.Cut(attribute, "/")
 	for _, d := range devices {
+		if d.Driver() != driver {
+			continue
+		}
 		value := d.Attribute(attribute)
 		if value != "" && common != "" && value != common {
 			return ""

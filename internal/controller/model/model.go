@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -45,15 +44,22 @@ type Viewer interface {
 
 // Model builds views from the manager's informers.
 type Model struct {
-	reader  client.Reader
 	drivers []string
 	// hasTaintRules is false before Kubernetes 1.37.
 	hasTaintRules bool
-	synced        []toolscache.InformerSynced
-	changed       atomic.Bool
+	kinds         []*kind
 
-	mu   sync.Mutex
-	view *View
+	mu      sync.Mutex
+	objects snapshot.Snapshot
+	view    *View
+}
+
+// kind is one of the kinds of object that a view is built from.
+type kind struct {
+	synced  toolscache.InformerSynced
+	changed atomic.Bool
+	// load puts the informer's objects into Model.objects. Listing them through the cache would copy each one.
+	load func()
 }
 
 // CacheOptions has the manager's cache keep only what bears on scheduling. An object
@@ -68,20 +74,26 @@ func CacheOptions() cache.Options {
 }
 
 // New registers the informers that a view needs.
-func New(ctx context.Context, manager ctrl.Manager, drivers []string) (*Model, error) {
-	m := &Model{reader: manager.GetCache(), drivers: drivers, view: &View{Cluster: &cluster.Cluster{}}}
-	m.changed.Store(true)
-	for _, object := range []client.Object{
-		&resourceapi.ResourceSlice{}, &resourceapi.ResourceClaim{}, &resourceapi.DeviceClass{},
-		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
-		&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{},
-		&storagev1.CSINode{}, &storagev1.CSIDriver{}, &storagev1.StorageClass{},
-	} {
-		if err := m.watch(ctx, manager, object); err != nil {
-			return nil, err
-		}
+func New(ctx context.Context, informers cache.Informers, drivers []string) (*Model, error) {
+	m := &Model{drivers: drivers, view: &View{Cluster: &cluster.Cluster{}, Drivers: drivers}}
+	err := errors.Join(
+		watch(ctx, m, informers, &resourceapi.ResourceSlice{}, &m.objects.Slices),
+		watch(ctx, m, informers, &resourceapi.ResourceClaim{}, &m.objects.Claims),
+		watch(ctx, m, informers, &resourceapi.DeviceClass{}, &m.objects.Classes),
+		watch(ctx, m, informers, &corev1.Pod{}, &m.objects.Pods),
+		watch(ctx, m, informers, &corev1.Node{}, &m.objects.Nodes),
+		watch(ctx, m, informers, &corev1.Namespace{}, &m.objects.Namespaces),
+		watch(ctx, m, informers, &policyv1.PodDisruptionBudget{}, &m.objects.Budgets),
+		watch(ctx, m, informers, &corev1.PersistentVolumeClaim{}, &m.objects.VolumeClaims),
+		watch(ctx, m, informers, &corev1.PersistentVolume{}, &m.objects.Volumes),
+		watch(ctx, m, informers, &storagev1.CSINode{}, &m.objects.CSINodes),
+		watch(ctx, m, informers, &storagev1.CSIDriver{}, &m.objects.CSIDrivers),
+		watch(ctx, m, informers, &storagev1.StorageClass{}, &m.objects.StorageClasses),
+	)
+	if err != nil {
+		return nil, err
 	}
-	err := m.watch(ctx, manager, &resourceapi.DeviceTaintRule{})
+	err = watch(ctx, m, informers, &resourceapi.DeviceTaintRule{}, &m.objects.TaintRules)
 	if err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
@@ -89,23 +101,41 @@ func New(ctx context.Context, manager ctrl.Manager, drivers []string) (*Model, e
 	return m, nil
 }
 
-func (m *Model) watch(ctx context.Context, manager ctrl.Manager, object client.Object) error {
-	informer, err := manager.GetCache().GetInformer(ctx, object)
+// watch adds a kind of object to the model, to be loaded into a field of m.objects.
+func watch[T client.Object](ctx context.Context, m *Model, informers cache.Informers, example T, field *[]T) error {
+	informer, err := informers.GetInformer(ctx, example)
 	if err != nil {
 		return err
 	}
-	m.synced = append(m.synced, informer.HasSynced)
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { m.changed.Store(true) },
-		UpdateFunc: func(before, after any) {
-			if !isHeartbeat(before, after) {
-				m.changed.Store(true)
-			}
-		},
-		DeleteFunc: func(any) { m.changed.Store(true) },
-	})
+	// Only a cache that is limited to some namespaces has informers of another type.
+	m.kinds = append(m.kinds, newKind(informer.HasSynced, informer.(toolscache.SharedInformer).GetStore(), field))
+	_, err = informer.AddEventHandler(m.kinds[len(m.kinds)-1])
 	return err
 }
+
+func newKind[T client.Object](synced toolscache.InformerSynced, store toolscache.Store, field *[]T) *kind {
+	k := &kind{synced: synced}
+	k.load = func() {
+		stored := store.List()
+		*field = make([]T, len(stored))
+		for i, object := range stored {
+			(*field)[i] = object.(T)
+		}
+	}
+	k.changed.Store(true)
+	return k
+}
+
+// OnAdd, OnUpdate and OnDelete implement toolscache.ResourceEventHandler.
+func (k *kind) OnAdd(any, bool) { k.changed.Store(true) }
+
+func (k *kind) OnUpdate(before, after any) {
+	if !isHeartbeat(before, after) {
+		k.changed.Store(true)
+	}
+}
+
+func (k *kind) OnDelete(any) { k.changed.Store(true) }
 
 // isHeartbeat reports whether an update has changed nothing of a node that the cache keeps. Each kubelet makes such
 // an update every five minutes. Every update of a pod counts, since an eviction may name the pod's resourceVersion.
@@ -124,8 +154,8 @@ func (m *Model) HasTaintRules() bool { return m.hasTaintRules }
 
 // Ready is a readiness check. It fails until the informers have listed their objects.
 func (m *Model) Ready(*http.Request) error {
-	for _, synced := range m.synced {
-		if !synced() {
+	for _, k := range m.kinds {
+		if !k.synced() {
 			return errors.New("the caches are still being filled")
 		}
 	}
@@ -136,13 +166,19 @@ func (m *Model) Ready(*http.Request) error {
 func (m *Model) WithView(ctx context.Context, use func(*View)) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if changed := m.changed.Swap(false); changed {
-		s, err := ReadSnapshot(ctx, m.reader, m.hasTaintRules)
-		if err != nil {
-			m.changed.Store(true)
-			return err
+	changed := false
+	for _, k := range m.kinds {
+		if !k.synced() && !toolscache.WaitForCacheSync(ctx.Done(), k.synced) {
+			return ctx.Err()
 		}
-		m.view = &View{Cluster: cluster.Rebuild(m.view.Cluster, s), Budgets: s.Budgets, Drivers: m.drivers}
+		if k.changed.Swap(false) {
+			k.load()
+			changed = true
+		}
+	}
+	if changed {
+		sortTaintRules(m.objects.TaintRules)
+		m.view = &View{Cluster: cluster.Rebuild(m.view.Cluster, &m.objects), Budgets: m.objects.Budgets, Drivers: m.drivers}
 	}
 	use(m.view)
 	return nil

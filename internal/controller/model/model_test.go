@@ -6,24 +6,28 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 func TestViewIsRebuiltOnlyAfterAChange(t *testing.T) {
-	api := fake.NewClientBuilder().Build()
-	m := &Model{reader: api, view: &View{Cluster: &cluster.Cluster{}}, hasTaintRules: true}
+	m := &Model{view: &View{Cluster: &cluster.Cluster{}}}
+	store := toolscache.NewStore(toolscache.MetaNamespaceKeyFunc)
+	nodes := newKind(func() bool { return true }, store, &m.objects.Nodes)
+	m.kinds = []*kind{nodes}
 	hasNode := func() (found bool) {
 		require.NoError(t, m.WithView(t.Context(), func(v *View) { found = v.Node("a") != nil }))
 		return found
 	}
-	require.NoError(t, api.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))
 	require.False(t, hasNode())
-	m.changed.Store(true)
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	require.NoError(t, store.Add(node))
+	require.False(t, hasNode())
+	nodes.OnAdd(node, false)
 	require.True(t, hasNode())
-	require.False(t, m.changed.Load())
+	require.False(t, nodes.changed.Load())
 }
 
 func TestHeartbeatIsNoChange(t *testing.T) {

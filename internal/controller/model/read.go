@@ -36,10 +36,14 @@ func ReadSnapshot(ctx context.Context, reader client.Reader, hasTaintRules bool)
 	)
 	if hasTaintRules {
 		err = errors.Join(err, List(ctx, reader, &resourceapi.DeviceTaintRuleList{}, &s.TaintRules))
-		// The cache lists in no fixed order, and Rebuild takes another order for a change.
-		slices.SortFunc(s.TaintRules, func(a, b *resourceapi.DeviceTaintRule) int { return cmp.Compare(a.Name, b.Name) })
+		sortTaintRules(s.TaintRules)
 	}
 	return s, err
+}
+
+// sortTaintRules is needed because the cache lists in no fixed order, and cluster.Rebuild takes another order for a change.
+func sortTaintRules(rules []*resourceapi.DeviceTaintRule) {
+	slices.SortFunc(rules, func(a, b *resourceapi.DeviceTaintRule) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // List appends objects of one kind. Those from the cache share their contents with it, and must not be changed.
