@@ -55,6 +55,8 @@ type Settings struct {
 	Profiles []string `json:"profiles,omitzero"`
 	// MIGMode pins an NVIDIA GPU's MIG mode.
 	MIGMode MIGMode `json:"migMode,omitempty"`
+	// Shares says which of an NVIDIA GPU's devices claims can share, and how.
+	Shares Shares `json:"shares,omitzero"`
 	// IgnoredXIDs do not taint an NVIDIA GPU. The XIDs of application errors never do.
 	IgnoredXIDs []uint64 `json:"ignoredXIDs,omitzero"`
 	// UnhealthyEffect is the effect of TaintUnhealthy. The default is NoSchedule.
@@ -118,6 +120,7 @@ func (c Config) For(model, chip string) Settings {
 		override(&s.Mode, rule.Mode)
 		overrideList(&s.Profiles, rule.Profiles)
 		override(&s.MIGMode, rule.MIGMode)
+		s.Shares = s.Shares.with(rule.Shares)
 		overrideList(&s.IgnoredXIDs, rule.IgnoredXIDs)
 		override(&s.UnhealthyEffect, rule.UnhealthyEffect)
 		overrideList(&s.Templates, rule.Templates)

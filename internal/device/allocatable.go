@@ -21,6 +21,8 @@ type AllocatableDevice struct {
 	IDs []int `json:"ids,omitempty"`
 	// ExclusiveReason, if set, says why the device must be the only one of its request.
 	ExclusiveReason string `json:"alone,omitempty"`
+	// Enforcement is set for a twin.
+	Enforcement Enforcement `json:"enforcement,omitzero"`
 }
 
 // Attributes are a device's attributes, as published.

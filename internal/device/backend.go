@@ -12,7 +12,7 @@ import (
 
 // Backend is what every vendor implements: enough to serve whole chips. A backend
 // whose hardware can do more also implements [Partitioner], [ModeSwitcher],
-// [Configurer], [Watcher] or [SelfTester].
+// [Configurer], [Limiter], [Watcher] or [SelfTester].
 //
 // A backend runs in a worker process, which may be killed at any moment. It keeps
 // no record of claims. Calls for one card come one at a time.
@@ -56,6 +56,16 @@ type Configurer interface {
 	Backend
 	// ApplyConfig makes p.Config take effect. DefaultConfig undoes an earlier call.
 	ApplyConfig(ctx context.Context, p Partition) error
+}
+
+// Limiter is a backend whose limits need more than a partition's Edits, such as a daemon.
+type Limiter interface {
+	Backend
+	// SyncLimits sets up what these partitions of a card need, and ends what only others needed. They are all
+	// those of the card that exist and that NeedsLimits. It is called after such a partition is set up and before
+	// its Edits are read, before one is destroyed, and in each sweep, so it must be quick if nothing has changed.
+	// When it returns nil, nothing that it has ended still holds the card.
+	SyncLimits(ctx context.Context, card Address, partitions []Partition) error
 }
 
 // Watcher is a backend whose cards raise events. Its vendor sets [Vendor.ApplyEvent].

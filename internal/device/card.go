@@ -80,7 +80,7 @@ func (c Card) SharedCounters() CounterSets {
 // counters are not available. It picks each chip whole or, if the chip's mode does
 // not allow that, the chip's largest partition.
 func (c Card) NonOverlappingDevices() []AllocatableDevice {
-	candidates := slices.Clone(c.Devices)
+	candidates := slices.DeleteFunc(slices.Clone(c.Devices), func(dev AllocatableDevice) bool { return dev.Shared })
 	slices.SortStableFunc(candidates, func(a, b AllocatableDevice) int {
 		switch {
 		case a.Whole() && b.Whole() && c.Coupled:

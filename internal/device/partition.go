@@ -1,6 +1,10 @@
 package device
 
-import "strings"
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // PartitionSpec is the part of an allocatable device that a backend needs to
 // create it. The journal stores it, so that a partition can be created again or
@@ -19,6 +23,8 @@ type PartitionSpec struct {
 	// Static says that someone else creates and destroys the partition: its card is
 	// static, or another driver has left it.
 	Static bool `json:"static,omitempty"`
+	// Shared says that the device is a twin, which several claims can have at once.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // Whole reports whether the chips are used undivided.
@@ -37,7 +43,18 @@ type Partition struct {
 	ID int `json:"id,omitempty"`
 	// Config is what the claim's opaque parameters ask for.
 	Config ClaimConfig `json:"tuning,omitempty"`
+	// Share is set if the device is shared, unless the claim has admin access.
+	Share Share `json:"share,omitzero"`
+
+	// Claim and Peers are set only if the partition NeedsLimits.
+	Claim types.UID `json:"claim,omitempty"`
+	// Peers are the devices that are limited together with this one, which is among them, sorted by name. They are the
+	// shares of one request, or the claim's devices with one Config. A container has only one environment for them all.
+	Peers []Peer `json:"peers,omitempty"`
 }
+
+// NeedsLimits reports whether a [Limiter] may have to set something up for the partition.
+func (p Partition) NeedsLimits() bool { return p.Share.ID != "" || p.Config.Limits() }
 
 // ClaimConfig is a setting of the hardware that lasts as long as a claim, such as a
 // GPU's time slice. Only the vendor knows what its values mean.
@@ -49,3 +66,10 @@ const (
 	// UnknownConfig is that of an adopted device, which may have any setting.
 	UnknownConfig ClaimConfig = "unknown"
 )
+
+// LimitsPrefix starts each ClaimConfig that limits a claim's processes. Such a config takes
+// effect through [Limiter] and through the partition's Edits, and not through [Configurer].
+const LimitsPrefix = "limits:"
+
+// Limits reports whether the config starts with LimitsPrefix.
+func (c ClaimConfig) Limits() bool { return strings.HasPrefix(string(c), LimitsPrefix) }

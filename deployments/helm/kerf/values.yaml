@@ -23,6 +23,11 @@ nvidia:
   driverRoot: /
   # Kerf lets go of the driver while the node's labels match this selector, or one of several with ; between them.
   pauseSelector: ""
+  # The DaemonSet in which MPS daemons run. See docs/reference/share-limits.md.
+  mps:
+    enabled: true
+    resources:
+      requests: {cpu: 10m, memory: 64Mi}
   # Each gets a DeviceClass such as 1g.10gb.mig.nvidia.com, with the extended
   # resource nvidia.com/mig-1g.10gb. Each stands under the first GPU that has it.
   profiles: [

@@ -33,7 +33,8 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 		wholeCapacity = counters
 	}
 	// The counters are chosen first, because pinning must not change what a device consumes.
-	serves.pin(config.For(model, address.Name).MIGMode)
+	settings := config.For(model, address.Name)
+	serves.pin(settings.MIGMode)
 
 	card := device.Card{
 		Address:    address,
@@ -51,6 +52,7 @@ func (b *backend) Describe(_ context.Context, address device.Address, config v1a
 			}
 		}
 	}
+	card.Devices = append(card.Devices, b.twins(card.Devices, settings)...)
 	return card, nil
 }
 

@@ -23,9 +23,25 @@ import (
 type profile struct {
 	name string
 	size device.Size
+	// shared sets twins apart.
+	shared bool
 }
 
-func profileOf(dev device.AllocatableDevice) profile { return profile{dev.Profile, dev.Size} }
+func profileOf(dev device.AllocatableDevice) profile {
+	return profile{dev.Profile, dev.Size, dev.Shared}
+}
+
+// compare puts twins last, so that a claim which does not name a type gets an exclusive device while there is one.
+func (p profile) compare(other profile) int {
+	switch {
+	case p.shared == other.shared:
+		return cmp.Or(p.size.Compare(other.size), cmp.Compare(p.name, other.name))
+	case p.shared:
+		return 1
+	default:
+		return -1
+	}
+}
 
 // Node orders the devices of some cards. It is not safe for concurrent use.
 type Node struct {
@@ -47,7 +63,7 @@ func New(cards []device.Card) *Node {
 			}
 		}
 	}
-	slices.SortFunc(n.profiles, func(a, b profile) int { return cmp.Or(a.size.Compare(b.size), cmp.Compare(a.name, b.name)) })
+	slices.SortFunc(n.profiles, profile.compare)
 	return n
 }
 

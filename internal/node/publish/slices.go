@@ -79,7 +79,25 @@ func plainDevice(dev device.AllocatableDevice, taints taint.ByDevice) resourceap
 	for name, amount := range dev.Capacity {
 		capacity[resourceapi.QualifiedName(name)] = resourceapi.DeviceCapacity{Value: quantity(amount)}
 	}
-	return resourceapi.Device{Name: dev.DeviceName, Attributes: dev.Attributes, Capacity: capacity, Taints: taints[dev.DeviceName]}
+	plain := resourceapi.Device{Name: dev.DeviceName, Attributes: dev.Attributes, Capacity: capacity, Taints: taints[dev.DeviceName]}
+	if dev.Shared {
+		makeShareable(&plain)
+	}
+	return plain
+}
+
+// makeShareable lets several claims have a twin, and says what each may ask of it.
+func makeShareable(twin *resourceapi.Device) {
+	twin.AllowMultipleAllocations = new(true)
+	setPolicy := func(name resourceapi.QualifiedName, byDefault resource.Quantity, least, step int64) {
+		twin.Capacity[name] = resourceapi.DeviceCapacity{Value: twin.Capacity[name].Value, RequestPolicy: &resourceapi.CapacityRequestPolicy{
+			Default:    &byDefault,
+			ValidRange: &resourceapi.CapacityRequestPolicyRange{Min: new(quantity(least)), Step: new(quantity(step))},
+		}}
+	}
+	setPolicy(v1alpha1.CapacityMemory, twin.Capacity[v1alpha1.CapacityMemory].Value, device.MiB, device.MiB)
+	setPolicy(v1alpha1.CapacityCompute, quantity(0), 0, 1)
+	setPolicy(v1alpha1.CapacityShares, quantity(1), 1, 1)
 }
 
 func consumption(counterSets device.CounterSets) []resourceapi.DeviceCounterConsumption {

@@ -20,6 +20,8 @@ Names that other projects have fixed are here and not in values.yaml, so that `h
 {{- $classes := dict }}
 {{- $_ := set $classes "gpu.nvidia.com" (dict "resource" "nvidia.com/gpu" "equals" (dict "type" "gpu")) }}
 {{- $_ := set $classes "mig.nvidia.com" (dict "equals" (dict "type" "mig")) }}
+{{- $_ := set $classes "shared.gpu.nvidia.com" (dict "equals" (dict "type" "shared-gpu")) }}
+{{- $_ := set $classes "shared.mig.nvidia.com" (dict "equals" (dict "type" "shared-mig")) }}
 {{- range $profile := .Values.nvidia.profiles }}
 {{- /* NVIDIA's device plugin writes 1g.10gb+me as 1g.10gb.me. */}}
 {{- $name := replace "+" "." $profile }}
