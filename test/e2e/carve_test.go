@@ -29,7 +29,7 @@ func TestPodsTakeTurnsOnOneGPU(t *testing.T) {
 
 func testEveryDevice(t *testing.T, c *cluster) {
 	// The second GPU, so that a stray zero cannot pass for its number.
-	devices := slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != "gpu-1" })
+	devices := slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != "gpu-1" || d.isTwin() })
 	require.Len(t, devices, 26, "the whole H100 and its 25 placements")
 
 	for _, batch := range c.batches(devices) {

@@ -46,7 +46,8 @@ func TestClassesOfTheChart(t *testing.T) {
 			for _, slice := range inspect(t, hardware) {
 				for _, d := range slice.Spec.Devices {
 					kind := hardware + " " + ptr.Deref(d.Attributes["profile"].StringValue, "")
-					if got[kind] != nil || *d.Attributes["type"].StringValue == "npu-pair" { // Resources count single dies.
+					// Resources count single dies, and cannot carry the amounts of a share.
+					if got[kind] != nil || *d.Attributes["type"].StringValue == "npu-pair" || (device{d}).isTwin() {
 						continue
 					}
 					got[kind] = resourcesOf(t, classes, slice.Spec.Driver, d)

@@ -37,6 +37,8 @@ func (d device) profile() string {
 	return ""
 }
 
+func (d device) isTwin() bool { return strings.HasSuffix(d.Name, "-shared") }
+
 func (d device) multiprocessors() int {
 	capacity := d.Capacity["multiprocessors"].Value
 	return int(capacity.Value())

@@ -99,7 +99,8 @@ func TestFirstRunOnANode(t *testing.T) {
 				require.Positive(t, result.Create.Duration)
 				tested = append(tested, result.Profile)
 			}
-			require.Equal(t, slices.Compact(profilesOf(slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != chip }))), tested)
+			exclusive := slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != chip || d.isTwin() })
+			require.Equal(t, slices.Compact(profilesOf(exclusive)), tested)
 		}
 		require.NotContains(t, c.nodeState(), "gpu-0 has MIG on")
 

@@ -41,7 +41,9 @@ func TestHardwareChangedFromOutside(t *testing.T) {
 		id := strings.TrimSpace(c.fault("carve", "gpu-0", "1g.10gb", "--start=0").requireSuccess(t))
 		byHand := c.partitions()
 		// What starts at the first memory slice overlaps it, and so does the whole GPU.
-		c.awaitWithheld("occupied", func(d device) bool { return d.chip() == "gpu-0" && trailingNumber.FindString(d.Name) == "0" })
+		c.awaitWithheld("occupied", func(d device) bool {
+			return d.chip() == "gpu-0" && (d.isTwin() || trailingNumber.FindString(d.Name) == "0")
+		})
 		c.stop(c.startResidents("beside-mig").pods...)
 		require.Equal(t, byHand, c.partitions())
 
@@ -167,9 +169,9 @@ func TestHardwareThatComesLate(t *testing.T) {
 		on := func(chip string) []device {
 			return slices.DeleteFunc(c.devices(), func(d device) bool { return d.chip() != chip })
 		}
-		require.Len(t, on("gpu-2"), len(on("gpu-0"))-1)
+		require.Len(t, on("gpu-2"), len(on("gpu-0"))-2, "all but the whole GPU and its twin")
 		require.NotContains(t, profilesOf(on("gpu-2")), "")
-		require.Equal(t, []string{""}, profilesOf(on("gpu-3")))
+		require.Equal(t, []string{"", ""}, profilesOf(on("gpu-3")), "the whole GPU and its twin")
 		for _, chip := range []string{"gpu-2", "gpu-3"} {
 			d := on(chip)[0]
 			c.createClaimOn(chip, d)

@@ -123,7 +123,7 @@ func TestWithoutTaintsASickChipIsLeftOut(t *testing.T) {
 
 	require.NoError(t, c.Node().SetRecovery("gpu-0", sim.RecoveryReset))
 	awaitDevicesOn("gpu-0", 0)
-	awaitDevicesOn("gpu-1", 26)
+	awaitDevicesOn("gpu-1", 27)
 	require.NoError(t, c.Node().SetRecovery("gpu-0", sim.RecoveryNone))
-	awaitDevicesOn("gpu-0", 26)
+	awaitDevicesOn("gpu-0", 27)
 }

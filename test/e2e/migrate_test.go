@@ -212,6 +212,9 @@ func (c *cluster) requireClassesHaveOneSize() {
 		matching, err := view.Select(c.t.Context(), view.Node(lab.NodeName).Devices, plugincluster.Alternative{DeviceClassName: class.Name})
 		require.NoError(c.t, err)
 		for _, d := range matching {
+			if strings.HasSuffix(d.Name, "-shared") { // A share is not charged for the counters of its twin.
+				continue
+			}
 			charge := d.ConsumesCounters[0].Counters["memory"].Value
 			assert.Equal(c.t, d.Memory, charge.Value(), d.Name)
 			if !slices.Contains([]string{lab.GPUClass, lab.MIGClass, lab.NPUClass, lab.VNPUClass}, class.Name) {

@@ -22,11 +22,11 @@ func TestGPUsOnDriver535(t *testing.T) {
 
 	c.run("partitions appear once MIG has been on", func(t *testing.T, c *cluster) {
 		awaitDevices(c, "gpu-1", 25)
-		awaitDevices(c, "gpu-0", 1)
+		awaitDevices(c, "gpu-0", 2)
 		require.Regexp(t, `warn +nvidia mode switch +gpu-0: This GPU has MIG.*driver 550`, c.kerf("doctor").stdout)
 
 		require.NoError(t, c.Node().SetMIGMode("gpu-0", true))
-		awaitDevices(c, "gpu-0", 26)
+		awaitDevices(c, "gpu-0", 27)
 		c.awaitChipsWithTaints()
 	})
 

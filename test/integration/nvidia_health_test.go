@@ -88,7 +88,7 @@ func TestXIDsFollowTheCatalogue(t *testing.T) {
 			}
 		}
 	}
-	require.Equal(t, map[string][]string{"xid-94": {medium}, "xid-8": {"gpu-0"}}, concerned)
+	require.Equal(t, map[string][]string{"xid-94": {medium}, "xid-8": {"gpu-0", "gpu-0-shared"}}, concerned)
 	require.Empty(t, checkFirstCard(t, r).Incidents, "an incident is reported once")
 }
 

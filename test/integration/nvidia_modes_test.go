@@ -73,14 +73,14 @@ func TestOldDriverWithMIGOffSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80:driver=535")
 	card := r.Inventory.Cards[0]
-	require.Equal(t, []string{"gpu-0"}, names(r.Devices()))
+	require.Equal(t, []string{"gpu-0", "gpu-0-shared"}, names(r.Devices()))
 	require.Regexp(t, "has MIG.*driver 550.*nvidia-smi -i "+card.ID+" -mig 1", card.Notes[0])
 	require.Equal(t, nvidia.WholeMode, observedMode(t, r))
 
 	// A pod must not get a GPU that has MIG on and no instance.
 	require.NoError(t, r.SetMIGMode("gpu-0", true))
 	require.Equal(t, nvidia.PartitionedMode, observedMode(t, r))
-	require.Len(t, describeAgain(t, r).Devices, 26)
+	require.Len(t, describeAgain(t, r).Devices, 27)
 	r.Prepare(r.Claim("a", "gpu-0"))
 	require.Equal(t, nvidia.WholeMode, observedMode(t, r))
 }
@@ -88,7 +88,7 @@ func TestOldDriverWithMIGOffSaysWhatToDo(t *testing.T) {
 func TestOldDriverKeepsItsDevicesOnceTheyAreKnown(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80:driver=535:mig=on")
-	require.Len(t, r.Inventory.Cards[0].Devices, 26)
+	require.Len(t, r.Inventory.Cards[0].Devices, 27)
 	whole := r.Claim("whole", "gpu-0")
 	r.Prepare(whole)
 	require.Equal(t, r.Inventory.Cards[0], describeAgain(t, r))
@@ -133,7 +133,7 @@ func TestMIGOnWithoutProfilesServesNothing(t *testing.T) {
 	require.Empty(t, blind.Inventory.Cards[0].Devices)
 	require.Contains(t, blind.Inventory.Cards[0].Notes[0], "lists no profiles")
 	require.NoError(t, r.ClearFaults())
-	require.Len(t, describeAgain(t, blind).Devices, 26)
+	require.Len(t, describeAgain(t, blind).Devices, 27)
 }
 
 func TestHandlesAreOpenedAgainAfterASwitch(t *testing.T) {

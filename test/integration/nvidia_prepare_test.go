@@ -19,7 +19,7 @@ func TestEveryMIGDeviceIsCreatedAsPublished(t *testing.T) {
 	for model := range strings.FieldsSeq(models) {
 		t.Run(model, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t, model)
+			r := rig.New(t, model, withoutTwins)
 			for _, dev := range r.Inventory.Cards[0].Devices {
 				claim := r.Claim("each", dev.DeviceName)
 				nodes := r.Nodes(r.Prepare(claim)...)

@@ -13,6 +13,9 @@ import (
 	"github.com/kerf-dra/kerf/test/rig"
 )
 
+// withoutTwins is a rule that leaves a GPU only its exclusive devices.
+const withoutTwins = "{shares: {enabled: false}}"
+
 // The figures are those that NVIDIA's DRA driver published on a real GB200.
 func TestGB200MatchesNVIDIAsDriver(t *testing.T) {
 	t.Parallel()
@@ -21,7 +24,7 @@ func TestGB200MatchesNVIDIAsDriver(t *testing.T) {
 	for _, device := range r.Devices() {
 		published[device.Name] = device
 	}
-	require.Len(t, published, 4*26)
+	require.Len(t, published, 4*27, "each GPU has 25 placements, itself and its twin")
 
 	capacities := strings.Fields("memory multiprocessors copyEngines decoders encoders jpegEngines ofaEngines")
 	counters := strings.Fields("memory multiprocessors copy-engines decoders encoders jpeg-engines ofa-engines")
@@ -145,8 +148,9 @@ func TestAmpereServesItsCurrentMode(t *testing.T) {
 	require.Len(t, on.Devices, 25)
 	require.NotContains(t, names(r.Devices()), "gpu-0")
 	require.Contains(t, on.Notes[0], "nvidia-smi -i "+on.ID+" -mig 0")
-	require.Len(t, off.Devices, 1)
+	require.Len(t, off.Devices, 2)
 	require.Equal(t, "gpu-1", off.Devices[0].DeviceName)
+	require.Equal(t, "gpu-1-shared", off.Devices[1].DeviceName)
 	require.Contains(t, off.Notes[0], "nvidia-smi -i "+off.ID+" -mig 1")
 	require.Equal(t, "535.104.5", attributeOf(r.Devices()[0], "driverVersion"))
 }
@@ -158,7 +162,7 @@ func TestSixteenGPUsFitTheAPILimits(t *testing.T) {
 		require.LessOrEqual(t, len(slice.Spec.Devices), 64)
 		require.LessOrEqual(t, len(slice.Spec.SharedCounters), 8)
 	}
-	require.Len(t, r.Devices(), 16*26)
+	require.Len(t, r.Devices(), 16*27)
 	require.Equal(t, "gpu-15", r.Scheduler().Grant(nil, rig.Named("gpu-15")))
 }
 

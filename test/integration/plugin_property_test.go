@@ -23,7 +23,7 @@ func TestPluginAgreesWithTheAllocator(t *testing.T) {
 	for _, hardware := range []string{"h100-80:2,a30,l4", "310p3-duo", "910b4:2", "910c:policy=independent"} {
 		t.Run(hardware, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t, hardware)
+			r := rig.New(t, hardware, withoutTwins)
 			scheduler, random := r.Scheduler(), rand.New(rand.NewPCG(1, 7))
 			causes := map[explain.Cause]int{}
 			for range 12 {

@@ -110,10 +110,11 @@ func (t Test) Run(ctx context.Context) (report Report, model []byte, err error) 
 }
 
 // onePerProfile returns a device of each of the chip's profiles, the smallest first.
+// A twin is the same hardware as its device, so it is left out.
 func (t Test) onePerProfile() (devices []device.AllocatableDevice) {
 	for _, group := range packing.New([]device.Card{t.Card}).Groups() {
 		i := slices.IndexFunc(group, func(dev device.AllocatableDevice) bool { return slices.Contains(dev.Chips, t.Chip) })
-		if i >= 0 {
+		if i >= 0 && !group[i].Shared {
 			devices = append(devices, group[i])
 		}
 	}
