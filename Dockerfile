@@ -1,6 +1,6 @@
 # docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION="$(make -s version)" -t REPOSITORY:TAG .
 
-# The vendors' libraries need glibc, and libdcmi runs a shell. The CDI hook, which runs on the host, is linked statically.
+# The vendors' libraries need glibc, and libdcmi runs a shell. The CDI hooks, which run on the host, are linked statically.
 ARG BASE_IMAGE=debian:bookworm-slim
 ARG GO_IMAGE=golang:1.26-bookworm
 
@@ -18,7 +18,7 @@ RUN make "dist/linux-$TARGETARCH" VERSION="$VERSION"
 
 FROM $BASE_IMAGE
 ARG TARGETARCH
-COPY --from=build /src/dist/linux-$TARGETARCH/kerf /src/dist/linux-$TARGETARCH/kerf-controller /src/dist/linux-$TARGETARCH/nvidia-cdi-hook /usr/local/bin/
+COPY --from=build /src/dist/linux-$TARGETARCH/kerf /src/dist/linux-$TARGETARCH/kerf-controller /src/dist/linux-$TARGETARCH/*-cdi-hook /usr/local/bin/
 COPY LICENSE /usr/share/doc/kerf/
 ENTRYPOINT ["kerf"]
 CMD ["run"]

@@ -8,7 +8,7 @@ STAMP = -X github.com/kerf-dra/kerf/internal/version.stamped=$(VERSION)
 # gRPC's debug pages use templates, for which the linker would keep every unused method.
 TAGS = -tags=grpcnotrace
 RELEASE = go build $(TAGS) -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
-# The container runtime runs the hook on the host, whose glibc may be older than ours or absent, so the hook is static.
+# The container runtime runs the hooks on the host, whose glibc may be older than ours or absent, so they are static.
 # The linker warns of dlopen, which only a subcommand that Kerf never names would call.
 STATIC = -tags=osusergo,netgo -ldflags='-s -w -linkmode=external -extldflags=-static'
 
@@ -19,6 +19,7 @@ build: plugin
 	go build $(TAGS) -ldflags='$(STAMP)' -o bin/ ./cmd/kerf
 	go build -ldflags='-s -w $(STAMP)' -o bin/ ./cmd/kerf-controller
 	go build $(STATIC) -o bin/ $(HOOK)
+	CGO_ENABLED=0 go build -ldflags='-s -w $(STAMP)' -o bin/ ./cmd/kerf-cdi-hook
 	go build -o bin/ ./cmd/kerf-lab
 	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
 	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
@@ -105,6 +106,7 @@ dist/linux-%: CROSS = CGO_ENABLED=1 GOOS=linux GOARCH=$* CC=$(subst amd64,x86_64
 dist/linux-%: FORCE
 	$(CROSS) $(RELEASE) -o $@/ ./cmd/kerf ./cmd/kerf-controller
 	$(CROSS) go build $(STATIC) -trimpath -buildvcs=false -o $@/ $(HOOK)
+	CGO_ENABLED=0 GOOS=linux GOARCH=$* $(RELEASE) -o $@/ ./cmd/kerf-cdi-hook
 	cp LICENSE $@
 
 dist/kubectl-%: FORCE

@@ -21,6 +21,8 @@ type Host struct {
 	Sys  string `json:"sys"`
 	// PluginDir is the driver's own directory, the same on the host and here.
 	PluginDir string `json:"pluginDir"`
+	// HasService says that the vendor's Service is meant to run on the node.
+	HasService bool `json:"hasService,omitempty"`
 	// ReadOnly is set for a command that only examines the node. A backend then
 	// stores nothing in PluginDir.
 	ReadOnly bool `json:"readOnly,omitempty"`
@@ -29,6 +31,14 @@ type Host struct {
 // DriverPath returns where Kerf sees a path of the vendor's installation.
 func (h Host) DriverPath(path string) string {
 	return filepath.Join(h.Root, h.DriverRoot, path)
+}
+
+// OnHost returns the host's path for one that Kerf sees. A path outside Root, such as /sys, is the same on the host.
+func (h Host) OnHost(path string) string {
+	if relative, err := filepath.Rel(filepath.Join(h.Root, "/"), path); err == nil && filepath.IsLocal(relative) {
+		return filepath.Join("/", relative)
+	}
+	return path
 }
 
 // ResolvedDriverRoot returns where Kerf sees DriverRoot, with the links on the

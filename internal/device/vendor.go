@@ -1,6 +1,7 @@
 package device
 
 import (
+	"context"
 	"regexp"
 	"slices"
 
@@ -57,6 +58,10 @@ type Vendor struct {
 	ApplyEvent func(health *Health, card Address, event Event, config v1alpha1.Config)
 	// AlarmName is what messages call one of Health.Alarms, such as XID.
 	AlarmName string
+	// Service is what a Limiter needs to run outside Kerf's own pod, if anything.
+	Service *Service
+	// CheckMechanisms says, for `kerf doctor`, what each mechanism can do for the shares of a device that is not a twin.
+	CheckMechanisms func(ctx context.Context, host Host, dev AllocatableDevice, shares v1alpha1.Shares) []MechanismCheck
 
 	// Other software on the node:
 
@@ -77,6 +82,23 @@ type Vendor struct {
 	// ReadCheckpoint looks a claim's device up in the checkpoint of the DRA driver
 	// that Kerf has replaced.
 	ReadCheckpoint func(host Host, claim types.UID, device string) (CheckpointEntry, error)
+}
+
+// Service is a subcommand of kerf that runs on each node in a pod of its own, so that it outlives the driver.
+// The flag --VENDOR-NAME tells the driver that the node has the service, and sets Host.HasService.
+type Service struct {
+	Name, Summary string
+	// Run serves until ctx ends. It must not load the vendor's library, which most nodes lack.
+	Run func(ctx context.Context, pluginDir string)
+}
+
+// MechanismCheck is the state of one mechanism for the shares of one device.
+type MechanismCheck struct {
+	Mechanism v1alpha1.Mechanism
+	// Memory and Compute say which amounts the mechanism limits.
+	Memory, Compute bool
+	// Unusable says why the mechanism cannot be used, and Fault why it does not work although it is meant to.
+	Unusable, Fault error
 }
 
 // RequiredMode returns the mode that a card must be in to serve the device, or

@@ -12,6 +12,7 @@ import (
 	nvlib "github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/kerf-dra/kerf/internal/backend/nvidia/hook"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -21,7 +22,7 @@ const hookName = "nvidia-cdi-hook"
 var Vendor = device.Vendor{
 	Name:            "nvidia",
 	Driver:          "gpu.nvidia.com",
-	Hooks:           []string{hookName},
+	Hooks:           []string{hookName, hook.Name},
 	ThreadSafe:      true,
 	Library:         library,
 	Open:            open,
@@ -38,6 +39,8 @@ var Vendor = device.Vendor{
 	PluginChip:       regexp.MustCompile(`^GPU-[0-9a-f-]+`).FindString, // another GPU, such as an ignored one
 	ParseClaimConfig: parseClaimConfig,
 	ReadCheckpoint:   readCheckpoint,
+	Service:          mpsService,
+	CheckMechanisms:  checkMechanisms,
 }
 
 type backend struct {
@@ -55,6 +58,7 @@ var (
 	_ device.Partitioner  = (*backend)(nil)
 	_ device.ModeSwitcher = (*backend)(nil)
 	_ device.Configurer   = (*backend)(nil)
+	_ device.Limiter      = (*backend)(nil)
 	_ device.Watcher      = (*backend)(nil)
 	_ device.SelfTester   = (*backend)(nil)
 )

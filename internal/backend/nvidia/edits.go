@@ -16,7 +16,7 @@ import (
 )
 
 // Edits implements device.Backend.
-func (b *backend) Edits(_ context.Context, partition device.Partition) (device.Edits, error) {
+func (b *backend) Edits(ctx context.Context, partition device.Partition) (device.Edits, error) {
 	var edits device.Edits
 	g, err := b.gpu(partition.Card)
 	if err != nil {
@@ -37,7 +37,10 @@ func (b *backend) Edits(_ context.Context, partition device.Partition) (device.E
 	if edits.Common.DeviceNodes, err = nodes.control(); err != nil {
 		return edits, err
 	}
-	edits.Device.DeviceNodes, err = nodes.partition(g, partition.PartitionSpec)
+	if edits.Device.DeviceNodes, err = nodes.partition(g, partition.PartitionSpec); err != nil {
+		return edits, err
+	}
+	err = b.addLimits(ctx, &edits.Device, g, partition)
 	return edits, err
 }
 

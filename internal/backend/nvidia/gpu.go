@@ -22,6 +22,8 @@ type gpu struct {
 	counters device.Counters
 	// computeProfiles is by profile id, and filled as instances are met.
 	computeProfiles map[uint32][]nvml.ComputeInstanceProfileInfo
+	// migUUIDs is filled as MPS daemons need it, and emptied when an instance is created.
+	migUUIDs map[instanceKey]string
 	// profilesStored says that the plugin directory has the profiles.
 	profilesStored bool
 	// switchedAt is when this process saw the mode change, or zero.
@@ -29,6 +31,9 @@ type gpu struct {
 	// lastHolders is the last search for the processes that hold the GPU.
 	lastHolders holderSearch
 }
+
+// instanceKey tells a GPU instance from those that had its id before.
+type instanceKey struct{ id, profileID, start uint32 }
 
 // migState is a GPU's current MIG mode.
 type migState int
@@ -112,7 +117,10 @@ func (b *backend) openGPU(card device.Address, previous *gpu) (*gpu, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &gpu{Device: wrapped, uuid: card.ID, computeProfiles: map[uint32][]nvml.ComputeInstanceProfileInfo{}}
+	g := &gpu{
+		Device: wrapped, uuid: card.ID,
+		computeProfiles: map[uint32][]nvml.ComputeInstanceProfileInfo{}, migUUIDs: map[instanceKey]string{},
+	}
 	if g.product, ret = handle.GetName(); ret != nvml.SUCCESS {
 		return nil, failure("read the product name", ret)
 	}

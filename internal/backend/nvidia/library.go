@@ -38,6 +38,11 @@ var programs = []string{
 // library returns where Kerf sees NVML, or "".
 func library(host device.Host) string { return findIn(host, libraryDirs, "libnvidia-ml.so.1") }
 
+// findSMI returns where Kerf sees nvidia-smi, or "".
+func findSMI(host device.Host) string {
+	return findIn(host, slices.Concat([]string{"usr/bin", "usr/sbin", "opt/bin", "bin"}, programDirs), "nvidia-smi")
+}
+
 // findIn returns where Kerf sees the file in the first directory that has it, or "".
 func findIn(host device.Host, dirs []string, name string) string {
 	paths := make([]string, len(dirs))

@@ -17,6 +17,7 @@ import (
 const (
 	parametersVersion    = "resource.nvidia.com/v1beta1"
 	gpuConfig, migConfig = "GpuConfig", "MigDeviceConfig"
+	strategyMPS          = "MPS"
 )
 
 // intervals are the time slices, at the numbers that nvidia-smi has for them.
@@ -30,7 +31,7 @@ type parameters struct {
 		TimeSlicing struct {
 			Interval string `json:"interval"`
 		} `json:"timeSlicingConfig"`
-		MPS json.RawMessage `json:"mpsConfig"`
+		MPS *mpsConfig `json:"mpsConfig"`
 	} `json:"sharing"`
 	IOMMU json.RawMessage `json:"iommu"`
 }
@@ -49,10 +50,14 @@ func decodeParameters(raw []byte) (p parameters, err error) {
 		err = errors.New("VFIO passthrough is not supported; remove the VfioDeviceConfig")
 	case p.Kind != gpuConfig && p.Kind != migConfig:
 		err = fmt.Errorf("kind is %q; write GpuConfig or MigDeviceConfig", p.Kind)
-	case sharing.Strategy == "MPS" || sharing.MPS != nil:
-		err = errors.New("MPS is not supported; remove it, or ask for a partition per pod")
+	case sharing.Strategy == strategyMPS && interval != "":
+		err = errors.New("the strategy MPS has no time slicing interval; leave out timeSlicingConfig")
+	case sharing.Strategy == strategyMPS:
+		_, err = sharing.MPS.settings()
+	case sharing.MPS != nil:
+		err = fmt.Errorf("mpsConfig has no effect while sharing.strategy is %q; write MPS", sharing.Strategy)
 	case sharing.Strategy != "" && sharing.Strategy != "TimeSlicing":
-		err = fmt.Errorf("sharing.strategy is %q; write TimeSlicing or leave it out", sharing.Strategy)
+		err = fmt.Errorf("sharing.strategy is %q; write TimeSlicing or MPS, or leave it out", sharing.Strategy)
 	case interval != "" && !slices.Contains(intervals, interval):
 		err = fmt.Errorf("the time slicing interval is %q; write one of %v", interval, intervals)
 	case interval != "" && interval != intervals[0] && p.Kind == migConfig:
@@ -61,7 +66,7 @@ func decodeParameters(raw []byte) (p parameters, err error) {
 	return p, err
 }
 
-// parseClaimConfig returns a device's time slice, by the rules of NVIDIA's driver. The last
+// parseClaimConfig returns a device's time slice or MPS settings, by the rules of NVIDIA's driver. The last
 // configuration that applies counts, and none are merged. One for the other kind of device
 // is an error if it names the request, and otherwise does not apply.
 func parseClaimConfig(
@@ -71,7 +76,7 @@ func parseClaimConfig(
 	if spec.Whole() {
 		kind = gpuConfig
 	}
-	for _, config := range configs {
+	for entry, config := range configs {
 		p, invalid := decodeParameters(config.Opaque.Parameters.Raw)
 		named := slices.Contains(config.Requests, request) || slices.Contains(config.Requests, resourceclaim.BaseRequestRef(request))
 		switch {
@@ -80,11 +85,28 @@ func parseClaimConfig(
 		case named && p.Kind != kind:
 			err = fmt.Errorf("a %s cannot apply to %s of request %q; write %s", p.Kind, spec.DeviceName, request, kind)
 		case p.Kind == kind && (named || len(config.Requests) == 0):
-			claimConfig, err = device.ClaimConfig(p.Sharing.TimeSlicing.Interval), nil
+			claimConfig, err = p.claimConfig(entry)
 		}
 	}
-	if string(claimConfig) == intervals[0] {
-		claimConfig = device.DefaultConfig
+	switch {
+	case err != nil || !spec.Shared || claimConfig == device.DefaultConfig:
+		return claimConfig, err
+	case claimConfig.Limits():
+		return "", fmt.Errorf("%s is a share, whose limits are the amounts that request %q asks for; leave out the strategy MPS",
+			spec.DeviceName, request)
 	}
-	return claimConfig, err
+	return "", fmt.Errorf("%s is a share, and a time slice would apply to its neighbours too; leave out timeSlicingConfig, "+
+		"or ask for the whole GPU", spec.DeviceName)
+}
+
+// claimConfig returns what a configuration asks for. entry is the configuration's place among those of its claim.
+func (p parameters) claimConfig(entry int) (device.ClaimConfig, error) {
+	switch interval := p.Sharing.TimeSlicing.Interval; {
+	case p.Sharing.Strategy == strategyMPS:
+		return p.Sharing.MPS.claimConfig(entry)
+	case interval == intervals[0]:
+		return device.DefaultConfig, nil
+	default:
+		return device.ClaimConfig(interval), nil
+	}
 }

@@ -33,6 +33,7 @@ func (b *backend) createInstance(g *gpu, spec device.PartitionSpec) (*gpuInstanc
 	if err != nil {
 		return nil, err
 	}
+	clear(g.migUUIDs)
 	if _, ret := g.CreateGpuInstanceWithPlacement(&p.GpuInstanceProfileInfo, &placement); ret != nvml.SUCCESS {
 		return nil, b.changeFailure(g, "create the GPU instance", ret)
 	}

@@ -15,7 +15,7 @@ import (
 // ApplyConfig implements device.Configurer. It sets the time slice with nvidia-smi,
 // since NVML has no call for that.
 func (b *backend) ApplyConfig(ctx context.Context, p device.Partition) error {
-	smi := b.host.Find("usr/bin/nvidia-smi", "usr/sbin/nvidia-smi", "opt/bin/nvidia-smi", "bin/nvidia-smi")
+	smi := findSMI(b.host)
 	if smi == "" {
 		return device.Refused.Errorf("the time slicing interval is set by nvidia-smi, which is not under %s; "+
 			"install it, or write the interval Default", b.host.DriverRoot)

@@ -16,8 +16,11 @@ func (b *backend) twins(devices []device.AllocatableDevice, settings v1alpha1.Se
 	for _, dev := range devices {
 		// A board with unified memory has no amount to share out.
 		wanted := dev.Capacity[device.Memory] > 0 && (dev.Whole() || v1alpha1.MatchesAny(settings.Shares.Profiles, dev.Profile))
-		enforcement := device.Enforcement{Memory: v1alpha1.MechanismNone, Compute: v1alpha1.MechanismNone}
-		if wanted && settings.Shares.Allows(enforcement.Memory) {
+		if !wanted {
+			continue
+		}
+		enforcement := chooseEnforcement(b.host, dev, settings.Shares)
+		if settings.Shares.Allows(enforcement.Memory) {
 			twins = append(twins, dev.Twin(settings.Shares, enforcement))
 		}
 	}

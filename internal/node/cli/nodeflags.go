@@ -26,14 +26,15 @@ type nodeFlags struct {
 	kubeletDir      string
 	roots           device.Host
 	driverRoots     map[string]*string // by vendor
+	hasService      map[string]*bool   // by vendor
 	hardwareTimeout time.Duration
 }
 
 func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
-	n := &nodeFlags{known: vendors, vendors: slices.Clone(vendors), driverRoots: map[string]*string{}}
+	n := &nodeFlags{known: vendors, vendors: slices.Clone(vendors), driverRoots: map[string]*string{}, hasService: map[string]*bool{}}
 	flags.StringVar(&n.configPath, "config", "", "configuration file")
 	flags.StringVar(&n.name, "node-name", "", "name of this node in the cluster (default: the host name)")
-	flags.StringVar(&n.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's directory, at the same path here and on the host")
+	n.addKubeletDirFlag(flags)
 	flags.StringVar(&n.roots.Root, "host-root", "/", "where the host's root directory is mounted")
 	flags.StringVar(&n.roots.Proc, "proc-root", "/proc", "where procfs is mounted")
 	flags.StringVar(&n.roots.Sys, "sys-root", "/sys", "where sysfs is mounted")
@@ -41,11 +42,19 @@ func addNodeFlags(flags *pflag.FlagSet, vendors []device.Vendor) *nodeFlags {
 		n.vendorNames = append(n.vendorNames, vendor.Name)
 		n.driverRoots[vendor.Name] = flags.String(vendor.Name+"-driver-root", "/",
 			"path on the host under which the "+vendor.Name+" driver is installed")
+		n.hasService[vendor.Name] = new(bool)
+		if service := vendor.Service; service != nil {
+			flags.BoolVar(n.hasService[vendor.Name], vendor.Name+"-"+service.Name, false, "rely on 'kerf "+service.Name+"' running on this node")
+		}
 	}
 	flags.StringSliceVar(&n.vendorNames, "vendors", n.vendorNames, "the vendors to serve")
 	flags.DurationVar(&n.hardwareTimeout, "hardware-timeout", 20*time.Second,
 		"how long a call to the hardware may take before it counts as hung")
 	return n
+}
+
+func (n *nodeFlags) addKubeletDirFlag(flags *pflag.FlagSet) {
+	flags.StringVar(&n.kubeletDir, "kubelet-dir", "/var/lib/kubelet", "the kubelet's directory, at the same path here and on the host")
 }
 
 // complete fills in defaults and checks the values.
@@ -87,8 +96,13 @@ func (n *nodeFlags) stateDir() string { return filepath.Join(n.kubeletDir, "plug
 func (n *nodeFlags) host(vendor device.Vendor) device.Host {
 	host := n.roots
 	host.DriverRoot = *n.driverRoots[vendor.Name]
-	host.PluginDir = filepath.Join(n.kubeletDir, "plugins", vendor.Driver)
+	host.HasService = *n.hasService[vendor.Name]
+	host.PluginDir = n.pluginDir(vendor)
 	return host
+}
+
+func (n *nodeFlags) pluginDir(vendor device.Vendor) string {
+	return filepath.Join(n.kubeletDir, "plugins", vendor.Driver)
 }
 
 func (n *nodeFlags) workerOptions(vendor device.Vendor) worker.Options {

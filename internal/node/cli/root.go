@@ -32,6 +32,11 @@ func New(vendors ...device.Vendor) *cobra.Command {
 
 	root.AddCommand(runCommand(vendors), inspectCommand(vendors), pauseCommand(vendors), resumeCommand(vendors), clearCommand(vendors))
 	root.AddCommand(doctorCommand(vendors), selftestCommand(vendors), cleanupCommand(vendors), importCommand())
+	for _, vendor := range vendors {
+		if vendor.Service != nil {
+			root.AddCommand(serviceCommand(vendor))
+		}
+	}
 	root.AddCommand(&cobra.Command{
 		Use:    "worker ASSIGNMENT",
 		Hidden: true,
@@ -48,5 +53,5 @@ func New(vendors ...device.Vendor) *cobra.Command {
 // A worker is among them because its parent needs the worker for that.
 func CleansUp(root *cobra.Command, args []string) bool {
 	cmd, _, err := root.Find(args)
-	return err == nil && slices.Contains([]string{"run", "selftest", "cleanup", "worker"}, cmd.Name())
+	return err == nil && (slices.Contains([]string{"run", "selftest", "cleanup", "worker"}, cmd.Name()) || cmd.Annotations[serviceAnnotation] != "")
 }

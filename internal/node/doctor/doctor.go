@@ -190,6 +190,7 @@ func (d *diagnosis) checkVendor(ctx context.Context, v Vendor, usage kubelet.Usa
 	d.checkHooks(ctx, v)
 	d.reportErr(v.Name+" device plugins", checkNoDevicePlugin(usage.PluginChips(v.Vendor, cards)), "none serves these chips")
 	d.checkModeSwitch(ctx, v, cards)
+	d.checkShares(ctx, v, cards)
 	return cards
 }
 

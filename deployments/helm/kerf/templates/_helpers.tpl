@@ -21,3 +21,22 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "kerf.image" -}}
 {{ printf "%s:%s" (required "no image is published; build one as docs/install.md says, and set image.repository" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion | replace "+" "_") | quote }}
 {{- end }}
+
+{{/* What the pods that run on each node have in common. */}}
+{{- define "kerf.nodePod" -}}
+priorityClassName: {{ quote .Values.priorityClassName }}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toJson }}
+affinity: {{ toJson .Values.affinity }}
+tolerations: {{ toJson .Values.tolerations }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* "true" if the MPS pods run, and otherwise empty. `helm upgrade --reuse-values` may bring no nvidia.mps. */}}
+{{- define "kerf.mps.enabled" }}
+{{- if and .Values.nvidia.enabled (dig "nvidia" "mps" "enabled" true .Values.AsMap) }}true{{ end }}
+{{- end }}

@@ -21,18 +21,9 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ .Release.Name }}
-      priorityClassName: {{ quote .Values.priorityClassName }}
-      nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toJson }}
-      affinity: {{ toJson .Values.affinity }}
-      tolerations: {{ toJson .Values.tolerations }}
       # Kerf finishes the kubelet's calls, which may take 45 s.
       terminationGracePeriodSeconds: 60
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
+      {{- include "kerf.nodePod" . | nindent 6 }}
       {{- if .Values.cleanup }}
       # This serves the node until it can clean up. The pod is ready only once it has.
       initContainers:
