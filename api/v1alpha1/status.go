@@ -16,6 +16,18 @@ type Identity struct {
 	GPUInstanceID     *int   `json:"gpuInstanceID,omitempty"`
 	ComputeInstanceID *int   `json:"computeInstanceID,omitempty"`
 	VNPUID            *int   `json:"vnpuID,omitempty"`
+	// Share is set if the claim has only a share of the device.
+	Share *ShareStatus `json:"share,omitempty"`
+}
+
+// ShareStatus is what a prepared share is held to, and by which mechanisms. Those can differ
+// from its twin's attributes, since a share keeps its mechanisms until the node reboots.
+type ShareStatus struct {
+	MemoryBytes int64 `json:"memoryBytes"`
+	// ComputePercent is zero if the share has no cap.
+	ComputePercent     int64     `json:"computePercent,omitempty"`
+	Enforcement        Mechanism `json:"enforcement"`
+	ComputeEnforcement Mechanism `json:"computeEnforcement"`
 }
 
 // ConditionReady is the condition of each device in a claim's status.

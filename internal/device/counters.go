@@ -10,6 +10,13 @@ const MiB = 1 << 20
 // Counters are amounts by name, such as memory and multiprocessors.
 type Counters map[string]int64
 
+// Add adds other to c.
+func (c Counters) Add(other Counters) {
+	for name, amount := range other {
+		c[name] += amount
+	}
+}
+
 // CounterSets are counters by chip name. They express what a card has, what a device
 // consumes, and what is left free.
 type CounterSets map[string]Counters

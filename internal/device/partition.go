@@ -3,7 +3,9 @@ package device
 import (
 	"strings"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // PartitionSpec is the part of an allocatable device that a backend needs to
@@ -53,8 +55,27 @@ type Partition struct {
 	Peers []Peer `json:"peers,omitempty"`
 }
 
+// IsShare reports whether the claim has only a share of the device.
+func (p Partition) IsShare() bool { return p.Share.ID != "" }
+
+// AllocatedName returns the name that tells the partition from the others of its claim.
+func (p Partition) AllocatedName() string { return AllocatedName(p.DeviceName, p.Share.ID) }
+
+// AllocatedBy reports whether a result of the claim's allocation is for this partition.
+func (p Partition) AllocatedBy(result resourceapi.DeviceRequestAllocationResult) bool {
+	return p.DeviceName == result.Device && (!p.IsShare() || p.Share.ID == ptr.Deref(result.ShareID, ""))
+}
+
 // NeedsLimits reports whether a [Limiter] may have to set something up for the partition.
-func (p Partition) NeedsLimits() bool { return p.Share.ID != "" || p.Config.Limits() }
+func (p Partition) NeedsLimits() bool { return p.IsShare() || p.Config.Limits() }
+
+// WithoutLimits returns the partition as the hardware has it, whichever claims use it.
+func (p Partition) WithoutLimits() Partition {
+	if !p.NeedsLimits() {
+		return p
+	}
+	return Partition{PartitionSpec: p.PartitionSpec, Card: p.Card, ID: p.ID}
+}
 
 // ClaimConfig is a setting of the hardware that lasts as long as a claim, such as a
 // GPU's time slice. Only the vendor knows what its values mean.

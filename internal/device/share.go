@@ -3,6 +3,7 @@ package device
 import (
 	"maps"
 	"math"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -25,8 +26,33 @@ type Share struct {
 	// Memory is in bytes.
 	Memory int64 `json:"memory"`
 	// Compute is in percent. Zero means that the share has no cap.
-	Compute     int64       `json:"compute,omitempty"`
+	Compute int64 `json:"compute,omitempty"`
+	// Count is how much it takes of the twin's number of shares. That is 1, unless the claim asks for more to keep others off.
+	Count       int64       `json:"count,omitempty"`
 	Enforcement Enforcement `json:"enforcement"`
+}
+
+// ConsumedCapacity returns what the share takes of its twin's capacity.
+func (s Share) ConsumedCapacity() Counters {
+	return Counters{v1alpha1.CapacityMemory: s.Memory, v1alpha1.CapacityCompute: s.Compute, v1alpha1.CapacityShares: s.Count}
+}
+
+// shareSeparator cannot be part of a device's name, and can be part of a CDI id.
+const shareSeparator = "_"
+
+// AllocatedName tells the devices of one claim apart. It is the device's name, followed
+// by the share's ID if there is one, since a claim can have several shares of one twin.
+func AllocatedName(deviceName string, shareID types.UID) string {
+	if shareID == "" {
+		return deviceName
+	}
+	return deviceName + shareSeparator + string(shareID)
+}
+
+// SplitAllocatedName undoes AllocatedName.
+func SplitAllocatedName(name string) (deviceName string, shareID types.UID) {
+	deviceName, id, _ := strings.Cut(name, shareSeparator)
+	return deviceName, types.UID(id)
 }
 
 // Peer is one of the devices that are limited together. See Partition.Peers.

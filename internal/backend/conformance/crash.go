@@ -180,6 +180,10 @@ func (b *crashingBackend) ApplyConfig(ctx context.Context, p device.Partition) e
 	return b.call("ApplyConfig", func() error { return b.Backend.ApplyConfig(ctx, p) })
 }
 
+func (b *crashingBackend) SyncLimits(ctx context.Context, card device.Address, partitions []device.Partition) error {
+	return b.call("SyncLimits", func() error { return b.Backend.SyncLimits(ctx, card, partitions) })
+}
+
 // CreateAndObserve makes its three calls one by one, so that a crash can come between them.
 func (b *crashingBackend) CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error) {
 	return device.CreateAndObserve(ctx, b, p)

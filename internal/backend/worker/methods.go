@@ -10,11 +10,12 @@ import (
 // To add a backend call, declare it here, with the Pool's method beside it.
 
 // A Pool has the methods of every capability. Those that its vendor's backend
-// lacks return a Refused error.
+// lacks return a Refused error, except for SyncLimits.
 var (
 	_ device.Partitioner  = (*Pool)(nil)
 	_ device.ModeSwitcher = (*Pool)(nil)
 	_ device.Configurer   = (*Pool)(nil)
+	_ device.Limiter      = (*Pool)(nil)
 	_ device.SelfTester   = (*Pool)(nil)
 )
 
@@ -173,6 +174,22 @@ var applyConfigMethod = register(method[device.Configurer, device.Partition, non
 // ApplyConfig implements device.Configurer.
 func (p *Pool) ApplyConfig(ctx context.Context, partition device.Partition) error {
 	_, err := applyConfigMethod.call(ctx, p, partition.Card, partition)
+	return err
+}
+
+var syncLimitsMethod = register(method[device.Backend, []device.Partition, none]{
+	traits: traits{name: "SyncLimits", changesCard: true},
+	run: func(ctx context.Context, b device.Backend, in input[[]device.Partition]) (none, error) {
+		if limiter, ok := b.(device.Limiter); ok {
+			return none{}, limiter.SyncLimits(ctx, in.card, in.arg)
+		}
+		return none{}, nil
+	},
+})
+
+// SyncLimits implements device.Limiter. It does nothing for a backend whose limits need only Edits.
+func (p *Pool) SyncLimits(ctx context.Context, card device.Address, partitions []device.Partition) error {
+	_, err := syncLimitsMethod.call(ctx, p, card, partitions)
 	return err
 }
 

@@ -3,6 +3,7 @@ package fake
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -14,10 +15,12 @@ import (
 
 // Backend is a node's fake cards. It refuses what hardware would refuse: a
 // partition that overlaps another, and a switch of mode while partitions exist.
+// Its limits are like daemons, which hold their device until SyncLimits ends them.
 type Backend struct {
 	mu        sync.Mutex
 	cards     []*cardState
 	intercept Interceptor
+	twins     bool
 }
 
 // cardState is one card, and what has been done to it.
@@ -29,12 +32,15 @@ type cardState struct {
 	health    device.Health
 	// configs is by device name.
 	configs map[string]device.ClaimConfig
+	// limited is what SyncLimits was last given.
+	limited []device.Partition
 }
 
 var (
 	_ device.Partitioner  = (*Backend)(nil)
 	_ device.ModeSwitcher = (*Backend)(nil)
 	_ device.Configurer   = (*Backend)(nil)
+	_ device.Limiter      = (*Backend)(nil)
 	_ device.SelfTester   = (*Backend)(nil)
 )
 
@@ -84,6 +90,9 @@ func (b *Backend) List(ctx context.Context) (device.Listing, error) {
 func (b *Backend) Describe(ctx context.Context, address device.Address, _ v1alpha1.Config) (described device.Card, err error) {
 	err = b.onCard(ctx, Call{Method: "Describe", Card: address}, func(card *cardState) error {
 		described = Card(card.number)
+		if b.twins {
+			described = SharedCard(card.number)
+		}
 		return nil
 	})
 	return described, err
@@ -124,7 +133,14 @@ func (b *Backend) Edits(ctx context.Context, p device.Partition) (edits device.E
 			minor += 1 + p.Placement
 		}
 		edits.Common.Env = []string{"FAKE_DRIVER=1"}
-		edits.Device.DeviceNodes = []*cdispec.DeviceNode{device.CharDevice("/dev/"+p.DeviceName, major, int64(minor))}
+		edits.Device.DeviceNodes = []*cdispec.DeviceNode{device.CharDevice("/dev/"+hardwareName(p.DeviceName), major, int64(minor))}
+		if !p.NeedsLimits() {
+			return nil
+		}
+		if !slices.ContainsFunc(card.limited, func(other device.Partition) bool { return reflect.DeepEqual(other, p) }) {
+			return fmt.Errorf("%s has no limits yet", p.AllocatedName())
+		}
+		edits.Device.Env = []string{fmt.Sprintf("FAKE_MEMORY_LIMIT=%d", p.Share.Memory)}
 		return nil
 	})
 	return edits, err
@@ -151,7 +167,7 @@ func (b *Backend) Create(ctx context.Context, p device.Partition) error {
 		if card.observation().Has(p) {
 			return nil
 		}
-		return card.create(p.DeviceName)
+		return card.create(hardwareName(p.DeviceName))
 	})
 }
 
@@ -178,6 +194,9 @@ func (c *cardState) create(name string) error {
 // Destroy implements device.Partitioner.
 func (b *Backend) Destroy(ctx context.Context, p device.Partition) error {
 	return b.onCard(ctx, callFor("Destroy", p), func(card *cardState) error {
+		if slices.ContainsFunc(card.limited, func(other device.Partition) bool { return other.DeviceName == p.DeviceName }) {
+			return fmt.Errorf("%s is held by its limits", p.DeviceName)
+		}
 		card.instances = slices.DeleteFunc(card.instances, func(instance device.Instance) bool { return instance.Is(p) })
 		return nil
 	})
@@ -189,6 +208,9 @@ func (b *Backend) SetMode(ctx context.Context, address device.Address, mode devi
 		if mode != card.mode && len(card.instances) > 0 {
 			return fmt.Errorf("%s has partitions", address.Name)
 		}
+		if mode != card.mode && len(card.limited) > 0 {
+			return fmt.Errorf("%s is held by limits", address.Name)
+		}
 		card.mode = mode
 		return nil
 	})
@@ -198,6 +220,19 @@ func (b *Backend) SetMode(ctx context.Context, address device.Address, mode devi
 func (b *Backend) ApplyConfig(ctx context.Context, p device.Partition) error {
 	return b.onCard(ctx, callFor("ApplyConfig", p), func(card *cardState) error {
 		card.configs[p.DeviceName] = p.Config
+		return nil
+	})
+}
+
+// SyncLimits implements device.Limiter.
+func (b *Backend) SyncLimits(ctx context.Context, address device.Address, partitions []device.Partition) error {
+	return b.onCard(ctx, Call{Method: "SyncLimits", Card: address}, func(card *cardState) error {
+		for _, p := range partitions {
+			if !card.observation().Has(p) {
+				return fmt.Errorf("%s does not exist", p.DeviceName)
+			}
+		}
+		card.limited = partitions
 		return nil
 	})
 }

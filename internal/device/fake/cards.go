@@ -12,7 +12,9 @@ package fake
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -68,6 +70,25 @@ func Card(number int) device.Card {
 		}
 	}
 	return card
+}
+
+// MaxShares is the most shares that a twin can have.
+const MaxShares = 3
+
+// SharedCard is Card with a twin for each device. It is what Describe returns after OfferTwins.
+func SharedCard(number int) device.Card {
+	card := Card(number)
+	settings := v1alpha1.Shares{Max: new(int64(MaxShares))}
+	enforcement := device.Enforcement{Memory: v1alpha1.MechanismMPS, Compute: v1alpha1.MechanismMPS}
+	for _, dev := range card.Devices {
+		card.Devices = append(card.Devices, dev.Twin(settings, enforcement))
+	}
+	return card
+}
+
+// hardwareName returns the name of a device, or of the one whose twin it is.
+func hardwareName(deviceName string) string {
+	return strings.TrimSuffix(deviceName, v1alpha1.TwinSuffix)
 }
 
 func allocatable(chip string, start, size int) device.AllocatableDevice {

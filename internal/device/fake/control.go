@@ -60,6 +60,13 @@ func (b *Backend) Plug(number int) {
 	})
 }
 
+// OfferTwins gives every device a twin from now on.
+func (b *Backend) OfferTwins() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.twins = true
+}
+
 // Unplug removes a card.
 func (b *Backend) Unplug(number int) {
 	b.with(number, func(gone *cardState) {
@@ -71,6 +78,7 @@ func (b *Backend) Unplug(number int) {
 func (b *Backend) Reset(number int) {
 	b.with(number, func(card *cardState) {
 		card.mode, card.instances, card.health = WholeMode, nil, device.Health{}
+		card.limited = nil
 		clear(card.configs)
 	})
 }
@@ -99,6 +107,16 @@ func (b *Backend) Mode(number int) (mode device.Mode) {
 func (b *Backend) Config(number int, deviceName string) (config device.ClaimConfig) {
 	b.with(number, func(card *cardState) { config = card.configs[deviceName] })
 	return config
+}
+
+// Limited returns the partitions on all cards whose limits are in force.
+func (b *Backend) Limited() (partitions []device.Partition) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, card := range b.cards {
+		partitions = append(partitions, card.limited...)
+	}
+	return partitions
 }
 
 // Partitions returns the device names of the partitions on all cards, sorted.

@@ -2,6 +2,7 @@ package claims
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,10 @@ import (
 // admit decides whether a record may have its device, and fills in the record. It
 // stores nothing. It reports whether the hardware may have to change for the device.
 func (t *cardTxn) admit(want wantedDevice, record *journal.Record) (needsSetup bool, err error) {
+	if err := t.checkCapacity(want.Capacity, *record); err != nil {
+		return false, err
+	}
+	t.refreshEnforcement(record)
 	switch record.Kind() {
 	case journal.AdminAccess:
 		return false, t.admitAdminAccess(want, record)
@@ -22,11 +27,12 @@ func (t *cardTxn) admit(want wantedDevice, record *journal.Record) (needsSetup b
 	case journal.WholeChip:
 		return true, t.admitNew(want, record)
 	case journal.DynamicPartition:
-		if instance, owned := t.ownedInstance(*record); owned && instance.Complete {
+		if t.ownsCompleteInstance(*record) {
 			t.stampBootID(record)
 			return false, nil
 		}
-		return true, t.admitNew(want, record)
+		// A share joins the partition that another has created.
+		return !slices.ContainsFunc(t.siblings(*record), t.ownsCompleteInstance), t.admitNew(want, record)
 	default:
 		return false, device.Refused.Errorf("unknown kind of record %q", record.Kind())
 	}
@@ -77,8 +83,8 @@ func (t *cardTxn) admitAdminAccess(want wantedDevice, record *journal.Record) er
 		return nil
 	}
 	for _, owner := range t.records {
-		if owner.Partition.DeviceName == record.Partition.DeviceName && t.ownsInstance(owner) {
-			record.Partition = owner.Partition
+		if sameHardware(owner.Partition, record.Partition) && t.ownsInstance(owner) {
+			record.Partition.ID = owner.Partition.ID
 			return nil
 		}
 	}
@@ -89,8 +95,7 @@ func (t *cardTxn) admitAdminAccess(want wantedDevice, record *journal.Record) er
 // cannot be relied on for that: it gives a force-deleted pod's device away while the
 // container still runs, and it knows nothing of partitions that were created by hand.
 func (t *cardTxn) checkRoom(card device.Card, record journal.Record) error {
-	occupants := t.occupantsBeside(record)
-	free := freeCounters(card, occupants)
+	occupants, free := t.occupantsBeside(card, record)
 	var inTheWay []string
 	for _, o := range occupants {
 		if o.deviceName != record.Partition.DeviceName && !free.ConflictsWith(o.consumes, record.ConsumesCounters) {
@@ -118,30 +123,34 @@ type occupant struct {
 	deviceName string
 }
 
-// occupantsBeside returns all that competes with the newcomer for room on the card.
-func (t *cardTxn) occupantsBeside(newcomer journal.Record) []occupant {
-	var occupants []occupant
-	for _, record := range t.records {
-		if !sameRecord(record, newcomer) && t.takesRoom(record) {
-			occupants = append(occupants, occupant{
-				description: fmt.Sprintf("%s of claim %s", record.Partition.DeviceName, record.Claim),
-				consumes:    record.ConsumesCounters,
-				claim:       record.Claim.UID,
-				deviceName:  record.Partition.DeviceName,
-			})
-		}
+// occupantsBeside returns all that competes with the newcomer for room on the card, and
+// the counters that they leave free. The shares of one twin have the same room.
+func (t *cardTxn) occupantsBeside(card device.Card, newcomer journal.Record) (occupants []occupant, free device.CounterSets) {
+	rivals := filter(t.records, func(r journal.Record) bool {
+		return !sameRecord(r, newcomer) && !areSiblings(r, newcomer) && t.takesRoom(r)
+	})
+	free = card.SharedCounters()
+	free.Sub(journal.ConsumedCounters(rivals))
+	for _, record := range rivals {
+		occupants = append(occupants, occupant{
+			description: fmt.Sprintf("%s of claim %s", record.Partition.DeviceName, record.Claim),
+			consumes:    record.ConsumesCounters,
+			claim:       record.Claim.UID,
+			deviceName:  record.Partition.DeviceName,
+		})
 	}
 	for _, instance := range t.foreignInstances() {
 		// Only the hardware can say whether a partition fits beside such an instance.
 		if instance.ConsumptionIsUpperBound && !newcomer.Partition.Whole() {
 			continue
 		}
+		free.Sub(instance.ConsumesCounters)
 		occupants = append(occupants, occupant{
 			description: fmt.Sprintf("a partition that Kerf did not make (%s)", instance),
 			consumes:    instance.ConsumesCounters,
 		})
 	}
-	return occupants
+	return occupants, free
 }
 
 // takesRoom reports whether a record keeps other devices out of its place.
@@ -149,19 +158,11 @@ func (t *cardTxn) takesRoom(record journal.Record) bool {
 	switch {
 	case record.Kind() == journal.AdminAccess:
 		return false
-	case record.Phase != journal.Releasing, record.OnHold(), t.ownsInstance(record):
+	case record.Live(), t.ownsInstance(record):
 		return true
 	default:
 		// The release is not finished. A device without an id is known only by its place,
 		// so finishing the release would undo whatever had taken that place.
 		return record.Partition.ID == 0 && t.m.needsHardwareCleanup(record, t.bootID)
 	}
-}
-
-func freeCounters(card device.Card, occupants []occupant) device.CounterSets {
-	free := card.SharedCounters()
-	for _, o := range occupants {
-		free.Sub(o.consumes)
-	}
-	return free
 }

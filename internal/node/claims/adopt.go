@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -59,6 +61,20 @@ func (m *Manager) Adopt(ctx context.Context, ref cdi.DeviceRef) error {
 	})
 }
 
+// WithLimits adds to a reference that comes from a CDI id the limits that its claim asks for.
+func (m *Manager) WithLimits(ref cdi.DeviceRef, claim *resourceapi.ResourceClaim) (cdi.DeviceRef, error) {
+	wanted, err := m.readAllocation(claim)
+	if err != nil && ref.Share.ID != "" { // any other device can be adopted without knowing its config
+		return ref, fmt.Errorf("claim %s: %w", ref.Claim, err)
+	}
+	for _, want := range wanted {
+		if partition := want.partition(); partition.AllocatedName() == ref.AllocatedName() && partition.NeedsLimits() {
+			ref.Limits = cdi.LimitsOf(partition)
+		}
+	}
+	return ref, nil
+}
+
 // loadOrAdoptRecords returns the records of a claim whose lock the caller holds. It
 // first adopts the devices in the claim's CDI file that have no record. If the disk is
 // too full to store those, it returns all the records together with that error.
@@ -86,7 +102,7 @@ func (m *Manager) loadOrAdoptRecords(ctx context.Context, uid types.UID) ([]jour
 // adoptIfMissing adds a record for the device to a claim's records and to the journal,
 // unless the device has one or is not published.
 func (m *Manager) adoptIfMissing(ctx context.Context, records []journal.Record, ref cdi.DeviceRef) ([]journal.Record, error) {
-	if slices.ContainsFunc(records, func(r journal.Record) bool { return r.Partition.DeviceName == ref.Device }) {
+	if slices.ContainsFunc(records, func(r journal.Record) bool { return r.Partition.AllocatedName() == ref.AllocatedName() }) {
 		return records, nil
 	}
 	card, dev, published := m.catalog.Find(ref.Device)
@@ -120,8 +136,9 @@ func (m *Manager) rebuildRecord(ctx context.Context, ref cdi.DeviceRef, want wan
 		want.Static = true
 		want.ConsumesCounters = nil
 	}
+	want.share, want.config, want.peers = ref.Share, ref.Config, ref.Peers
 	// The claim may have had a config, so its release resets the chip to the default.
-	if want.Whole() && !want.admin && m.vendor.ParseClaimConfig != nil {
+	if want.Whole() && !want.admin && !want.partition().NeedsLimits() && m.vendor.ParseClaimConfig != nil {
 		want.config = device.UnknownConfig
 	}
 

@@ -22,6 +22,9 @@ type wantedDevice struct {
 	// admin says that all the requests have admin access.
 	admin  bool
 	config device.ClaimConfig
+	share  device.Share
+	// peers is set if the device needs limits.
+	peers []device.Peer
 	// namedClaim says that the claim can outlive its pods. See named.go.
 	namedClaim bool
 	// cdiAliases are the CDI names of the device that this one replaces, if any.
@@ -44,11 +47,15 @@ func (m *Manager) readAllocation(claim *resourceapi.ResourceClaim) ([]wantedDevi
 			return nil, fmt.Errorf("device %s of pool %s: node %s does not have it (`kerf inspect` lists what it has); "+
 				"delete the pod so that it is allocated anew", result.Device, result.Pool, m.nodeName)
 		}
+		share, err := readShare(result, dev)
+		if err != nil {
+			return nil, fmt.Errorf("device %s: %w", result.Device, err)
+		}
 		// With admin access, one device can serve several requests.
-		i := slices.IndexFunc(wanted, func(want wantedDevice) bool { return want.DeviceName == dev.DeviceName })
+		i := slices.IndexFunc(wanted, func(want wantedDevice) bool { return want.DeviceName == dev.DeviceName && want.share.ID == share.ID })
 		if i < 0 {
 			i = len(wanted)
-			wanted = append(wanted, wantedDevice{AllocatableDevice: dev, card: card, admin: true, namedClaim: isNamed(claim)})
+			wanted = append(wanted, wantedDevice{AllocatableDevice: dev, card: card, share: share, admin: true, namedClaim: isNamed(claim)})
 		}
 		wanted[i].requests = append(wanted[i].requests, result.Request)
 		wanted[i].admin = wanted[i].admin && ptr.Deref(result.AdminAccess, false)
@@ -59,6 +66,7 @@ func (m *Manager) readAllocation(claim *resourceapi.ResourceClaim) ([]wantedDevi
 	if err := m.parseConfigs(claim.Status.Allocation.Devices.Config, wanted); err != nil {
 		return nil, err
 	}
+	setPeers(wanted)
 	return wanted, nil
 }
 
@@ -149,21 +157,25 @@ func (w wantedDevice) baseRequests() []string {
 	return names
 }
 
-// matches reports whether a record is for this device, on the same card and with the same access.
+func (w wantedDevice) allocatedName() string { return device.AllocatedName(w.DeviceName, w.share.ID) }
+
+// matches reports whether a record is for this device or share, on the same card and with the same access.
 func (w wantedDevice) matches(record journal.Record) bool {
-	return record.Partition.DeviceName == w.DeviceName && record.Partition.Card.ID == w.card.ID && record.Admin == w.admin
+	return record.Partition.AllocatedName() == w.allocatedName() && record.Partition.Card.ID == w.card.ID && record.Admin == w.admin
 }
 
 func isWanted(record journal.Record, wanted []wantedDevice) bool {
 	return slices.ContainsFunc(wanted, func(want wantedDevice) bool { return want.matches(record) })
 }
 
+func (w wantedDevice) partition() device.Partition {
+	return device.Partition{PartitionSpec: w.PartitionSpec, Card: w.card.Address, Config: w.config, Share: w.share, Peers: w.peers}
+}
+
 func (w wantedDevice) newRecord(claim journal.Claim) journal.Record {
-	record := journal.Record{
-		Claim:     claim,
-		Phase:     journal.Preparing,
-		Partition: device.Partition{PartitionSpec: w.PartitionSpec, Card: w.card.Address, Config: w.config},
-		Admin:     w.admin,
+	record := journal.Record{Claim: claim, Phase: journal.Preparing, Partition: w.partition(), Admin: w.admin}
+	if record.Partition.NeedsLimits() {
+		record.Partition.Claim = claim.UID
 	}
 	if !w.admin {
 		record.ConsumesCounters = w.ConsumesCounters
@@ -176,9 +188,13 @@ func (w wantedDevice) newRecord(claim journal.Claim) journal.Record {
 func (w wantedDevice) recordFor(claim journal.Claim, stored []journal.Record) journal.Record {
 	record := w.newRecord(claim)
 	if i := slices.IndexFunc(stored, func(r journal.Record) bool { return r.Claim.UID == claim.UID && w.matches(r) }); i >= 0 {
+		wanted := record.Partition
 		record = stored[i]
 		record.Claim = claim // an adopted record may lack the claim's name
 		record.Partition.Config = cmp.Or(w.config, record.Partition.Config)
+		if wanted.NeedsLimits() {
+			record.Partition.Claim, record.Partition.Peers = wanted.Claim, wanted.Peers
+		}
 	}
 	if record.Phase == journal.Releasing {
 		record.Phase = journal.Preparing

@@ -16,6 +16,8 @@
 //
 // Each special case has a file of its own:
 //
+//	shares.go     devices that several claims have at once
+//	limits.go     what holds a claim's processes to their amounts
 //	adopt.go      devices that containers have, but the journal lacks
 //	abandon.go    claims that ended without an Unprepare
 //	named.go      claims that are allocated anew while a force-deleted pod still runs

@@ -21,6 +21,13 @@ func (e editsError) Unwrap() error { return e.error }
 
 func isEditsError(err error) bool { return errors.As(err, &editsError{}) }
 
+// limitsError says that the backend could not bring a card's limits into line with its records.
+type limitsError struct{ error }
+
+func (e limitsError) Unwrap() error { return e.error }
+
+func isLimitsError(err error) bool { return errors.As(err, &limitsError{}) }
+
 // isUnreachable reports whether the card, or the vendor's whole driver, is away.
 func isUnreachable(err error) bool {
 	kind := device.KindOf(err)

@@ -21,12 +21,16 @@ const (
 	large     = claimstest.Large
 	overSmall = claimstest.OverSmall
 	elsewhere = claimstest.Elsewhere
+
+	sharedWhole = claimstest.SharedWhole
+	sharedLarge = claimstest.SharedLarge
 )
 
 var (
 	run         = claimstest.Run
 	newClaim    = claimstest.Claim
 	adminClaim  = claimstest.AdminClaim
+	shareClaim  = claimstest.ShareClaim
 	reallocated = claimstest.Reallocated
 
 	errBroken = errors.New("the hardware is broken")

@@ -72,7 +72,7 @@ func (t *cardTxn) idsOfOthers(record journal.Record) (taken, awaitingHost sets.S
 // devicesWithoutID returns the unused devices for which the card has room, but no free id.
 func (t *cardTxn) devicesWithoutID(card device.Card) (names []string) {
 	var newcomer journal.Record
-	free := freeCounters(card, t.occupantsBeside(newcomer))
+	_, free := t.occupantsBeside(card, newcomer)
 	for _, dev := range card.Devices {
 		if len(dev.IDs) == 0 || !free.Covers(dev.ConsumesCounters) || t.isAllocated(dev.DeviceName) {
 			continue

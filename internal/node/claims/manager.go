@@ -34,6 +34,7 @@ type Backend interface {
 	CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error)
 	Destroy(ctx context.Context, p device.Partition) error
 	ApplyConfig(ctx context.Context, p device.Partition) error
+	SyncLimits(ctx context.Context, card device.Address, partitions []device.Partition) error
 	// WhenIdle calls done once no call can still take effect on the card.
 	WhenIdle(card device.Address, done func())
 }

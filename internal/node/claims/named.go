@@ -70,16 +70,13 @@ func (m *Manager) FollowAllocation(
 
 	prepared, held := filter(records, isPrepared), filter(records, awaitsReplacement)
 	allReplaceable := len(prepared) > 0 && len(filter(prepared, isReplaceable)) == len(prepared)
-	allocated := sets.New[string]()
-	for _, result := range m.LocalResults(claim) {
-		allocated.Insert(result.Device)
-	}
+	allocated := m.LocalResults(claim)
 	switch {
 	case claim.Status.Allocation == nil && allReplaceable:
 		return false, m.putOnHold(ctx, api, prepared)
 	case len(held) > 0 && len(allocated) > 0:
 		return true, m.replaceDevices(ctx, api, held, prepared)
-	case slices.ContainsFunc(prepared, func(r journal.Record) bool { return !allocated.Has(r.Partition.DeviceName) }):
+	case slices.ContainsFunc(prepared, func(r journal.Record) bool { return !slices.ContainsFunc(allocated, r.Partition.AllocatedBy) }):
 		m.suspectedClaims.add(claim.UID)
 	}
 	return false, nil
@@ -131,7 +128,9 @@ func (m *Manager) replaceDevices(ctx context.Context, api resourceclient.Resourc
 	// An attempt that was cut short may have prepared some of the new devices. Those have
 	// a held device's name among their aliases, and do not count as old.
 	isOld := func(record journal.Record) bool {
-		return !slices.ContainsFunc(held, func(h journal.Record) bool { return cdi.NamesDevice(record.CDIAliases, h.Partition.DeviceName) })
+		return !slices.ContainsFunc(held, func(h journal.Record) bool {
+			return cdi.NamesDevice(record.CDIAliases, h.Partition.AllocatedName())
+		})
 	}
 	paired := inheritCDINames(wanted, slices.Concat(held, filter(prepared, isOld)))
 	if !paired {
@@ -155,7 +154,7 @@ func inheritCDINames(wanted []wantedDevice, old []journal.Record) bool {
 	}
 	// If the kubelet knows a new device's own name already, that name decides the pairing.
 	for w, want := range wanted {
-		i := slices.IndexFunc(unpaired, func(r journal.Record) bool { return cdi.NamesDevice(cdiNames(r), want.DeviceName) })
+		i := slices.IndexFunc(unpaired, func(r journal.Record) bool { return cdi.NamesDevice(cdiNames(r), want.allocatedName()) })
 		if i < 0 {
 			continue
 		}

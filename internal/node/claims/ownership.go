@@ -18,9 +18,9 @@ func (m *Manager) canOwnInstance(record journal.Record, bootID string) bool {
 }
 
 // needsHardwareCleanup reports whether releasing the record needs a call to the card:
-// Kerf may have created its partition, or applied its config.
+// Kerf may have created its partition, applied its config, or set up its limits.
 func (m *Manager) needsHardwareCleanup(record journal.Record, bootID string) bool {
-	return m.canOwnInstance(record, bootID) || record.Partition.Config != device.DefaultConfig
+	return m.canOwnInstance(record, bootID) || record.Partition.Config != device.DefaultConfig || record.Partition.NeedsLimits()
 }
 
 // ownedInstance returns the instance that Kerf created for a record, if it exists.
@@ -31,9 +31,12 @@ func (t *cardTxn) ownedInstance(record journal.Record) (_ device.Instance, owned
 	}
 	// A released record can match another claim's instance: it may have given up its id,
 	// or have been deleted and come back from a backup. The claim that is not over wins.
+	// That also keeps a shared partition until its last share is released.
 	belongsToLiveClaim := func(other journal.Record) bool {
-		live := other.Phase != journal.Releasing || other.OnHold()
-		return live && other.Claim.UID != record.Claim.UID && t.m.canOwnInstance(other, t.bootID) && instance.Is(other.Partition)
+		if sameRecord(other, record) || record.OnHold() && areSiblings(other, record) {
+			return false
+		}
+		return other.Live() && t.m.canOwnInstance(other, t.bootID) && instance.Is(other.Partition)
 	}
 	if record.Phase == journal.Releasing && slices.ContainsFunc(t.records, belongsToLiveClaim) {
 		return device.Instance{}, false
@@ -45,6 +48,12 @@ func (t *cardTxn) ownedInstance(record journal.Record) (_ device.Instance, owned
 func (t *cardTxn) ownsInstance(record journal.Record) bool {
 	_, owned := t.ownedInstance(record)
 	return owned
+}
+
+// ownsCompleteInstance reports whether Kerf has created the record's partition, and the partition can be used.
+func (t *cardTxn) ownsCompleteInstance(record journal.Record) bool {
+	instance, owned := t.ownedInstance(record)
+	return owned && instance.Complete
 }
 
 // partitionMissing reports whether the card lacks a partition that Kerf may have created.

@@ -87,6 +87,9 @@ func (m *Manager) prepareLocked(ctx context.Context, claim journal.Claim, wanted
 			DeviceName:   want.DeviceName,
 			CDIDeviceIDs: []string{m.cdiFiles.ID(claim.UID, ready[i].record.Partition)},
 		}
+		if want.share.ID != "" {
+			devices[i].ShareID = &want.share.ID
+		}
 	}
 	return devices, nil
 }
@@ -148,7 +151,7 @@ func (m *Manager) prepareDevice(ctx context.Context, claim journal.Claim, want w
 // edits. It skips the work that is done already, and updates the record in place.
 // Prepare, repair and trials all set up their devices through this function.
 func (t *cardTxn) ensureDevice(ctx context.Context, want wantedDevice, record *journal.Record) (device.Edits, error) {
-	// 5.3. Admit the device: refuse it if it overlaps anything, and choose its id.
+	// 5.3. Admit the device: refuse it if it overlaps anything or its twin is full, and choose its id.
 	needsSetup, err := t.admit(want, record)
 	if err != nil {
 		return device.Edits{}, notStartedError{err}
@@ -166,42 +169,58 @@ func (t *cardTxn) ensureDevice(ctx context.Context, want wantedDevice, record *j
 		}
 	}
 
-	// 5.6. Create the partition and read it back, or only get the edits if there is nothing to create.
-	var edits device.Edits
+	// 5.6. Create the partition if it is missing, put its limits in force, and get its edits.
 	creates := needsSetup && record.Kind() == journal.DynamicPartition
-	if creates {
-		edits, err = t.createPartition(ctx, record.Partition)
-	} else {
-		edits, err = t.readEdits(ctx, record.Partition)
-	}
+	edits, err := t.setUp(ctx, record.Partition, creates)
 	t.m.countAttempt(ctx, *record, creates, err)
 	if err != nil {
 		return device.Edits{}, err
 	}
 
 	// 5.7. Apply the claim's config. Only Prepare passes one; repair says why it does not.
-	if want.config != device.DefaultConfig {
+	if needsApplying(want.config) {
 		return edits, t.m.backend.ApplyConfig(ctx, record.Partition)
 	}
 	return edits, nil
 }
 
-// createPartition creates a partition and returns its edits. What the card shows
-// afterwards decides whether it has succeeded, and not the vendor's return code.
-func (t *cardTxn) createPartition(ctx context.Context, partition device.Partition) (device.Edits, error) {
+// needsApplying reports whether a config takes effect through the backend's ApplyConfig.
+func needsApplying(config device.ClaimConfig) bool {
+	return config != device.DefaultConfig && !config.Limits()
+}
+
+// setUp is step 5.6.
+func (t *cardTxn) setUp(ctx context.Context, partition device.Partition, create bool) (device.Edits, error) {
+	if create {
+		edits, err := t.createPartition(ctx, partition.WithoutLimits())
+		if err != nil {
+			return device.Edits{}, err
+		}
+		if edits != nil && !partition.NeedsLimits() {
+			return *edits, nil
+		}
+	}
+	if partition.NeedsLimits() {
+		if err := t.syncLimits(ctx); err != nil {
+			return device.Edits{}, err
+		}
+	}
+	return t.readEdits(ctx, partition)
+}
+
+// createPartition creates a partition, and returns its edits if they could be read. What the
+// card shows afterwards decides whether it has succeeded, and not the vendor's return code.
+func (t *cardTxn) createPartition(ctx context.Context, partition device.Partition) (*device.Edits, error) {
 	result, err := t.m.backend.CreateAndObserve(ctx, partition)
 	if err != nil {
-		return device.Edits{}, err
+		return nil, err
 	}
 	t.observed = result.Observation
 	if !t.observed.Has(partition) {
-		return device.Edits{}, t.explainCreateFailure(result)
+		return nil, t.explainCreateFailure(result)
 	}
 	klog.FromContext(ctx).Info("Created", "device", partition.DeviceName)
-	if result.Edits == nil {
-		return t.readEdits(ctx, partition)
-	}
-	return *result.Edits, nil
+	return result.Edits, nil
 }
 
 func (t *cardTxn) explainCreateFailure(result device.CreateResult) error {
@@ -258,9 +277,7 @@ func (m *Manager) rollBack(ctx context.Context, claim journal.Claim, earlier []j
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.prepareTimeout/3)
 	defer cancel()
 	wasInUse := func(record journal.Record) bool {
-		return slices.ContainsFunc(earlier, func(e journal.Record) bool {
-			return e.Partition.DeviceName == record.Partition.DeviceName && e.MayBeInUse()
-		})
+		return slices.ContainsFunc(earlier, func(e journal.Record) bool { return sameRecord(e, record) && e.MayBeInUse() })
 	}
 	records, err := m.journal.OfClaim(claim.UID)
 	if err == nil {

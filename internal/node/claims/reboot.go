@@ -20,11 +20,14 @@ import (
 // stampBootID moves a record into the present boot. If the record is from an earlier
 // boot and the host restores partitions, the wait for the host starts now.
 func (t *cardTxn) stampBootID(record *journal.Record) {
-	rebooted := record.BootID != "" && record.BootID != t.bootID
-	if rebooted && t.m.vendor.RestoresPartitionsOnBoot && record.Kind() == journal.DynamicPartition {
+	if t.isFromEarlierBoot(*record) && t.m.vendor.RestoresPartitionsOnBoot && record.Kind() == journal.DynamicPartition {
 		record.HostRestoreDeadline = time.Now().Add(t.m.gracePeriod)
 	}
 	record.BootID = t.bootID
+}
+
+func (t *cardTxn) isFromEarlierBoot(record journal.Record) bool {
+	return record.BootID != "" && record.BootID != t.bootID
 }
 
 // preventOrphanAfterReboot runs just before a record's partition is destroyed. It

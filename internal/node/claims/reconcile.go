@@ -16,7 +16,7 @@ import (
 type State struct {
 	// Foreign are the partitions that Kerf did not create.
 	Foreign []device.Instance
-	// Stuck are the released devices whose partitions cannot be destroyed.
+	// Stuck are the released devices that cannot be removed, with one record for each.
 	Stuck []journal.Record
 	// StuckCause is the error for the last device in Stuck.
 	StuckCause error
@@ -55,8 +55,11 @@ func (m *Manager) reconcile(ctx context.Context, card device.Card, recordsOnly b
 	}
 	defer txn.unlock()
 
-	// 2. Finish the releases, and repair the prepared devices.
+	// 2. Finish the releases, repair the prepared devices, and lift the limits that no record needs.
 	state := txn.reconcileRecords(ctx, card, func(journal.Record) bool { return true })
+	if !recordsOnly {
+		txn.liftStrayLimits(ctx)
+	}
 	if card.Static {
 		state.Missing = txn.missingDevices(card)
 		return state, nil
@@ -92,8 +95,7 @@ func (t *cardTxn) needsRepair(record journal.Record) bool {
 		return false
 	default:
 		// Admin access owns no instance, so it is always checked.
-		instance, owned := t.ownedInstance(record)
-		return !owned || !instance.Complete
+		return !t.ownsCompleteInstance(record)
 	}
 }
 
@@ -120,11 +122,13 @@ func (t *cardTxn) reconcileRecords(ctx context.Context, card device.Card, select
 	// The devices that must go come first, since they may be in the way of those that must stay.
 	for _, record := range slices.DeleteFunc(slices.Clone(t.records), isPrepared) {
 		err := reconcileOne(record)
-		if err != nil && t.ownsInstance(record) {
+		listed := slices.ContainsFunc(state.Stuck, func(other journal.Record) bool { return areSiblings(other, record) })
+		if err != nil && t.keepsHardware(record) && !listed {
 			state.Stuck = append(state.Stuck, record)
 			state.StuckCause = err
 		}
 	}
+	t.disownLostShares(ctx)
 	for _, record := range filter(t.records, isPrepared) {
 		err := reconcileOne(record)
 		if err == nil && t.needsRepair(record) {
@@ -135,6 +139,11 @@ func (t *cardTxn) reconcileRecords(ctx context.Context, card device.Card, select
 		}
 	}
 	return state
+}
+
+// keepsHardware reports whether a record that could not be removed is all that keeps its device from other uses.
+func (t *cardTxn) keepsHardware(record journal.Record) bool {
+	return t.ownsInstance(record) || record.Partition.NeedsLimits() && !t.hasLiveSibling(record)
 }
 
 // reconcileRecord repairs a prepared device, and removes any other that is not on hold.
@@ -201,6 +210,7 @@ func (t *cardTxn) disownLostPartition(ctx context.Context, record *journal.Recor
 	if t.ownsInstance(*record) || t.m.vendor.RestoresPartitionsOnBoot {
 		return nil
 	}
+	t.refreshEnforcement(record) // while the record still says which boot it is from
 	record.BootID = ""
 	return t.putRecord(*record)
 }

@@ -19,7 +19,9 @@ type cardTxn struct {
 	bootID    string
 	records   []journal.Record
 	observed  device.Observation
-	unlock    func()
+	// lastSync is the last call of SyncLimits under this lock, if any.
+	lastSync *limitsSync
+	unlock   func()
 }
 
 // lockCard waits for a card's lock, and reads the card. The caller must call unlock.
@@ -45,9 +47,15 @@ func (t *cardTxn) load(ctx context.Context) (err error) {
 	if t.bootID, err = t.m.host.BootID(); err != nil {
 		return err
 	}
+	// In this order, a device that is adopted meanwhile is in one list or in both.
+	unrecorded, err := t.unrecordedLimits(ctx)
+	if err != nil {
+		return err
+	}
 	if t.records, err = t.m.journal.OnCard(t.address); err != nil {
 		return err
 	}
+	t.records = append(t.records, filter(unrecorded, func(r journal.Record) bool { return t.indexOf(r) < 0 })...)
 	if err := t.observe(ctx); err != nil {
 		return err
 	}
@@ -69,9 +77,9 @@ func (t *cardTxn) observe(ctx context.Context) error {
 	return nil
 }
 
-// sameRecord reports whether a and b are for the same device of the same claim.
+// sameRecord reports whether a and b are for the same device or share of the same claim.
 func sameRecord(a, b journal.Record) bool {
-	return a.Claim.UID == b.Claim.UID && a.Partition.DeviceName == b.Partition.DeviceName
+	return a.Claim.UID == b.Claim.UID && a.Partition.DeviceName == b.Partition.DeviceName && a.Partition.Share.ID == b.Partition.Share.ID
 }
 
 // indexOf returns the record's place in t.records, or -1.

@@ -88,20 +88,19 @@ func (m *Manager) beginRelease(ctx context.Context, record *journal.Record) erro
 	return m.cdiFiles.RemoveDevice(record.Claim.UID, record.Partition)
 }
 
-// removeOrPostpone keeps trying to remove a device. If the card does not answer, it
-// succeeds all the same and leaves the record for Reconcile. The pod must be able to
-// end, or the node could not be drained for repair.
+// removeOrPostpone keeps trying to remove a device. If the card does not answer, or the
+// limits cannot be lifted, it succeeds all the same and leaves the record for Reconcile.
+// The pod must be able to end, or the node could not be drained for repair.
 func (m *Manager) removeOrPostpone(ctx context.Context, record journal.Record) error {
 	postpone := func(cause error) error {
-		klog.FromContext(ctx).Info("Releasing a device that cannot be reached", "device", record.Partition.DeviceName, "err", cause)
+		klog.FromContext(ctx).Info("Releasing a device that cannot be removed yet", "device", record.Partition.DeviceName, "err", cause)
 		return ignoreDiskFull(ctx, m.journal.Put(record))
 	}
 	cardEverAnswered := false
 	err := retry(ctx, func() error {
 		cardAnswered, err := m.lockCardAndRemove(ctx, record)
-		if cardAnswered {
-			cardEverAnswered = true
-		} else if isUnreachable(err) {
+		cardEverAnswered = cardEverAnswered || cardAnswered
+		if !cardAnswered && isUnreachable(err) || isLimitsError(err) {
 			return postpone(err)
 		}
 		return err
@@ -134,7 +133,13 @@ func (m *Manager) lockCardAndRemove(ctx context.Context, record journal.Record) 
 // removeDevice undoes ensureDevice, except that the card stays in its mode. Unprepare,
 // Reconcile and trials all remove their devices through this function.
 func (t *cardTxn) removeDevice(ctx context.Context, record journal.Record) error {
-	// 3.2.1. Undo the claim's config.
+	// 3.2.1. Lift the device's limits, and undo the claim's config.
+	if record.Partition.NeedsLimits() {
+		t.remember(record) // on a full disk, the journal may not say that it is released
+		if err := t.syncLimits(ctx); err != nil {
+			return err
+		}
+	}
 	if err := t.resetConfig(ctx, record); err != nil {
 		return err
 	}
@@ -146,7 +151,7 @@ func (t *cardTxn) removeDevice(ctx context.Context, record journal.Record) error
 		}
 	}
 
-	// 3.2.3. Destroy the partition if Kerf created it, and read the card back.
+	// 3.2.3. Destroy the partition if Kerf created it and no other share has it, and read the card back.
 	if t.ownsInstance(record) {
 		if err := t.destroyPartition(ctx, record); err != nil {
 			return err
@@ -166,7 +171,7 @@ func (t *cardTxn) removeDevice(ctx context.Context, record journal.Record) error
 // to set any config, and the release would never end.
 func (t *cardTxn) resetConfig(ctx context.Context, record journal.Record) error {
 	partition := record.Partition
-	if partition.Config == device.DefaultConfig {
+	if !needsApplying(partition.Config) {
 		return nil
 	}
 	tookEffect := record.WasPrepared && partition.Config != device.UnknownConfig
@@ -182,7 +187,7 @@ func (t *cardTxn) resetConfig(ctx context.Context, record journal.Record) error 
 // destroyPartition destroys a record's partition. What the card shows afterwards
 // decides whether it has succeeded, and not the vendor's return code.
 func (t *cardTxn) destroyPartition(ctx context.Context, record journal.Record) error {
-	destroyErr := t.m.backend.Destroy(ctx, record.Partition)
+	destroyErr := t.m.backend.Destroy(ctx, record.Partition.WithoutLimits())
 	if err := t.observe(ctx); err != nil {
 		return cmp.Or(destroyErr, err)
 	}

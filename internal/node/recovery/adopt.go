@@ -8,6 +8,7 @@ import (
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims/cdi"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
@@ -34,8 +35,9 @@ func AdoptRunning(ctx context.Context, manager Manager, api resourceclient.Resou
 // hasRecord reports whether the device has a record, or has been replaced by a
 // device that has one.
 func hasRecord(records []journal.Record, ref cdi.DeviceRef) bool {
+	name := ref.AllocatedName()
 	return slices.ContainsFunc(records, func(r journal.Record) bool {
-		return r.Claim.UID == ref.UID && (r.Partition.DeviceName == ref.Device || cdi.NamesDevice(r.CDIAliases, ref.Device))
+		return r.Claim.UID == ref.UID && (r.Partition.AllocatedName() == name || cdi.NamesDevice(r.CDIAliases, name))
 	})
 }
 
@@ -44,9 +46,10 @@ func adoptIfAllocated(ctx context.Context, manager Manager, api resourceclient.R
 	if claim == nil {
 		return err
 	}
+	held := device.Partition{PartitionSpec: device.PartitionSpec{DeviceName: ref.Device}, Share: ref.Share}
 	allocated, adminOnly := false, true
 	for _, result := range manager.LocalResults(claim) {
-		if result.Device == ref.Device {
+		if held.AllocatedBy(result) {
 			allocated = true
 			adminOnly = adminOnly && ptr.Deref(result.AdminAccess, false)
 		}
@@ -55,5 +58,8 @@ func adoptIfAllocated(ctx context.Context, manager Manager, api resourceclient.R
 		return nil
 	}
 	ref.Admin = adminOnly
+	if ref, err = manager.WithLimits(ref, claim); err != nil {
+		return err
+	}
 	return manager.Adopt(ctx, ref)
 }

@@ -42,6 +42,7 @@ type Collector struct {
 type staleClaims map[types.UID]staleClaim
 
 type staleClaim struct {
+	// lostDevices are allocated names, so they tell the shares of a twin apart.
 	lostDevices []string
 	// reallocated says that the claim has other devices of this node instead.
 	reallocated bool
@@ -117,11 +118,11 @@ func (c *Collector) reviewClaim(ctx context.Context, records []journal.Record, i
 	}
 	found := staleClaim{reallocated: len(allocated) > 0}
 	for _, record := range records {
-		if !allocated.Has(record.Partition.DeviceName) {
-			found.lostDevices = append(found.lostDevices, record.Partition.DeviceName)
+		if !allocated.has(record) {
+			found.lostDevices = append(found.lostDevices, record.Partition.AllocatedName())
 		}
 	}
-	if inUse || hasAny(allocated, records) {
+	if inUse || slices.ContainsFunc(records, allocated.has) {
 		return found, nil
 	}
 	expired := c.grace.keepRunning(graceKey{claim: claim.UID})
@@ -130,19 +131,22 @@ func (c *Collector) reviewClaim(ctx context.Context, records []journal.Record, i
 	}
 	return found, c.manager.Abandon(ctx, claim, func(current []journal.Record) (bool, error) {
 		allocated, err := c.allocatedDevices(ctx, claim)
-		return err == nil && !hasAny(allocated, current), err
+		return err == nil && !slices.ContainsFunc(current, allocated.has), err
 	})
 }
 
-func hasAny(devices sets.Set[string], records []journal.Record) bool {
-	return slices.ContainsFunc(records, func(r journal.Record) bool { return devices.Has(r.Partition.DeviceName) })
+// allocation is what a claim has on this node.
+type allocation []resourceapi.DeviceRequestAllocationResult
+
+func (a allocation) has(record journal.Record) bool {
+	return slices.ContainsFunc(a, record.Partition.AllocatedBy)
 }
 
 // reviewHold ends a hold once the claim has lacked the device for the grace period.
 // A kubelet that has been running for so long has ended the old pod's containers.
 func (c *Collector) reviewHold(ctx context.Context, record journal.Record) error {
 	allocated, err := c.allocatedDevices(ctx, record.Claim)
-	if err != nil || allocated.Has(record.Partition.DeviceName) {
+	if err != nil || allocated.has(record) {
 		return err
 	}
 	expired := c.grace.keepRunning(graceKey{claim: record.Claim.UID, heldSince: record.HeldSince.UnixNano()})
@@ -153,7 +157,7 @@ func (c *Collector) reviewHold(ctx context.Context, record journal.Record) error
 }
 
 // allocatedDevices asks the API server which of this node's devices a claim has.
-func (c *Collector) allocatedDevices(ctx context.Context, recorded journal.Claim) (sets.Set[string], error) {
+func (c *Collector) allocatedDevices(ctx context.Context, recorded journal.Claim) (allocation, error) {
 	name, err := c.nameOf(ctx, recorded)
 	if err != nil || name.Name == "" {
 		return nil, err
@@ -162,11 +166,7 @@ func (c *Collector) allocatedDevices(ctx context.Context, recorded journal.Claim
 	if claim == nil {
 		return nil, err
 	}
-	devices := sets.New[string]()
-	for _, result := range c.manager.LocalResults(claim) {
-		devices.Insert(result.Device)
-	}
-	return devices, nil
+	return c.manager.LocalResults(claim), nil
 }
 
 // nameOf returns a claim's name. If the record lacks the name, it lists the

@@ -28,7 +28,7 @@ func (c *Collector) Leftovers() ([]Leftover, error) {
 	var leftovers []Leftover
 	for _, record := range records {
 		claim := stale[record.Claim.UID]
-		lost := record.Phase == journal.Prepared && slices.Contains(claim.lostDevices, record.Partition.DeviceName)
+		lost := record.Phase == journal.Prepared && slices.Contains(claim.lostDevices, record.Partition.AllocatedName())
 		if record.Kind() == journal.AdminAccess || !lost && !record.OnHold() {
 			continue
 		}
@@ -43,15 +43,19 @@ func (c *Collector) Leftovers() ([]Leftover, error) {
 }
 
 // obstructedDevices returns the leftover's own device, and the card's unused devices
-// that lack room at least in part because of the leftover.
+// that lack room at least in part because of the leftover. The whole twin of a share
+// is obstructed, since a taint cannot withhold a part of its capacity.
 func obstructedDevices(card device.Card, leftover journal.Record, records []journal.Record) (names []string) {
-	free, used := card.SharedCounters(), sets.New[string]()
+	var inUse []journal.Record
+	used := sets.New[string]()
 	for _, record := range records {
 		if record.Kind() != journal.AdminAccess && record.MayBeInUse() {
-			free.Sub(record.ConsumesCounters)
+			inUse = append(inUse, record)
 			used.Insert(record.Partition.DeviceName)
 		}
 	}
+	free := card.SharedCounters()
+	free.Sub(journal.ConsumedCounters(inUse))
 	for _, dev := range card.Devices {
 		lacksRoom := !used.Has(dev.DeviceName) && free.ConflictsWith(leftover.ConsumesCounters, dev.ConsumesCounters)
 		if lacksRoom || dev.DeviceName == leftover.Partition.DeviceName {

@@ -5,7 +5,11 @@ import (
 	"context"
 	"reflect"
 
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/nodestate"
 )
@@ -13,11 +17,22 @@ import (
 const misallocatedMessage = "the claim was allocated anew while its force-deleted pod still ran, and the kubelet gave the new pod " +
 	"the old device; that device is withheld from others, and deleting the pod puts it right"
 
-// claimStatus is what a claim's status should say, by device name.
+// claimStatus is what a claim's status should say, by the allocated name of each device or share.
 type claimStatus map[string]deviceStatus
 
 // otherDevices is the key in a claimStatus for each device that has no entry of its own.
 const otherDevices = ""
+
+// of returns the status for one result of the claim's allocation.
+func (c claimStatus) of(result resourceapi.DeviceRequestAllocationResult) (_ deviceStatus, found bool) {
+	// With admin access, the result has a share's ID and the record has none.
+	for _, name := range []string{device.AllocatedName(result.Device, ptr.Deref(result.ShareID, "")), result.Device, otherDevices} {
+		if status, found := c[name]; found {
+			return status, true
+		}
+	}
+	return deviceStatus{}, false
+}
 
 // deviceStatus is what a claim's status should say of one device.
 type deviceStatus struct {
@@ -59,7 +74,7 @@ func (r *Reporter) desiredStatuses() (map[journal.Claim]claimStatus, error) {
 		if desired[record.Claim] == nil {
 			desired[record.Claim] = claimStatus{}
 		}
-		desired[record.Claim][record.Partition.DeviceName] = statusOf(record, state)
+		desired[record.Claim][record.Partition.AllocatedName()] = statusOf(record, state)
 		if state.Misallocated(record.Claim.UID) {
 			desired[record.Claim][otherDevices] = deviceStatus{reason: v1alpha1.ReasonMisallocated, message: misallocatedMessage}
 		}
@@ -96,9 +111,24 @@ func (r *Reporter) addIdentities(ctx context.Context, desired, written claimStat
 				continue
 			}
 			identity.APIVersion, identity.Kind = v1alpha1.APIVersion, v1alpha1.IdentityKind
+			identity.Share = shareStatus(status.record.Partition)
 			status.identity = &identity
 		}
 		desired[name] = status
 	}
 	return firstErr
+}
+
+// shareStatus returns the limits of a share, or nil for any other device.
+func shareStatus(partition device.Partition) *v1alpha1.ShareStatus {
+	if !partition.IsShare() {
+		return nil
+	}
+	share := partition.Share
+	return &v1alpha1.ShareStatus{
+		MemoryBytes:        share.Memory,
+		ComputePercent:     share.Compute,
+		Enforcement:        share.Enforcement.Memory,
+		ComputeEnforcement: share.Enforcement.Compute,
+	}
 }

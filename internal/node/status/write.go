@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
@@ -60,10 +61,7 @@ func (r *Reporter) write(ctx context.Context, key journal.Claim, status claimSta
 // apply sets the entries of this pool's devices, and leaves all others as they are.
 func (r *Reporter) apply(desired claimStatus, target *resourceapi.ResourceClaimStatus) error {
 	for _, result := range target.Allocation.Devices.Results {
-		status, found := desired[result.Device]
-		if !found {
-			status, found = desired[otherDevices]
-		}
+		status, found := desired.of(result)
 		if !found || result.Driver != r.options.Driver || result.Pool != r.options.NodeName {
 			continue
 		}
@@ -74,14 +72,17 @@ func (r *Reporter) apply(desired claimStatus, target *resourceapi.ResourceClaimS
 	return nil
 }
 
-// entryFor returns the status entry of an allocated device, and adds it if it is missing.
+// entryFor returns the status entry of an allocated device or share, and adds it if it is missing.
 func entryFor(claim *resourceapi.ResourceClaimStatus, result resourceapi.DeviceRequestAllocationResult) *resourceapi.AllocatedDeviceStatus {
+	shareID := (*string)(result.ShareID)
 	for i, entry := range claim.Devices {
-		if entry.Driver == result.Driver && entry.Pool == result.Pool && entry.Device == result.Device {
+		if entry.Driver == result.Driver && entry.Pool == result.Pool && entry.Device == result.Device && ptr.Equal(entry.ShareID, shareID) {
 			return &claim.Devices[i]
 		}
 	}
-	claim.Devices = append(claim.Devices, resourceapi.AllocatedDeviceStatus{Driver: result.Driver, Pool: result.Pool, Device: result.Device})
+	claim.Devices = append(claim.Devices, resourceapi.AllocatedDeviceStatus{
+		Driver: result.Driver, Pool: result.Pool, Device: result.Device, ShareID: shareID,
+	})
 	return &claim.Devices[len(claim.Devices)-1]
 }
 

@@ -40,6 +40,8 @@ const (
 	roleAnnotation = "kerf.dev/role"
 	// aliasAnnotation is on an alias, and names the device that the alias leads to.
 	aliasAnnotation = "kerf.dev/alias-of"
+	// limitsAnnotation is on a device that needs limits, and has its Limits as JSON.
+	limitsAnnotation = "kerf.dev/limits"
 
 	roleAdmin  = "admin"
 	roleStatic = "static"
@@ -70,23 +72,32 @@ func (d Device) entries() (entries []cdispec.Device) {
 	add := func(name string, annotations map[string]string) {
 		entries = append(entries, cdispec.Device{Name: name, ContainerEdits: d.Edits.Device, Annotations: annotations})
 	}
-	ownName := cdiName(d.Partition.DeviceName, d.Partition.ID)
-	switch {
-	case d.Admin:
-		add(ownName, map[string]string{roleAnnotation: roleAdmin})
-	case d.Partition.Static:
-		add(ownName, map[string]string{roleAnnotation: roleStatic})
-	default:
-		add(ownName, nil)
-	}
+	name := d.Partition.AllocatedName()
+	add(cdiName(name, d.Partition.ID), d.annotations())
 	for _, id := range d.FormerIDs {
-		add(cdiName(d.Partition.DeviceName, id), map[string]string{roleAnnotation: roleFormer})
+		add(cdiName(name, id), map[string]string{roleAnnotation: roleFormer})
 	}
 	for _, alias := range d.Aliases {
 		// An older Kerf knows no aliases. The role keeps it from adopting the replaced device.
-		add(alias, map[string]string{roleAnnotation: roleFormer, aliasAnnotation: d.Partition.DeviceName})
+		add(alias, map[string]string{roleAnnotation: roleFormer, aliasAnnotation: name})
 	}
 	return entries
+}
+
+// annotations returns those of the entry that has the device's own name.
+func (d Device) annotations() map[string]string {
+	annotations := map[string]string{}
+	switch {
+	case d.Admin:
+		annotations[roleAnnotation] = roleAdmin
+	case d.Partition.Static:
+		annotations[roleAnnotation] = roleStatic
+	}
+	if d.Partition.NeedsLimits() {
+		limits, _ := json.Marshal(LimitsOf(d.Partition)) // strings and numbers cannot fail
+		annotations[limitsAnnotation] = string(limits)
+	}
+	return annotations
 }
 
 // Put adds devices to a claim's file, or brings them up to date. claimName is the
@@ -96,7 +107,7 @@ func (f *Files) Put(uid types.UID, claimName string, devices ...Device) error {
 		spec.Annotations = map[string]string{claimAnnotation: claimName}
 		for _, dev := range devices {
 			spec.ContainerEdits = dev.Edits.Common
-			removeEntries(spec, uid, dev.Partition.DeviceName)
+			removeEntries(spec, uid, dev.Partition.AllocatedName())
 			for _, entry := range dev.entries() {
 				entry.Name = entryName(uid, entry.Name)
 				addEntry(spec, entry)
@@ -109,7 +120,7 @@ func (f *Files) Put(uid types.UID, claimName string, devices ...Device) error {
 // device. On a full disk, which has no room for the shorter file, it removes the whole
 // file. Reconcile brings the other devices back once there is room.
 func (f *Files) RemoveDevice(uid types.UID, p device.Partition) error {
-	err := f.update(uid, func(spec *cdispec.Spec) { removeEntries(spec, uid, p.DeviceName) })
+	err := f.update(uid, func(spec *cdispec.Spec) { removeEntries(spec, uid, p.AllocatedName()) })
 	if durable.IsFull(err) {
 		return f.Remove(uid)
 	}
@@ -136,12 +147,12 @@ func addEntry(spec *cdispec.Spec, entry cdispec.Device) {
 }
 
 // removeEntries removes all the entries that lead to a device, under any name.
-func removeEntries(spec *cdispec.Spec, uid types.UID, deviceName string) {
+func removeEntries(spec *cdispec.Spec, uid types.UID, allocatedName string) {
 	spec.Devices = slices.DeleteFunc(spec.Devices, func(entry cdispec.Device) bool {
 		if target, isAlias := entry.Annotations[aliasAnnotation]; isAlias {
-			return target == deviceName
+			return target == allocatedName
 		}
-		return withoutPartitionID(entry.Name) == entryName(uid, deviceName)
+		return withoutPartitionID(entry.Name) == entryName(uid, allocatedName)
 	})
 }
 

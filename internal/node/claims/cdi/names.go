@@ -11,11 +11,12 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// A CDI id has these parts. Only a partition that has an id has the last one.
+// A CDI id has these parts. The last two are there only for a share, and for a partition that has an id.
 //
-//	k8s.<driver>/claim=<claim UID>-<device name>.<partition id>
-//	|------ kind -----|            |---------- name ----------|
-//	                   |------------- entry name -------------|
+//	k8s.<driver>/claim=<claim UID>-<device name>_<share ID>.<partition id>
+//	|------ kind -----|            |--- allocated name ---|
+//	                               |--------------- name ----------------|
+//	                   |------------------ entry name -------------------|
 //
 // The hardware does not know who owns a partition. If the journal is lost, the partition
 // id in the name is all that ties the partition to its claim.
@@ -26,11 +27,11 @@ const idSeparator = "."
 // uidLength is the length of the UUIDs that the API server gives out.
 const uidLength = 36
 
-func cdiName(deviceName string, partitionID int) string {
+func cdiName(allocatedName string, partitionID int) string {
 	if partitionID == 0 {
-		return deviceName
+		return allocatedName
 	}
-	return fmt.Sprintf("%s%s%d", deviceName, idSeparator, partitionID)
+	return fmt.Sprintf("%s%s%d", allocatedName, idSeparator, partitionID)
 }
 
 func withoutPartitionID(name string) string {
@@ -44,7 +45,7 @@ func (f *Files) kind() string { return f.vendor + "/claim" }
 
 // ID returns the id by which the kubelet asks for a claim's partition.
 func (f *Files) ID(uid types.UID, p device.Partition) string {
-	return f.kind() + "=" + entryName(uid, cdiName(p.DeviceName, p.ID))
+	return f.kind() + "=" + entryName(uid, cdiName(p.AllocatedName(), p.ID))
 }
 
 // ParseID reads a CDI id. It reports false if the id is not one of this driver's.
@@ -61,16 +62,19 @@ func parseEntryName(uid types.UID, entry string) (DeviceRef, bool) {
 	if !ok {
 		return DeviceRef{}, false
 	}
-	deviceName, id, hasID := strings.Cut(name, idSeparator)
+	allocatedName, id, hasID := strings.Cut(name, idSeparator)
+	ref := DeviceRef{UID: uid}
+	ref.Device, ref.Share.ID = device.SplitAllocatedName(allocatedName)
 	if !hasID {
-		return DeviceRef{UID: uid, Device: deviceName}, true
+		return ref, true
 	}
-	partitionID, err := strconv.Atoi(id)
-	return DeviceRef{UID: uid, Device: deviceName, ID: partitionID}, err == nil
+	var err error
+	ref.ID, err = strconv.Atoi(id)
+	return ref, err == nil
 }
 
 // NamesDevice reports whether one of the names, as Device.Names returns them, has this
-// device name in it.
-func NamesDevice(names []string, deviceName string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return withoutPartitionID(name) == deviceName })
+// allocated name in it.
+func NamesDevice(names []string, allocatedName string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return withoutPartitionID(name) == allocatedName })
 }

@@ -1,10 +1,12 @@
 package cdi
 
 import (
+	"encoding/json"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
@@ -24,6 +26,23 @@ type DeviceRef struct {
 	Admin, Static bool
 	FormerIDs     []int
 	Aliases       []string
+	// Of these, an id gives only the share's ID.
+	Limits
+}
+
+// AllocatedName is as device.Partition has it.
+func (r DeviceRef) AllocatedName() string { return device.AllocatedName(r.Device, r.Share.ID) }
+
+// Limits are the fields of a device.Partition that limit a claim's processes.
+type Limits struct {
+	Share  device.Share       `json:"share,omitzero"`
+	Config device.ClaimConfig `json:"config,omitempty"`
+	Peers  []device.Peer      `json:"peers,omitempty"`
+}
+
+// LimitsOf returns the limits of a partition that needs some.
+func LimitsOf(p device.Partition) Limits {
+	return Limits{Share: p.Share, Config: p.Config, Peers: p.Peers}
 }
 
 // DeviceRefs returns the devices in a claim's file.
@@ -47,8 +66,11 @@ func (f *Files) DeviceRefs(uid types.UID) ([]DeviceRef, error) {
 			aliases[target] = append(aliases[target], strings.TrimPrefix(entry.Name, entryName(uid, "")))
 		case !valid:
 		case role == roleFormer:
-			formerIDs[ref.Device] = append(formerIDs[ref.Device], ref.ID)
+			formerIDs[ref.AllocatedName()] = append(formerIDs[ref.AllocatedName()], ref.ID)
 		default:
+			if limits, found := entry.Annotations[limitsAnnotation]; found && json.Unmarshal([]byte(limits), &ref.Limits) != nil {
+				continue // a damaged entry counts as missing, like a damaged file
+			}
 			ref.Claim = types.NamespacedName{Namespace: namespace, Name: name}
 			ref.Admin = role == roleAdmin
 			ref.Static = role == roleStatic
@@ -58,8 +80,8 @@ func (f *Files) DeviceRefs(uid types.UID) ([]DeviceRef, error) {
 		}
 	}
 	for i := range refs {
-		refs[i].FormerIDs = formerIDs[refs[i].Device]
-		refs[i].Aliases = aliases[refs[i].Device]
+		refs[i].FormerIDs = formerIDs[refs[i].AllocatedName()]
+		refs[i].Aliases = aliases[refs[i].AllocatedName()]
 	}
 	return refs, nil
 }

@@ -17,12 +17,14 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	"k8s.io/klog/v2"
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/device/fake"
 	"github.com/kerf-dra/kerf/internal/node/claims"
@@ -40,6 +42,9 @@ const (
 	OverSmall = "chip-0-2s-0"
 	// Elsewhere is on the second card.
 	Elsewhere = "chip-1-2s-0"
+	// SharedWhole and SharedLarge are twins, which the node has after OfferTwins.
+	SharedWhole = Whole + v1alpha1.TwinSuffix
+	SharedLarge = Large + v1alpha1.TwinSuffix
 )
 
 // GracePeriod is the manager's.
@@ -84,6 +89,9 @@ func Run(t *testing.T, test func(t *testing.T, n *Node)) {
 		test(t, n)
 	})
 }
+
+// OfferTwins gives every device a twin.
+func (n *Node) OfferTwins() { n.Cards = []device.Card{fake.SharedCard(0), fake.SharedCard(1)} }
 
 // Find implements claims.Catalog.
 func (n *Node) Find(name string) (device.Card, device.AllocatableDevice, bool) {
@@ -152,6 +160,25 @@ func Claim(name string, devices ...string) *resourceapi.ResourceClaim {
 func AdminClaim(name, deviceName string) *resourceapi.ResourceClaim {
 	claim := Claim(name, deviceName)
 	claim.Status.Allocation.Devices.Results[0].AdminAccess = new(true)
+	return claim
+}
+
+// ShareClaim is Claim with a share of each twin.
+func ShareClaim(name string, memoryMiB int64, twins ...string) *resourceapi.ResourceClaim {
+	return WithShares(Claim(name, twins...), memoryMiB)
+}
+
+// WithShares makes each device of a claim's allocation a new share, with no cap on compute.
+func WithShares(claim *resourceapi.ResourceClaim, memoryMiB int64) *resourceapi.ResourceClaim {
+	results := claim.Status.Allocation.Devices.Results
+	for i := range results {
+		results[i].ShareID = new(uuid.NewUUID())
+		results[i].ConsumedCapacity = map[resourceapi.QualifiedName]resource.Quantity{
+			v1alpha1.CapacityMemory:  *resource.NewQuantity(memoryMiB*device.MiB, resource.BinarySI),
+			v1alpha1.CapacityCompute: resource.MustParse("0"),
+			v1alpha1.CapacityShares:  resource.MustParse("1"),
+		}
+	}
 	return claim
 }
 
@@ -243,10 +270,11 @@ func (n *Node) MustRecords() []journal.Record {
 	return records
 }
 
-// RequireClean fails if a partition, a record or a CDI file is left.
+// RequireClean fails if a partition, a limit, a record or a CDI file is left.
 func (n *Node) RequireClean() {
 	n.t.Helper()
 	require.Empty(n.t, n.Hardware.Partitions(), "partitions")
+	require.Empty(n.t, n.Hardware.Limited(), "limits")
 	require.Empty(n.t, n.MustRecords(), "records")
 	files, err := durable.Names(n.Options.CDIDir)
 	require.NoError(n.t, err)

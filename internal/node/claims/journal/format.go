@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -16,9 +17,25 @@ import (
 // Kerf, so that a change to the model cannot change the format by accident. Nodes have
 // files in this format, so a JSON name must never change.
 
-// Version is the format that this Kerf writes. A new field needs no new version if older
-// Kerfs can safely ignore the field, and drop it when they rewrite the record.
-const Version = 1
+// Version is the newest format that this Kerf reads and writes. A new field needs no new
+// version if older Kerfs can safely ignore the field, and drop it when they rewrite the record.
+//
+// Each line has the oldest format that can hold its record, so a rollback loses no other.
+const Version = formatWithLimits
+
+const (
+	firstFormat = 1
+	// formatWithLimits adds shares and configs that set limits. A Kerf that ignored them would
+	// take the limits out of the CDI file, and destroy a shared partition with its first share.
+	formatWithLimits = 2
+)
+
+func formatOf(record Record) int {
+	if record.Partition.NeedsLimits() {
+		return formatWithLimits
+	}
+	return firstFormat
+}
 
 // envelope is one line of the file. The checksum covers the record's bytes as stored, so
 // fields that a reader does not know cannot break it.
@@ -28,10 +45,10 @@ type envelope struct {
 	Record   json.RawMessage `json:"record"`
 }
 
-type recordV1 struct {
-	Claim               claimV1                     `json:"claim"`
+type storedRecord struct {
+	Claim               storedClaim                 `json:"claim"`
 	Phase               string                      `json:"phase"`
-	Partition           partitionV1                 `json:"partition"`
+	Partition           storedPartition             `json:"partition"`
 	ConsumesCounters    map[string]map[string]int64 `json:"costs,omitempty"`
 	Admin               bool                        `json:"admin,omitempty"`
 	BootID              string                      `json:"boot,omitempty"`
@@ -45,25 +62,46 @@ type recordV1 struct {
 	Serial              uint64                      `json:"serial"`
 }
 
-type claimV1 struct {
+type storedClaim struct {
 	UID       string `json:"uid"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 }
 
-type partitionV1 struct {
-	DeviceName string   `json:"device"`
-	Chips      []string `json:"chips"`
-	Profile    string   `json:"profile,omitempty"`
-	Aliases    []string `json:"aliases,omitempty"`
-	Placement  int      `json:"placement,omitempty"`
-	Static     bool     `json:"static,omitempty"`
-	Card       cardV1   `json:"card"`
-	ID         int      `json:"id,omitempty"`
-	Config     string   `json:"tuning,omitempty"`
+type storedPartition struct {
+	DeviceName string     `json:"device"`
+	Chips      []string   `json:"chips"`
+	Profile    string     `json:"profile,omitempty"`
+	Aliases    []string   `json:"aliases,omitempty"`
+	Placement  int        `json:"placement,omitempty"`
+	Static     bool       `json:"static,omitempty"`
+	Card       storedCard `json:"card"`
+	ID         int        `json:"id,omitempty"`
+	Config     string     `json:"tuning,omitempty"`
+	Shared     bool       `json:"shared,omitempty"`
+
+	// These are only in formatWithLimits.
+	Share storedShare  `json:"share,omitzero"`
+	Peers []storedPeer `json:"peers,omitempty"`
 }
 
-type cardV1 struct {
+type storedShare struct {
+	ID               string `json:"id"`
+	Memory           int64  `json:"memory"`
+	Compute          int64  `json:"compute"`
+	Count            int64  `json:"count"`
+	MemoryMechanism  string `json:"memoryMechanism"`
+	ComputeMechanism string `json:"computeMechanism"`
+	Library          string `json:"library,omitempty"`
+}
+
+type storedPeer struct {
+	DeviceName string     `json:"device"`
+	Card       storedCard `json:"card"`
+	Memory     int64      `json:"memory,omitempty"`
+}
+
+type storedCard struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 }
@@ -76,11 +114,11 @@ type entry struct {
 
 // encode returns an entry's line.
 func encode(e entry) ([]byte, error) {
-	body, err := json.Marshal(toV1(e))
+	body, err := json.Marshal(toStored(e))
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(envelope{Version: Version, Checksum: crc32.ChecksumIEEE(body), Record: body})
+	return json.Marshal(envelope{Version: formatOf(e.Record), Checksum: crc32.ChecksumIEEE(body), Record: body})
 }
 
 // decode reads a line. It fails if the line is damaged, or in another format.
@@ -92,41 +130,44 @@ func decode(data []byte) (entry, error) {
 		return entry{}, fmt.Errorf("format %d is that of a newer Kerf", outer.Version)
 	case err != nil:
 		return entry{}, err
-	case outer.Version != Version:
+	case outer.Version < firstFormat:
 		return entry{}, fmt.Errorf("unknown format %d", outer.Version)
 	case outer.Checksum != crc32.ChecksumIEEE(outer.Record):
 		return entry{}, errors.New("wrong checksum")
 	}
-	var stored recordV1
+	var stored storedRecord
 	if err := json.Unmarshal(outer.Record, &stored); err != nil {
 		return entry{}, err
 	}
 	switch Phase(stored.Phase) {
 	case Preparing, Prepared, Releasing:
-		return fromV1(stored), nil
+		return fromStored(stored), nil
 	default:
 		return entry{}, fmt.Errorf("unknown phase %q", stored.Phase)
 	}
 }
 
-func toV1(e entry) recordV1 {
+func toStored(e entry) storedRecord {
 	counters := make(map[string]map[string]int64, len(e.ConsumesCounters))
 	for chip, amounts := range e.ConsumesCounters {
 		counters[chip] = amounts
 	}
-	return recordV1{
-		Claim: claimV1{UID: string(e.Claim.UID), Namespace: e.Claim.Namespace, Name: e.Claim.Name},
+	return storedRecord{
+		Claim: storedClaim{UID: string(e.Claim.UID), Namespace: e.Claim.Namespace, Name: e.Claim.Name},
 		Phase: string(e.Phase),
-		Partition: partitionV1{
+		Partition: storedPartition{
 			DeviceName: e.Partition.DeviceName,
 			Chips:      e.Partition.Chips,
 			Profile:    e.Partition.Profile,
 			Aliases:    e.Partition.Aliases,
 			Placement:  e.Partition.Placement,
 			Static:     e.Partition.Static,
-			Card:       cardV1{ID: e.Partition.Card.ID, Name: e.Partition.Card.Name},
+			Card:       storedCard{ID: e.Partition.Card.ID, Name: e.Partition.Card.Name},
 			ID:         e.Partition.ID,
 			Config:     string(e.Partition.Config),
+			Shared:     e.Partition.Shared,
+			Share:      shareToStored(e.Partition.Share),
+			Peers:      peersToStored(e.Partition.Peers),
 		},
 		ConsumesCounters:    counters,
 		Admin:               e.Admin,
@@ -142,7 +183,7 @@ func toV1(e entry) recordV1 {
 	}
 }
 
-func fromV1(stored recordV1) entry {
+func fromStored(stored storedRecord) entry {
 	var counters device.CounterSets
 	if stored.ConsumesCounters != nil {
 		counters = make(device.CounterSets, len(stored.ConsumesCounters))
@@ -161,10 +202,13 @@ func fromV1(stored recordV1) entry {
 				Aliases:    stored.Partition.Aliases,
 				Placement:  stored.Partition.Placement,
 				Static:     stored.Partition.Static,
+				Shared:     stored.Partition.Shared,
 			},
 			Card:   device.Address{ID: stored.Partition.Card.ID, Name: stored.Partition.Card.Name},
 			ID:     stored.Partition.ID,
 			Config: device.ClaimConfig(stored.Partition.Config),
+			Share:  shareFromStored(stored.Partition.Share),
+			Peers:  peersFromStored(stored.Partition.Peers),
 		},
 		ConsumesCounters:    counters,
 		Admin:               stored.Admin,
@@ -177,5 +221,50 @@ func fromV1(stored recordV1) entry {
 		CDIAliases:          stored.CDIAliases,
 		HeldSince:           stored.HeldSince,
 	}
+	if record.Partition.NeedsLimits() {
+		record.Partition.Claim = record.Claim.UID
+	}
 	return entry{Record: record, Serial: stored.Serial}
+}
+
+func shareToStored(share device.Share) storedShare {
+	return storedShare{
+		ID:               string(share.ID),
+		Memory:           share.Memory,
+		Compute:          share.Compute,
+		Count:            share.Count,
+		MemoryMechanism:  string(share.Enforcement.Memory),
+		ComputeMechanism: string(share.Enforcement.Compute),
+		Library:          share.Enforcement.Library,
+	}
+}
+
+func shareFromStored(stored storedShare) device.Share {
+	return device.Share{
+		ID:      types.UID(stored.ID),
+		Memory:  stored.Memory,
+		Compute: stored.Compute,
+		Count:   stored.Count,
+		Enforcement: device.Enforcement{
+			Memory:  v1alpha1.Mechanism(stored.MemoryMechanism),
+			Compute: v1alpha1.Mechanism(stored.ComputeMechanism),
+			Library: stored.Library,
+		},
+	}
+}
+
+func peersToStored(peers []device.Peer) (stored []storedPeer) {
+	for _, peer := range peers {
+		card := storedCard{ID: peer.Card.ID, Name: peer.Card.Name}
+		stored = append(stored, storedPeer{DeviceName: peer.DeviceName, Card: card, Memory: peer.Memory})
+	}
+	return stored
+}
+
+func peersFromStored(stored []storedPeer) (peers []device.Peer) {
+	for _, peer := range stored {
+		card := device.Address{ID: peer.Card.ID, Name: peer.Card.Name}
+		peers = append(peers, device.Peer{DeviceName: peer.DeviceName, Card: card, Memory: peer.Memory})
+	}
+	return peers
 }

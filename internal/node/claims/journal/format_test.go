@@ -17,6 +17,15 @@ const fullFormatOne = `{"claim":{"uid":"u","namespace":"ns","name":"n"},"phase":
 	`"made":"2026-01-01T00:00:00Z","replayUntil":"2026-01-02T00:00:00Z","served":true,"formerIDs":[4],` +
 	`"requests":["r"],"cdiAliases":["old"],"heldSince":"2026-01-03T00:00:00Z","serial":7}`
 
+// fullFormatTwo is the same for format 2.
+const fullFormatTwo = `{"claim":{"uid":"u","namespace":"ns","name":"n"},"phase":"releasing",` +
+	`"partition":{"device":"d","chips":["c"],"profile":"p","aliases":["a"],"placement":2,"static":true,` +
+	`"card":{"id":"card-id","name":"card-name"},"id":3,"tuning":"Long","shared":true,` +
+	`"share":{"id":"s","memory":8,"compute":9,"count":10,"memoryMechanism":"hami-core","computeMechanism":"mps","library":"/l"},` +
+	`"peers":[{"device":"e","card":{"id":"peer-id","name":"peer-name"},"memory":11}]},"costs":{"c":{"memory":5}},"admin":true,"boot":"b",` +
+	`"made":"2026-01-01T00:00:00Z","replayUntil":"2026-01-02T00:00:00Z","served":true,"formerIDs":[4],` +
+	`"requests":["r"],"cdiAliases":["old"],"heldSince":"2026-01-03T00:00:00Z","serial":7}`
+
 // requireAllSet fails for each field of a struct, however deep, that has its zero value.
 func requireAllSet(t *testing.T, path string, value reflect.Value) {
 	require.False(t, value.IsZero(), "%s is not stored: add it to format.go", path)
@@ -29,13 +38,28 @@ func requireAllSet(t *testing.T, path string, value reflect.Value) {
 
 // A field that is added to Record or to device.Partition fails this test until it is stored.
 func TestNoFieldOfARecordIsLost(t *testing.T) {
-	read, err := decode(withEnvelope(fullFormatOne))
+	read, err := decode(inFormat(2, fullFormatTwo))
 	require.NoError(t, err)
 	requireAllSet(t, "entry", reflect.ValueOf(read))
+	requireAllSet(t, "peer", reflect.ValueOf(read.Partition.Peers[0]))
+}
 
-	written, err := encode(read)
-	require.NoError(t, err)
-	require.Equal(t, string(withEnvelope(fullFormatOne)), string(written))
+func TestEachFormatIsWrittenAsItWasRead(t *testing.T) {
+	for _, stored := range [][]byte{inFormat(1, fullFormatOne), inFormat(2, fullFormatTwo)} {
+		read, err := decode(stored)
+		require.NoError(t, err)
+		written, err := encode(read)
+		require.NoError(t, err)
+		require.Equal(t, string(stored), string(written))
+	}
+}
+
+func TestOnlyLimitsNeedTheSecondFormat(t *testing.T) {
+	twin := device.PartitionSpec{Shared: true}
+	require.Equal(t, 1, formatOf(Record{Partition: device.Partition{Config: "Long"}}))
+	require.Equal(t, 1, formatOf(Record{Partition: device.Partition{PartitionSpec: twin}, Admin: true}))
+	require.Equal(t, 2, formatOf(Record{Partition: device.Partition{PartitionSpec: twin, Share: device.Share{ID: "s"}}}))
+	require.Equal(t, 2, formatOf(Record{Partition: device.Partition{Config: device.LimitsPrefix + "{}"}}))
 }
 
 func TestEmptyFieldsAreLeftOut(t *testing.T) {

@@ -40,8 +40,10 @@ var sample = Record{
 	FormerIDs:           []int{148},
 }
 
-func withEnvelope(body string) []byte {
-	return fmt.Appendf(nil, `{"version":1,"crc32":%d,"record":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
+func withEnvelope(body string) []byte { return inFormat(firstFormat, body) }
+
+func inFormat(version int, body string) []byte {
+	return fmt.Appendf(nil, `{"version":%d,"crc32":%d,"record":%s}`, version, crc32.ChecksumIEEE([]byte(body)), body)
 }
 
 func journalWith(t *testing.T, text []byte) *Journal {

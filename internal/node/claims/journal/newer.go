@@ -13,7 +13,7 @@ import (
 var ErrNewerAlive = errors.New("a newer Kerf is running on this node, and its journal is left to it; this passes when the update ends")
 
 // formatsPath is the file through which versions of Kerf learn of each other. Each running
-// Kerf holds a read lock on the byte whose offset is the format that it writes. All
+// Kerf holds a read lock on the byte whose offset is the newest format that it writes. All
 // future versions must do the same.
 func (j *Journal) formatsPath() string { return j.path + "-formats.lock" }
 

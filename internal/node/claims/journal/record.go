@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// Record is one device of one claim. A new field must also be added in format.go.
+// Record is one device, or one share of a device, of one claim. A new field must also be added in format.go.
 type Record struct {
 	Claim     Claim
 	Phase     Phase
@@ -101,6 +102,9 @@ func (r Record) Kind() Kind {
 // MayBeInUse reports whether containers may be running on the device.
 func (r Record) MayBeInUse() bool { return r.Phase == Prepared || r.OnHold() }
 
+// Live reports whether the device is to exist: it is being prepared, or may be in use.
+func (r Record) Live() bool { return r.Phase != Releasing || r.OnHold() }
+
 // OnHold reports whether a released device must not be removed yet.
 func (r Record) OnHold() bool { return !r.HeldSince.IsZero() }
 
@@ -109,5 +113,36 @@ func (r Record) AwaitsHostRestore() bool { return time.Now().Before(r.HostRestor
 
 // key identifies a record in the journal. It is the same for all versions of the record.
 func (r Record) key() string {
-	return fmt.Sprintf("%s_%s_%s", r.Partition.Card.Name, r.Claim.UID, r.Partition.DeviceName)
+	return fmt.Sprintf("%s_%s_%s", r.Partition.Card.Name, r.Claim.UID, r.Partition.AllocatedName())
+}
+
+// ConsumedCounters returns what the records consume together. The shares of a twin consume its counters once.
+func ConsumedCounters(records []Record) device.CounterSets {
+	consumed, openTwins := device.CounterSets{}, sets.New[string]()
+	for _, record := range records {
+		if record.Partition.IsShare() {
+			if openTwins.Has(record.Partition.DeviceName) {
+				continue
+			}
+			openTwins.Insert(record.Partition.DeviceName)
+		}
+		consumed.Add(record.ConsumesCounters)
+	}
+	return consumed
+}
+
+// ShareUsage returns, by the name of each twin, the capacity that the records' shares consume.
+func ShareUsage(records []Record) map[string]device.Counters {
+	usage := map[string]device.Counters{}
+	for _, record := range records {
+		if !record.Partition.IsShare() {
+			continue
+		}
+		twin := record.Partition.DeviceName
+		if usage[twin] == nil {
+			usage[twin] = device.Counters{}
+		}
+		usage[twin].Add(record.Partition.Share.ConsumedCapacity())
+	}
+	return usage
 }

@@ -1,0 +1,125 @@
+package claims
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/node/claims/journal"
+)
+
+// Each share of a twin has a record of its own, and goes through the same steps as any
+// other device. The shares of one twin are siblings. Siblings do not compete for the
+// card's counters, but for the twin's capacity. They all own the twin's partition, so
+// the first creates it, and the last destroys it.
+
+// readShare returns the share that a result gives, or none if it gives the device alone
+// or with admin access. The amounts are the scheduler's, which has rounded the request
+// and filled in the defaults.
+func readShare(result resourceapi.DeviceRequestAllocationResult, dev device.AllocatableDevice) (device.Share, error) {
+	if !dev.Shared || result.ShareID == nil || ptr.Deref(result.AdminAccess, false) {
+		return device.Share{}, nil
+	}
+	consumed := func(name resourceapi.QualifiedName) int64 {
+		amount := result.ConsumedCapacity[name]
+		return amount.Value()
+	}
+	share := device.Share{
+		ID:          *result.ShareID,
+		Memory:      consumed(v1alpha1.CapacityMemory),
+		Compute:     consumed(v1alpha1.CapacityCompute),
+		Count:       consumed(v1alpha1.CapacityShares),
+		Enforcement: dev.Enforcement,
+	}
+	if !validUID.MatchString(string(share.ID)) {
+		return device.Share{}, fmt.Errorf("%q is not a share's ID; delete the pod so that it is allocated anew", share.ID)
+	}
+	// To the mechanisms that limit memory, zero means no limit.
+	if share.Memory <= 0 || share.Compute < 0 || share.Count <= 0 {
+		return device.Share{}, fmt.Errorf("the allocation's consumedCapacity must have %s and %s above zero, and no negative %s; "+
+			"delete the pod so that it is allocated anew", v1alpha1.CapacityMemory, v1alpha1.CapacityShares, v1alpha1.CapacityCompute)
+	}
+	return share, nil
+}
+
+// areSiblings reports whether a and b are different shares of one twin.
+func areSiblings(a, b journal.Record) bool {
+	return a.Partition.IsShare() && b.Partition.IsShare() && a.Partition.DeviceName == b.Partition.DeviceName && !sameRecord(a, b)
+}
+
+func (t *cardTxn) siblings(record journal.Record) []journal.Record {
+	return filter(t.records, func(other journal.Record) bool { return areSiblings(record, other) })
+}
+
+func (t *cardTxn) hasLiveSibling(record journal.Record) bool {
+	return slices.ContainsFunc(t.records, func(other journal.Record) bool { return areSiblings(record, other) && other.Live() })
+}
+
+// sameHardware reports whether a and b are the same device, or a device and its twin.
+func sameHardware(a, b device.Partition) bool {
+	return strings.TrimSuffix(a.DeviceName, v1alpha1.TwinSuffix) == strings.TrimSuffix(b.DeviceName, v1alpha1.TwinSuffix)
+}
+
+// checkCapacity refuses a new share for which its twin has too little left. As with
+// checkRoom, the scheduler does not count the share of a force-deleted pod. A share that
+// is prepared already stays, even if the configuration has made its twin smaller since.
+func (t *cardTxn) checkCapacity(capacity device.Counters, record journal.Record) error {
+	if !record.Partition.IsShare() || record.Phase == journal.Prepared {
+		return nil
+	}
+	// A claim's new share takes the place of its share on hold, as it would get its device on hold back.
+	rivals := filter(t.siblings(record), func(other journal.Record) bool {
+		return other.Live() && (other.Claim.UID != record.Claim.UID || !other.OnHold())
+	})
+	used := journal.ShareUsage(rivals)[record.Partition.DeviceName]
+	wanted := record.Partition.Share.ConsumedCapacity()
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		left := max(capacity[name]-used[name], 0)
+		if wanted[name] <= left {
+			continue
+		}
+		shortage := fmt.Sprintf("the share needs %s of the capacity %s, but only %s is left", quantity(wanted[name]), name, quantity(left))
+		if wanted[name] > capacity[name] {
+			return device.Refused.Errorf("%s: the device has become smaller since the share was allocated; "+
+				"delete the pod so that it is allocated anew", shortage)
+		}
+		holders := sets.New[string]()
+		for _, rival := range rivals {
+			holders.Insert(rival.Claim.String())
+			t.m.suspectedClaims.add(rival.Claim.UID)
+		}
+		return device.Transient.Errorf("%s beside the shares of %s; the pod starts once enough of those are gone, "+
+			"or delete the pod so that it is allocated anew", shortage, strings.Join(sets.List(holders), ", "))
+	}
+	return nil
+}
+
+func quantity(amount int64) string { return resource.NewQuantity(amount, resource.BinarySI).String() }
+
+// disownLostShares calls disownLostPartition for all the shares of a lost partition. That
+// must come before the first is repaired, since the others could not tell the new partition
+// from the old one. What fails here fails again in the share's repair, which reports it.
+func (t *cardTxn) disownLostShares(ctx context.Context) {
+	isLost := func(r journal.Record) bool { return r.Partition.IsShare() && isPrepared(r) && t.needsRepair(r) }
+	for _, listed := range filter(t.records, isLost) {
+		err := t.m.ifRecordIdle(listed, func(record journal.Record) error {
+			if !isLost(record) {
+				return nil
+			}
+			return t.disownLostPartition(ctx, &record)
+		})
+		if err != nil {
+			klog.FromContext(ctx).V(2).Info("Cannot withdraw a lost share yet", "claim", listed.Claim.String(), "err", err)
+		}
+	}
+}
