@@ -31,9 +31,34 @@ var expressions = cel.NewCache(1000, cel.Features{EnableConsumableCapacity: true
 func Allocate(ctx context.Context, driver string, pool []*resourceapi.ResourceSlice, held []string, wanted resourceapi.DeviceClaim) (
 	granted []string, err error,
 ) {
-	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
-	for _, name := range held {
-		state.AllocatedDevices.Insert(structured.MakeDeviceID(driver, NodeName, name))
+	heldResults := make([]Result, len(held))
+	for i, name := range held {
+		heldResults[i] = Result{Driver: driver, Pool: NodeName, Device: name}
+	}
+	results, err := Results(ctx, pool, heldResults, wanted)
+	for _, result := range results {
+		granted = append(granted, result.Device)
+	}
+	return granted, err
+}
+
+// Result is a device that a claim has, or a share of one.
+type Result = resourceapi.DeviceRequestAllocationResult
+
+// Results is Allocate for claims that may have shares.
+func Results(ctx context.Context, pool []*resourceapi.ResourceSlice, held []Result, wanted resourceapi.DeviceClaim) ([]Result, error) {
+	state := structured.AllocatedState{
+		AllocatedDevices:         sets.New[structured.DeviceID](),
+		AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+		AggregatedCapacity:       structured.NewConsumedCapacityCollection(),
+	}
+	for _, result := range held {
+		if id := structured.MakeDeviceID(result.Driver, result.Pool, result.Device); result.ShareID == nil {
+			state.AllocatedDevices.Insert(id)
+		} else {
+			state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, result.ShareID))
+			state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, result.ConsumedCapacity))
+		}
 	}
 	allocator, err := structured.NewAllocator(ctx, features, state, anyClass{}, pool, expressions)
 	if err != nil {
@@ -41,13 +66,11 @@ func Allocate(ctx context.Context, driver string, pool []*resourceapi.ResourceSl
 	}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NodeName}}
 	claim := &resourceapi.ResourceClaim{Spec: resourceapi.ResourceClaimSpec{Devices: wanted}}
-	results, err := allocator.Allocate(ctx, node, []*resourceapi.ResourceClaim{claim})
-	for _, result := range results {
-		for _, device := range result.Devices.Results {
-			granted = append(granted, device.Device)
-		}
+	allocations, err := allocator.Allocate(ctx, node, []*resourceapi.ResourceClaim{claim})
+	if len(allocations) == 0 {
+		return nil, err
 	}
-	return granted, err
+	return allocations[0].Devices.Results, err
 }
 
 // Fits reports whether a device can be allocated beside the held ones. The allocator
