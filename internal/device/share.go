@@ -75,12 +75,13 @@ func (d AllocatableDevice) Twin(settings v1alpha1.Shares, enforcement Enforcemen
 	twin.Attributes.SetString(v1alpha1.AttributeEnforcement, string(enforcement.Memory))
 	twin.Attributes.SetString(v1alpha1.AttributeComputeEnforcement, string(enforcement.Compute))
 
-	// The device's other capacities are left out, since a share would consume all of any that it did not name.
-	twin.Capacity = Counters{
+	// The device's other capacities stay, since a selector that reads a missing one stops its pod from being scheduled.
+	twin.Capacity = maps.Clone(d.Capacity)
+	maps.Copy(twin.Capacity, Counters{
 		v1alpha1.CapacityMemory:  scale(d.Capacity[Memory]/MiB, settings.MemoryScaling) * MiB,
 		v1alpha1.CapacityCompute: scale(100, settings.ComputeScaling),
 		v1alpha1.CapacityShares:  ptr.Deref(settings.Max, v1alpha1.DefaultMaxShares),
-	}
+	})
 	return twin
 }
 

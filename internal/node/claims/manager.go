@@ -174,21 +174,20 @@ func (m *Manager) Prepared() ([]journal.Record, error) {
 
 // AllocatedDevices returns the names of the devices that are prepared or being prepared.
 func (m *Manager) AllocatedDevices() (sets.Set[string], error) {
-	return m.deviceNames(func(r journal.Record) bool { return r.Phase != journal.Releasing })
-}
-
-// CounterConsumers is AllocatedDevices without admin access, which consumes no counters.
-func (m *Manager) CounterConsumers() (sets.Set[string], error) {
-	return m.deviceNames(func(r journal.Record) bool { return r.Phase != journal.Releasing && r.Kind() != journal.AdminAccess })
-}
-
-func (m *Manager) deviceNames(keep func(journal.Record) bool) (sets.Set[string], error) {
 	records, err := m.journal.All()
 	names := sets.New[string]()
-	for _, record := range filter(records, keep) {
-		names.Insert(record.Partition.DeviceName)
+	for _, record := range records {
+		if record.Phase != journal.Releasing {
+			names.Insert(record.Partition.DeviceName)
+		}
 	}
 	return names, err
+}
+
+// CounterConsumers returns the records of the AllocatedDevices, but for admin access, which consumes no counters.
+func (m *Manager) CounterConsumers() ([]journal.Record, error) {
+	records, err := m.journal.All()
+	return filter(records, func(r journal.Record) bool { return r.Phase != journal.Releasing && r.Kind() != journal.AdminAccess }), err
 }
 
 func isPrepared(record journal.Record) bool { return record.Phase == journal.Prepared }

@@ -23,8 +23,8 @@ import (
 // API server: generated names, resource versions, dry runs and feature gates.
 type APIServer struct {
 	*fake.Clientset
-	// DropTaints and DropCounters make it behave as if those features were off.
-	DropTaints, DropCounters atomic.Bool
+	// DropTaints, DropCounters and DropShares make it behave as if those features were off.
+	DropTaints, DropCounters, DropShares atomic.Bool
 
 	t       *testing.T
 	version atomic.Int64
@@ -80,6 +80,9 @@ func (s *APIServer) admit(slice *resourceapi.ResourceSlice) {
 		}
 		if s.DropTaints.Load() {
 			slice.Spec.Devices[i].Taints = nil
+		}
+		if s.DropShares.Load() {
+			slice.Spec.Devices[i].AllowMultipleAllocations = nil
 		}
 	}
 }

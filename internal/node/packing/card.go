@@ -131,7 +131,7 @@ func (c *card) idleChips() int {
 	var chips []string
 	for _, plan := range c.plans {
 		for _, i := range plan.allocatable {
-			if dev := c.Devices[i]; dev.Whole() {
+			if dev := c.Devices[i]; dev.Whole() && !dev.Shared {
 				chips = append(chips, dev.Chips...)
 			}
 		}

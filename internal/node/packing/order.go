@@ -6,6 +6,8 @@
 // allocation. The devices that a plan leaves out follow it, each with what it would
 // lose once it fits, so the order stays good when pods end. The node's order merges
 // the cards' plans. The package's example works the score through for a small card.
+//
+// Twins add nothing to the score, so the other devices have the same order with them as without.
 package packing
 
 import (
@@ -67,7 +69,7 @@ func New(cards []device.Card) *Node {
 	return n
 }
 
-// Groups returns the devices by profile, and in each profile card by card.
+// Groups returns the devices by profile, and in each profile card by card. Twins come last.
 func (n *Node) Groups() [][]device.AllocatableDevice {
 	groups := make([][]device.AllocatableDevice, len(n.profiles))
 	for i, p := range n.profiles {
@@ -83,12 +85,15 @@ func (n *Node) Groups() [][]device.AllocatableDevice {
 // Use is the state of a node's devices, by name.
 type Use struct {
 	Allocated, Tainted sets.Set[string]
+	// Consumed has what the shares of each allocated twin have of its capacities. A twin
+	// that it lacks counts as full.
+	Consumed map[string]device.Counters
 }
 
 // Ranking has the rank of each device, by name.
 type Ranking map[string]Rank
 
-// Rank is a device's place among those of its profile.
+// Rank is a device's place among those of its profile, or a twin's among all twins.
 type Rank struct {
 	Position int
 	// Allocatable says that the device could be allocated now.
@@ -98,7 +103,7 @@ type Rank struct {
 	GroupFree *int64
 }
 
-// Compare orders two devices of one profile.
+// Compare orders two devices of one profile, or two twins.
 func (r Ranking) Compare(a, b string) int { return cmp.Compare(r[a].Position, r[b].Position) }
 
 // add ranks a device last, unless it has a rank already.
@@ -134,6 +139,7 @@ func (n *Node) Rank(order v1alpha1.Order, use Use) Ranking {
 		n.rankPlanned(ranking, profile, p)
 		n.rankTainted(ranking, profile)
 	}
+	ranking.moveOpenTwins(n.openTwins(use), order)
 	for _, c := range n.cards {
 		if c.Group != "" {
 			ranking.setGroupFree(c, p.idleChips[c.Group])

@@ -18,8 +18,9 @@ const (
 
 // weight shares a profile's compute out among its placements, so the only placement
 // of a large profile counts most. Few claims want a special variant, so those count nothing.
+// Nor does a twin, whose room already counts as its device's.
 func weight(dev device.AllocatableDevice, placements int) int64 {
-	if dev.Size.Special {
+	if dev.Size.Special || dev.Shared {
 		return 0
 	}
 	return dev.Size.Compute * scoreUnit / int64(placements)
@@ -32,7 +33,7 @@ func (c *card) score(l layout) (total int64) {
 	scratch := make([]int64, len(free))
 	blockers := make([]int, 0, len(l.allocated))
 	for dev, weight := range c.weights {
-		if !slices.Contains(l.tainted, dev) {
+		if weight > 0 && !slices.Contains(l.tainted, dev) {
 			copy(scratch, free)
 			blockers = c.appendBlockers(blockers[:0], l, scratch, dev)
 			total += weight >> (blockerShift * len(blockers))

@@ -36,9 +36,16 @@ func newTaintsGate() *featureGate {
 	}
 }
 
-// probeGates finds out by a dry run whether the API server keeps counters and taints,
-// and reports whether it got an answer. Without them, the API server would store the
-// partitions as if none overlapped, and a faulty chip as if it were healthy.
+func newSharesGate() *featureGate {
+	return &featureGate{
+		name: "DRAConsumableCapacity", eventReason: "ConsumableCapacityDisabled",
+		consequence: "The API server drops consumable capacity, so no shares are served.",
+	}
+}
+
+// probeGates finds out by a dry run which features the API server has, and reports whether
+// it got an answer. Without them, the API server would store the partitions as if none
+// overlapped, a faulty chip as if it were healthy, and a twin as if it were exclusive.
 func (p *publisher) probeGates(ctx context.Context) (answered bool) {
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	stored, err := p.Client.ResourceV1().ResourceSlices().Create(ctx, Probe(p.Vendor.Driver, p.NodeName), dryRun)
@@ -53,6 +60,9 @@ func (p *publisher) probeGates(ctx context.Context) (answered bool) {
 	if len(probe.Taints) == 0 {
 		p.markGateOff(ctx, p.taintsGate)
 	}
+	if probe.AllowMultipleAllocations == nil && len(twinNames(p.Catalog().Cards)) > 0 {
+		p.markGateOff(ctx, p.sharesGate)
+	}
 	return true
 }
 
@@ -63,7 +73,7 @@ func (p *publisher) handleKeeperError(ctx context.Context, err error, msg string
 	if !ok {
 		return
 	}
-	for _, gate := range []*featureGate{p.countersGate, p.taintsGate} {
+	for _, gate := range []*featureGate{p.countersGate, p.taintsGate, p.sharesGate} {
 		if slices.Contains(dropped.DisabledFeatures(), gate.name) {
 			p.markGateOff(ctx, gate)
 		}

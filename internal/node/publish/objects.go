@@ -30,13 +30,15 @@ func Objects(driver, node string, pool []resourceslice.Slice) []*resourceapi.Res
 	return objects
 }
 
-// Probe returns a slice for a dry run, whose one device has counters and a
-// taint. An API server with those features off stores it without them.
+// Probe returns a slice for a dry run, whose one device has counters and a taint, and
+// can be shared. An API server with those features off stores it without them.
 func Probe(driver, node string) *resourceapi.ResourceSlice {
 	probe := resourceapi.Device{
 		Name:             "probe",
 		ConsumesCounters: consumption(device.CounterSets{"probe": {device.Memory: 1}}),
 		Taints:           []resourceapi.DeviceTaint{{Key: "probe", Effect: resourceapi.DeviceTaintEffectNone}},
+
+		AllowMultipleAllocations: new(true),
 	}
 	slice := Objects(driver, node, appendDevices(nil, []resourceapi.Device{probe}))[0]
 	slice.ObjectMeta = metav1.ObjectMeta{GenerateName: "kerf-probe-"}

@@ -10,8 +10,8 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// omissions returns the devices to leave out of the slices where the API server
-// drops taints: the unschedulable ones. The exception is a device that is allocated.
+// omissions returns the devices to leave out of the slices where the API server lacks
+// a feature: the unschedulable ones. The exception is a device that is allocated.
 // Leaving that out would free its counters, so it stays for as long as its card has
 // a schedulable device that could take them.
 func omissions(cards []device.Card, unschedulable, allocated sets.Set[string]) sets.Set[string] {

@@ -8,6 +8,7 @@ package publish
 import (
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/loop"
 	"github.com/kerf-dra/kerf/internal/node/nodestate"
@@ -46,8 +48,8 @@ type Options struct {
 	// State is watched. Whoever changes the catalog must notify it.
 	State   *nodestate.Cache
 	Cordons *taint.Cordons
-	// CounterConsumers returns the devices whose counters are taken by claims on this node.
-	CounterConsumers func() (sets.Set[string], error)
+	// CounterConsumers returns the records of the devices whose counters are taken by claims on this node.
+	CounterConsumers func() ([]journal.Record, error)
 
 	// ReorderInterval is the least time between two changes of a slice's order.
 	ReorderInterval time.Duration
@@ -57,10 +59,10 @@ type Options struct {
 
 type publisher struct {
 	Options
-	keeper                   *Keeper
-	announcer                taint.Announcer
-	errorLog                 loop.ErrorLog
-	countersGate, taintsGate *featureGate
+	keeper                               *Keeper
+	announcer                            taint.Announcer
+	errorLog                             loop.ErrorLog
+	countersGate, taintsGate, sharesGate *featureGate
 
 	// content and order make up the pool that the keeper was last given.
 	content poolContent
@@ -76,9 +78,9 @@ type publisher struct {
 type poolContent struct {
 	catalog *inventory.Snapshot
 	taints  taint.ByDevice
-	// wholeOnly is set where the API server drops counters.
-	wholeOnly bool
-	// omitted takes the place of taints where the API server drops those. Elsewhere it is nil.
+	// wholeOnly is set where the API server drops counters, and withoutTaints where it drops taints.
+	wholeOnly, withoutTaints bool
+	// omitted has the devices that the API server could not store with their taints, or as twins.
 	omitted sets.Set[string]
 }
 
@@ -89,6 +91,7 @@ func Run(ctx context.Context, options Options) {
 		announcer:    taint.Announcer{Events: options.Events, NodeName: options.NodeName},
 		countersGate: newCountersGate(),
 		taintsGate:   newTaintsGate(),
+		sharesGate:   newSharesGate(),
 	}
 	if err := p.connect(ctx); err != nil {
 		return // ctx has ended
@@ -146,9 +149,18 @@ func (p *publisher) updateContent(ctx context.Context, state nodestate.Snapshot)
 
 	taints := taint.Compute(p.Vendor, p.Config(), catalog, state)
 	p.announcer.Announce(ctx, taints)
-	content := poolContent{catalog: catalog, taints: taint.PerDevice(taints), wholeOnly: p.countersGate.off.Load()}
-	if p.taintsGate.off.Load() {
-		content.omitted = omissions(catalog.Cards, content.taints.Unschedulable(), p.allocated(ctx, state))
+	content := poolContent{
+		catalog: catalog, taints: taint.PerDevice(taints), wholeOnly: p.countersGate.off.Load(), withoutTaints: p.taintsGate.off.Load(),
+	}
+	var unschedulable sets.Set[string]
+	if content.withoutTaints {
+		unschedulable = content.taints.Unschedulable()
+	}
+	if p.sharesGate.off.Load() {
+		unschedulable = unschedulable.Union(twinNames(catalog.Cards))
+	}
+	if len(unschedulable) > 0 {
+		content.omitted = omissions(catalog.Cards, unschedulable, p.allocated(ctx, state))
 	}
 	changed = cardsChanged || !reflect.DeepEqual(content, p.content)
 	p.content = content
@@ -170,12 +182,14 @@ func (p *publisher) updateCordonGaps(ctx context.Context, cards []device.Card) [
 
 // allocated returns the devices that the scheduler counts as taken, as far as the node knows.
 func (p *publisher) allocated(ctx context.Context, state nodestate.Snapshot) sets.Set[string] {
-	allocated, err := p.CounterConsumers()
+	records, err := p.CounterConsumers()
 	p.errorLog.Report(ctx, "Cannot tell which devices claims have", err)
 	for _, leftover := range state.Leftovers {
-		allocated.Delete(leftover.Partition.DeviceName)
+		records = slices.DeleteFunc(records, func(record journal.Record) bool {
+			return record.Claim.UID == leftover.Claim.UID && record.Partition.DeviceName == leftover.Partition.DeviceName
+		})
 	}
-	return allocated
+	return useOf(records).Allocated
 }
 
 func (p *publisher) buildPool(ranking packing.Ranking) []resourceslice.Slice {
@@ -183,12 +197,11 @@ func (p *publisher) buildPool(ranking packing.Ranking) []resourceslice.Slice {
 	if p.content.wholeOnly {
 		build = Whole
 	}
-	var pool []resourceslice.Slice
-	if p.content.omitted == nil {
-		pool = build(p.content.catalog.Cards, p.content.taints)
-	} else {
-		pool = omit(build(p.content.catalog.Cards, nil), p.content.omitted)
+	taints := p.content.taints
+	if p.content.withoutTaints {
+		taints = nil
 	}
+	pool := omit(build(p.content.catalog.Cards, taints), p.content.omitted)
 	p.order.apply(pool, ranking)
 	return pool
 }
@@ -212,10 +225,12 @@ func (p *publisher) reorder() error {
 // be read, it returns the order for an idle node along with the error.
 func (p *publisher) rank() (_ packing.Ranking, err error) {
 	order := p.Config().Order()
-	use := packing.Use{Tainted: p.content.taints.Unschedulable()}
+	var records []journal.Record
 	if order != v1alpha1.Fixed {
-		use.Allocated, err = p.CounterConsumers()
+		records, err = p.CounterConsumers()
 	}
+	use := useOf(records)
+	use.Tainted = p.content.taints.Unschedulable()
 	return p.packer.Rank(order, use), err
 }
 

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/device/fake"
+	"github.com/kerf-dra/kerf/internal/node/claims/journal"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/nodestate"
 	"github.com/kerf-dra/kerf/internal/node/nodetest"
@@ -37,7 +39,7 @@ type fixture struct {
 	config    *nodetest.Config
 	state     *nodestate.Cache
 	catalog   atomic.Pointer[inventory.Snapshot]
-	allocated atomic.Pointer[[]string]
+	allocated atomic.Pointer[[]journal.Record]
 	// journalReads counts the calls of CounterConsumers.
 	journalReads atomic.Int64
 }
@@ -64,9 +66,9 @@ func (f *fixture) start() (stop func()) {
 			Client: f.api, Events: f.events, Vendor: fake.New(0).Vendor(), NodeName: nodetest.NodeName,
 			Config: f.config.Get, Catalog: f.catalog.Load, State: f.state,
 			Cordons: &taint.Cordons{Client: f.api, Driver: fake.Driver, NodeName: nodetest.NodeName},
-			CounterConsumers: func() (sets.Set[string], error) {
+			CounterConsumers: func() ([]journal.Record, error) {
 				f.journalReads.Add(1)
-				return sets.New(*f.allocated.Load()...), nil
+				return slices.Clone(*f.allocated.Load()), nil
 			},
 			ReorderInterval: reorderInterval, RelistInterval: relistInterval,
 		})
@@ -86,7 +88,13 @@ func (f *fixture) setCards(cards ...device.Card) {
 	synctest.Wait()
 }
 
-func (f *fixture) allocate(devices ...string) { f.allocated.Store(&devices) }
+func (f *fixture) allocate(devices ...string) {
+	records := make([]journal.Record, len(devices))
+	for i, name := range devices {
+		records[i].Partition.DeviceName = name
+	}
+	f.allocated.Store(&records)
+}
 
 func (f *fixture) setFaults(number int, codes ...string) {
 	card := fake.Card(number)

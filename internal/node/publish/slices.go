@@ -17,8 +17,8 @@ import (
 const devicesPerSlice = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
 
 // Partitionable returns the slices of a pool: first the chips' counter sets, then the
-// devices, smallest profile first. Each profile has slices of its own, so that
-// changing the order within a profile rewrites only one slice.
+// devices, smallest profile first, and last the twins. Each profile has slices of its
+// own, so that changing the order within a profile rewrites only one slice.
 func Partitionable(cards []device.Card, taints taint.ByDevice) []resourceslice.Slice {
 	var shared []resourceapi.CounterSet
 	for _, card := range cards {
@@ -33,7 +33,7 @@ func Partitionable(cards []device.Card, taints taint.ByDevice) []resourceslice.S
 	for chunk := range slices.Chunk(shared, resourceapi.ResourceSliceMaxCounterSets) {
 		pool = append(pool, resourceslice.Slice{SharedCounters: chunk})
 	}
-	for _, group := range packing.New(cards).Groups() {
+	for _, group := range joinTwins(packing.New(cards).Groups()) {
 		devices := make([]resourceapi.Device, len(group))
 		for i, dev := range group {
 			devices[i] = plainDevice(dev, taints)
@@ -75,29 +75,19 @@ func appendDevices(pool []resourceslice.Slice, devices []resourceapi.Device) []r
 
 // plainDevice converts a device, without the counters that it consumes.
 func plainDevice(dev device.AllocatableDevice, taints taint.ByDevice) resourceapi.Device {
-	capacity := make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(dev.Capacity))
+	plain := resourceapi.Device{Name: dev.DeviceName, Attributes: dev.Attributes, Taints: taints[dev.DeviceName]}
+	plain.Capacity = make(map[resourceapi.QualifiedName]resourceapi.DeviceCapacity, len(dev.Capacity))
 	for name, amount := range dev.Capacity {
-		capacity[resourceapi.QualifiedName(name)] = resourceapi.DeviceCapacity{Value: quantity(amount)}
+		capacity := resourceapi.DeviceCapacity{Value: quantity(amount)}
+		if dev.Shared {
+			capacity.RequestPolicy = requestPolicy(name, amount)
+		}
+		plain.Capacity[resourceapi.QualifiedName(name)] = capacity
 	}
-	plain := resourceapi.Device{Name: dev.DeviceName, Attributes: dev.Attributes, Capacity: capacity, Taints: taints[dev.DeviceName]}
 	if dev.Shared {
-		makeShareable(&plain)
+		plain.AllowMultipleAllocations = new(true)
 	}
 	return plain
-}
-
-// makeShareable lets several claims have a twin, and says what each may ask of it.
-func makeShareable(twin *resourceapi.Device) {
-	twin.AllowMultipleAllocations = new(true)
-	setPolicy := func(name resourceapi.QualifiedName, byDefault resource.Quantity, least, step int64) {
-		twin.Capacity[name] = resourceapi.DeviceCapacity{Value: twin.Capacity[name].Value, RequestPolicy: &resourceapi.CapacityRequestPolicy{
-			Default:    &byDefault,
-			ValidRange: &resourceapi.CapacityRequestPolicyRange{Min: new(quantity(least)), Step: new(quantity(step))},
-		}}
-	}
-	setPolicy(v1alpha1.CapacityMemory, twin.Capacity[v1alpha1.CapacityMemory].Value, device.MiB, device.MiB)
-	setPolicy(v1alpha1.CapacityCompute, quantity(0), 0, 1)
-	setPolicy(v1alpha1.CapacityShares, quantity(1), 1, 1)
 }
 
 func consumption(counterSets device.CounterSets) []resourceapi.DeviceCounterConsumption {
