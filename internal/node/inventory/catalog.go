@@ -22,7 +22,8 @@ const catalogVersion = 1
 // Catalog is the cards as they are published, which can lag behind what the
 // hardware and the configuration say. An allocated device must not leave the slices
 // or change the counters that it consumes, since the scheduler would hand those out
-// again. So such a change waits, across restarts too, until Commit.
+// again. Nor may a twin shrink below its shares, or change how they are limited. So such
+// a change waits, across restarts too, until Commit.
 type Catalog struct {
 	path string
 	// state is replaced, never changed, so readers need no lock.

@@ -48,19 +48,31 @@ func transition(published, wanted []device.Card, committed []string) *Snapshot {
 	return next
 }
 
-// devicesToRetire names the devices of a card that its successor lacks, or that consume
-// other counters there. If the card's own counters change, that is every device.
+// devicesToRetire names the devices of a card that its successor lacks, or whose
+// allocations would not hold there. If the card's own counters change, that is every device.
 func devicesToRetire(old, successor device.Card) (names []string) {
 	sameCapacity := sameCounters(old.SharedCounters(), successor.SharedCounters())
 	for _, dev := range old.Devices {
 		unchanged := func(other device.AllocatableDevice) bool {
-			return other.DeviceName == dev.DeviceName && other.Static == dev.Static && sameCounters(other.ConsumesCounters, dev.ConsumesCounters)
+			return other.DeviceName == dev.DeviceName && other.Static == dev.Static &&
+				sameCounters(other.ConsumesCounters, dev.ConsumesCounters) && (!dev.Shared || keepsShares(dev, other))
 		}
 		if !sameCapacity || !slices.ContainsFunc(successor.Devices, unchanged) {
 			names = append(names, dev.DeviceName)
 		}
 	}
 	return names
+}
+
+// keepsShares reports whether any shares of a twin would fit its successor too, and be
+// limited there in the way that their claims have chosen.
+func keepsShares(twin, successor device.AllocatableDevice) bool {
+	for name, amount := range twin.Capacity {
+		if successor.Capacity[name] < amount {
+			return false
+		}
+	}
+	return twin.Enforcement.Memory == successor.Enforcement.Memory && twin.Enforcement.Compute == successor.Enforcement.Compute
 }
 
 // withNewDevices returns a card that waits for some devices to retire, plus the devices

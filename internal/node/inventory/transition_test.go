@@ -5,7 +5,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/device/fake"
 )
 
 func card(id, name string) device.Card {
@@ -43,4 +45,33 @@ func TestOtherCountersRetireTheWholeCard(t *testing.T) {
 	next := transition([]device.Card{old}, []device.Card{changed}, nil)
 	require.Equal(t, map[string][]string{"a": {"gpu-0"}}, next.Retiring)
 	require.Equal(t, []device.Card{old}, next.Cards, "the new device could overlap the old")
+}
+
+func TestTwinRetiresIfItsSharesWouldNotHold(t *testing.T) {
+	mps := device.Enforcement{Memory: v1alpha1.MechanismMPS, Compute: v1alpha1.MechanismMPS}
+	withTwin := func(shares v1alpha1.Shares, enforcement device.Enforcement) []device.Card {
+		c := fake.Card(0)
+		c.Devices = append(c.Devices, c.Devices[0].Twin(shares, enforcement))
+		return []device.Card{c}
+	}
+	published := withTwin(v1alpha1.Shares{}, mps)
+	for name, wanted := range map[string][]device.Card{
+		"no twin":           {fake.Card(0)},
+		"fewer shares":      withTwin(v1alpha1.Shares{Max: new(int64(9))}, mps),
+		"less memory":       withTwin(v1alpha1.Shares{MemoryScaling: new(0.9), Max: new(int64(20))}, mps),
+		"less compute":      withTwin(v1alpha1.Shares{ComputeScaling: new(0.9)}, mps),
+		"another mechanism": withTwin(v1alpha1.Shares{}, device.Enforcement{Memory: v1alpha1.MechanismCgroup, Compute: mps.Compute}),
+	} {
+		waiting := transition(published, wanted, nil)
+		require.Equal(t, map[string][]string{"FAKE-0": {"chip-0-shared"}}, waiting.Retiring, name)
+		require.Equal(t, published, waiting.Cards, name)
+		require.Equal(t, wanted, transition(published, wanted, []string{"FAKE-0"}).Cards, name)
+	}
+
+	larger := withTwin(v1alpha1.Shares{Max: new(int64(20)), MemoryScaling: new(2.0)}, mps)
+	for _, before := range [][]device.Card{published, {fake.Card(0)}} {
+		next := transition(before, larger, nil)
+		require.Empty(t, next.Retiring)
+		require.Equal(t, larger, next.Cards)
+	}
 }
