@@ -52,8 +52,15 @@ const (
 // Mechanisms lists all mechanisms, the best for memory first.
 var Mechanisms = []Mechanism{MechanismCgroup, MechanismHAMiCore, MechanismMPS, MechanismNone}
 
-// DefaultMaxShares is the default of Shares.Max, and the same as HAMi's.
-const DefaultMaxShares = 10
+const (
+	// DefaultMaxShares is the default of Shares.Max, and the same as HAMi's.
+	DefaultMaxShares = 10
+	// MostShares is the largest valid Shares.Max.
+	MostShares = 1000
+	// LeastScaling and MostScaling bound Shares.MemoryScaling and Shares.ComputeScaling.
+	// The least leaves a twin one percent of compute.
+	LeastScaling, MostScaling = 0.01, 100
+)
 
 // Shares says which twins an NVIDIA GPU in dynamic mode gets. A later rule replaces only the fields that it names.
 type Shares struct {

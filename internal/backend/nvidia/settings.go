@@ -1,6 +1,7 @@
 package nvidia
 
 import (
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -26,6 +27,9 @@ var configSchema = device.ConfigSchema{
 func ownKeys(settings v1alpha1.Settings) (keys []string) {
 	if settings.MIGMode != "" {
 		keys = append(keys, "migMode")
+	}
+	if !reflect.ValueOf(settings.Shares).IsZero() {
+		keys = append(keys, "shares")
 	}
 	if settings.IgnoredXIDs != nil {
 		keys = append(keys, "ignoredXIDs")

@@ -41,12 +41,30 @@ func (b *blanks) inRule(rule *field.Path, node *yaml.Node) {
 			b.inMatch(at, value)
 		case key == "profiles" && input.IsNull(value):
 			b.refuse(at, "name some profiles, write [] to offer only the whole chip, or leave the key out")
-		case value.Kind == yaml.SequenceNode:
-			b.inList(at, value)
-		case input.IsNull(value) || value.Value == "":
-			b.warnings = append(b.warnings, at.String()+" has no value, so it changes nothing; give it one, or leave the key out")
+		case key == "shares" && len(value.Content) > 0:
+			b.inShares(at, value)
+		default:
+			b.inSetting(at, value)
 		}
 	})
+}
+
+func (b *blanks) inShares(shares *field.Path, node *yaml.Node) {
+	forEachKey(node, func(key string, value *yaml.Node) {
+		if key == "mechanisms" && input.IsNull(value) {
+			b.refuse(shares.Child(key), mechanismsRemedy)
+		} else {
+			b.inSetting(shares.Child(key), value)
+		}
+	})
+}
+
+func (b *blanks) inSetting(at *field.Path, value *yaml.Node) {
+	if value.Kind == yaml.SequenceNode {
+		b.inList(at, value)
+	} else if input.IsNull(value) || value.Value == "" {
+		b.warnings = append(b.warnings, at.String()+" has no value, so it changes nothing; give it one, or leave the key out")
+	}
 }
 
 func (b *blanks) inMatch(match *field.Path, node *yaml.Node) {

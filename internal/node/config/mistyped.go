@@ -59,6 +59,8 @@ func howToWrite(mistyped *json.UnmarshalTypeError) string {
 		return "write text, in quotes"
 	case reflect.Bool:
 		return "write true or false, without quotes"
+	case reflect.Float64:
+		return "write a number such as 1.5, without quotes"
 	case reflect.Slice:
 		return "write a list, in [ ] or with a dash before each item"
 	case reflect.Map, reflect.Struct:

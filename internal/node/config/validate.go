@@ -23,6 +23,7 @@ func (c checker) validate(config v1alpha1.Config) (errs field.ErrorList) {
 		at := field.NewPath("rules").Index(i)
 		errs = append(errs, c.validateMatch(at.Child("match"), rule.Match)...)
 		errs = append(errs, validatePatterns(at.Child("profiles"), rule.Profiles)...)
+		errs = append(errs, validateShares(at.Child("shares"), rule.Shares)...)
 		errs = append(errs, validateChoice(at.Child("mode"), rule.Mode, v1alpha1.Dynamic, v1alpha1.Static)...)
 		errs = append(errs, validateChoice(at.Child("unhealthyEffect"), rule.UnhealthyEffect,
 			resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNoExecute, resourceapi.DeviceTaintEffectNone)...)

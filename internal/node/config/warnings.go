@@ -17,6 +17,9 @@ func (c checker) warnings(config v1alpha1.Config) (warnings []string) {
 		if rule.Order == "" && reflect.ValueOf(rule.Settings).IsZero() {
 			warnings = append(warnings, fmt.Sprintf("rules[%d] has no settings, so it does nothing; check for a dash before its settings", i))
 		}
+		if conflict := sharesConflict(rule.Settings); conflict != "" {
+			warnings = append(warnings, fmt.Sprintf("rules[%d]%s", i, conflict))
+		}
 		matching := c.vendorsMatching(rule.Match)
 		for _, setting := range c.settingsOfOtherVendors(rule.Settings, matching) {
 			warnings = append(warnings, fmt.Sprintf("rules[%d].%s, which the rule cannot match; move the setting to a rule for them", i, setting))
@@ -110,6 +113,7 @@ func (c checker) ruleWarnings(rule v1alpha1.Rule, labels map[string]string, chip
 		unmatched(".match.models", rule.Match.Models, models, "chip"),
 		unmatched(".match.chips", rule.Match.Chips, names, "chip"),
 		unmatchedProfiles(rule, matched),
+		sharesWarningsOnNode(rule, matched),
 	)
 	if conflict := conflictWithOtherRules(rule, matched); conflict != "" {
 		warnings = append(warnings, ".profiles "+conflict)
