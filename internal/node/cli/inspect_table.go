@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/packing"
 )
@@ -29,7 +31,7 @@ func printTable(out io.Writer, found inspection) error {
 				memoryMiB := chip.Counters[device.Memory] / device.MiB
 				count, profiles := summarizeDevices(card, chip.Name)
 				fmt.Fprintf(table, "%s\t%s\t%dMi\t%d\t%s\n", name, chip.Model, memoryMiB, count, strings.Join(profiles, " "))
-				for _, note := range card.Notes {
+				for _, note := range slices.Concat(card.Notes, describeTwins(card, chip.Name)) {
 					if chipsByNote[note] == nil {
 						notes = append(notes, note)
 					}
@@ -52,9 +54,11 @@ func summarizeDevices(card device.Card, chip string) (count int, profiles []stri
 			continue
 		}
 		count++
-		if dev.Whole() {
+		switch {
+		case dev.Shared: // describeTwins names its profile
+		case dev.Whole():
 			servedWhole = true
-		} else {
+		default:
 			profiles = append(profiles, dev.Profile)
 		}
 	}
@@ -62,4 +66,17 @@ func summarizeDevices(card device.Card, chip string) (count int, profiles []stri
 		profiles = append(profiles, "whole")
 	}
 	return count, slices.Compact(profiles)
+}
+
+// describeTwins returns a note for each kind of twin that a chip has.
+func describeTwins(card device.Card, chip string) (notes []string) {
+	for _, group := range packing.New([]device.Card{card}).Groups() {
+		if twin := group[0]; twin.Shared && slices.Contains(twin.Chips, chip) {
+			notes = append(notes, fmt.Sprintf("Up to %d claims can share %s: %dMi of memory (limited by: %s) and %d%% of compute (limited by: %s).",
+				twin.Capacity[v1alpha1.CapacityShares], cmp.Or(twin.Profile, "the whole chip"),
+				twin.Capacity[v1alpha1.CapacityMemory]/device.MiB, twin.Enforcement.Memory,
+				twin.Capacity[v1alpha1.CapacityCompute], twin.Enforcement.Compute))
+		}
+	}
+	return notes
 }
