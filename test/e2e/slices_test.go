@@ -13,10 +13,10 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-func inspect(t *testing.T, hardware string) []resourceapi.ResourceSlice {
+func inspect(t *testing.T, hardware string, flags ...string) []resourceapi.ResourceSlice {
 	t.Helper()
-	output := run(t, command(t, bin("kerf-lab"), "exec", "--hardware", hardware, "--",
-		"env", "KERF_NODE_NAME="+lab.NodeName, bin("kerf"), "inspect", "-o", "json")).requireSuccess(t)
+	args := []string{"exec", "--hardware", hardware, "--", "env", "KERF_NODE_NAME=" + lab.NodeName, bin("kerf"), "inspect", "-o", "json"}
+	output := run(t, command(t, bin("kerf-lab"), append(args, flags...)...)).requireSuccess(t)
 	var list resourceapi.ResourceSliceList
 	require.NoError(t, json.Unmarshal([]byte(output), &list))
 	require.Equal(t, "List", list.Kind)
@@ -45,16 +45,28 @@ func TestAPIServerStoresEveryModelsSlicesUnchanged(t *testing.T) {
 		"gb200:16", "rtx-pro-6000:16", "a100-80:2:mig=off", "h100-80:2,l4,a30",
 		"310p3-duo:16", "910a-32:8", "910c:16:policy=independent", "910c-24:policy=independent", "h100-80:2,910b3:8",
 	}
+	requireStored := func(t *testing.T, pool []resourceapi.ResourceSlice) {
+		for _, slice := range pool {
+			created, err := api.Create(t.Context(), &slice, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+			require.NoError(t, err)
+			stored, err := api.Get(t.Context(), created.Name, metav1.GetOptions{})
+			require.NoError(t, err)
+			require.Equal(t, specsOf(t, slice), specsOf(t, *stored))
+			require.NoError(t, api.Delete(t.Context(), created.Name, metav1.DeleteOptions{}))
+		}
+	}
 	for _, hardware := range append(sim.Models(), nodes...) {
-		t.Run(hardware, func(t *testing.T) {
-			for _, slice := range inspect(t, hardware) {
-				created, err := api.Create(t.Context(), &slice, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
-				require.NoError(t, err)
-				stored, err := api.Get(t.Context(), created.Name, metav1.GetOptions{})
-				require.NoError(t, err)
-				require.Equal(t, specsOf(t, slice), specsOf(t, *stored))
-				require.NoError(t, api.Delete(t.Context(), created.Name, metav1.DeleteOptions{}))
-			}
+		t.Run(hardware, func(t *testing.T) { requireStored(t, inspect(t, hardware)) })
+	}
+
+	for name, shares := range map[string]string{
+		"the smallest twins": "max: 1, memoryScaling: 0.01, computeScaling: 0.01",
+		"the largest twins":  "max: 1000, memoryScaling: 100, computeScaling: 100",
+		"twins of odd sizes": "max: 2, memoryScaling: 1.337, computeScaling: 0.555",
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := configWithRules(t, `- shares: {profiles: ["*"], `+shares+"}")
+			requireStored(t, inspect(t, "gb200:10,rtx-pro-6000,a30,t4", "--config", config))
 		})
 	}
 }
