@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kerf-dra/kerf/test/lab"
@@ -14,14 +16,32 @@ import (
 // Allocate stores a claim that has these devices of the lab's node, each for a
 // request of its own, as the scheduler would have.
 func Allocate(ctx context.Context, client kubernetes.Interface, driver string, devices ...string) (*resourceapi.ResourceClaim, error) {
+	results := make([]resourceapi.DeviceRequestAllocationResult, len(devices))
+	for i, device := range devices {
+		results[i].Device = device
+	}
+	return store(ctx, client, driver, results...)
+}
+
+// AllocateShare is Allocate for one share of a twin, with so much memory and no cap on compute.
+func AllocateShare(ctx context.Context, client kubernetes.Interface, driver, twin, memory string) (*resourceapi.ResourceClaim, error) {
+	consumed := map[resourceapi.QualifiedName]resource.Quantity{
+		"memory": resource.MustParse(memory), "compute": resource.MustParse("0"), "shares": resource.MustParse("1"),
+	}
+	share := resourceapi.DeviceRequestAllocationResult{Device: twin, ShareID: new(uuid.NewUUID()), ConsumedCapacity: consumed}
+	return store(ctx, client, driver, share)
+}
+
+func store(
+	ctx context.Context, client kubernetes.Interface, driver string, results ...resourceapi.DeviceRequestAllocationResult,
+) (*resourceapi.ResourceClaim, error) {
 	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{GenerateName: "claim-"}}
 	allocation := &resourceapi.AllocationResult{}
-	for i, device := range devices {
-		request := fmt.Sprint("r", i)
+	for i, result := range results {
+		result.Request, result.Driver, result.Pool = fmt.Sprint("r", i), driver, lab.NodeName
 		claim.Spec.Devices.Requests = append(claim.Spec.Devices.Requests,
-			resourceapi.DeviceRequest{Name: request, Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: driver}})
-		allocation.Devices.Results = append(allocation.Devices.Results,
-			resourceapi.DeviceRequestAllocationResult{Request: request, Driver: driver, Pool: lab.NodeName, Device: device})
+			resourceapi.DeviceRequest{Name: result.Request, Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: driver}})
+		allocation.Devices.Results = append(allocation.Devices.Results, result)
 	}
 	claims := client.ResourceV1().ResourceClaims(metav1.NamespaceDefault)
 	claim, err := claims.Create(ctx, claim, metav1.CreateOptions{})
