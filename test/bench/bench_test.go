@@ -16,7 +16,7 @@ import (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 func h100s(t testing.TB) hardware {
-	r := rig.New(t, typicalMix.models)
+	r := rig.New(t, typicalMix.models, "{shares: {enabled: false}}")
 	return hardware{r.Vendor.Driver, r.Inventory.Cards}
 }
 
@@ -82,7 +82,7 @@ func TestJobGetsAllItsDevicesOrNone(t *testing.T) {
 }
 
 func TestReadTrace(t *testing.T) {
-	read := func(text string) ([]job, error) {
+	read := func(text string) ([]tracePod, error) {
 		path := filepath.Join(t.TempDir(), "trace.csv")
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		return readTrace(path)
@@ -90,7 +90,7 @@ func TestReadTrace(t *testing.T) {
 	const heading = "num_gpu,gpu_milli,creation_time,deletion_time\r\n"
 	jobs, err := read("\ufeff" + heading + "2,1000,5,9\r\n0,0,0,1\r\n,,,\r\n1, 460,1,3\r\n")
 	require.NoError(t, err)
-	require.Equal(t, []job{{size{"4g.40gb", 4}, 1, 1, 2}, {size{"7g.80gb", 7}, 2, 5, 4}}, jobs)
+	require.Equal(t, []tracePod{{job{size{"4g.40gb", 4}, 1, 1, 2}, 460}, {job{size{"7g.80gb", 7}, 2, 5, 4}, 1000}}, jobs)
 	_, err = read(heading + "1,half,1,3\n")
 	require.ErrorContains(t, err, `trace.csv:2: gpu_milli is "half"`)
 	for _, text := range []string{"", "name;num_gpu\n"} {

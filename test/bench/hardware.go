@@ -28,7 +28,12 @@ type hardware struct {
 	cards  []device.Card
 }
 
+// discover returns a node without twins, whose devices are those of NVIDIA's driver.
 func discover(ctx context.Context, models string) (hardware, error) {
+	return discoverSharing(ctx, models, v1alpha1.Shares{Enabled: new(false)})
+}
+
+func discoverSharing(ctx context.Context, models string, shares v1alpha1.Shares) (hardware, error) {
 	dir, err := os.MkdirTemp("", "kerf-bench-")
 	if err != nil {
 		return hardware{}, err
@@ -46,7 +51,7 @@ func discover(ctx context.Context, models string) (hardware, error) {
 	vendor := vendors[slices.IndexFunc(vendors, func(v device.Vendor) bool { return v.Library(host) != "" })]
 	pool := worker.NewPool(worker.Options{Vendor: vendor, Host: host, Command: []string{bin("kerf"), "worker"}, Timeout: time.Minute})
 	defer pool.Close()
-	found, err := inventory.Discover(ctx, pool, v1alpha1.Config{})
+	found, err := inventory.Discover(ctx, pool, v1alpha1.Config{Rules: []v1alpha1.Rule{{Settings: v1alpha1.Settings{Shares: shares}}}})
 	return hardware{vendor.Driver, found.Cards}, err
 }
 

@@ -39,19 +39,27 @@ type comparison struct {
 	name     string
 	target   float64
 	outcomes map[policy]outcome
+	// shares is the outcome if the jobs ask for shares, which only those of a trace can.
+	shares *outcome
+	// sharesTarget is the most that they may reject, as a share of what the baseline rejects.
+	sharesTarget float64
 }
+
+// sharesTargets are for Alibaba's trace, by the number of nodes.
+var sharesTargets = map[uint]float64{4: 0.80, 5: 0.60}
 
 func packingCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "packing", Short: "The share of requested compute that each order rejects", Args: cobra.NoArgs}
 	arrivals := cmd.Flags().Uint("arrivals", 50_000, "jobs in each mix")
 	seed := cmd.Flags().Uint64("seed", 1, "seed of the arrivals")
-	trace := cmd.Flags().String("trace", "", "replay this CSV file of pods instead, on 2 to 8 nodes")
+	trace := cmd.Flags().String("trace", "", "replay this CSV file of pods instead")
+	nodes := cmd.Flags().UintSlice("nodes", []uint{2, 3, 4, 5, 6, 7, 8}, "sizes of the cluster that --trace is replayed on")
 	chart := cmd.Flags().String("chart", "", "also draw the result in this SVG file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		debug.SetGCPercent(1000) // the allocator makes much garbage, and keeps little
 		var results []comparison
 		if *trace != "" {
-			results, err = compareTrace(cmd.Context(), *trace)
+			results, err = compareTrace(cmd.Context(), *trace, *nodes)
 		} else {
 			results, err = compareMixes(cmd.Context(), *seed, max(int(*arrivals), 1))
 		}
@@ -80,26 +88,39 @@ func compareMixes(ctx context.Context, seed uint64, arrivals int) (results []com
 		if err != nil {
 			return nil, err
 		}
-		results = append(results, comparison{m.name, m.target, outcomes})
+		results = append(results, comparison{name: m.name, target: m.target, outcomes: outcomes})
 	}
 	return results, nil
 }
 
-func compareTrace(ctx context.Context, path string) (results []comparison, err error) {
-	jobs, err := readTrace(path)
+func compareTrace(ctx context.Context, path string, sizes []uint) (results []comparison, err error) {
+	pods, err := readTrace(path)
 	if err != nil {
 		return nil, err
+	}
+	jobs := make([]job, len(pods))
+	for i, pod := range pods {
+		jobs[i] = pod.job
 	}
 	h, err := discover(ctx, typicalMix.models)
 	if err != nil {
 		return nil, err
 	}
-	for _, nodes := range []int{2, 4, 6, 8} {
-		outcomes, err := compare(ctx, h, nodes, jobs, policies)
+	withTwins, err := discoverSharing(ctx, typicalMix.models, v1alpha1.Shares{})
+	if err != nil {
+		return nil, err
+	}
+	for _, nodes := range sizes {
+		outcomes, err := compare(ctx, h, int(nodes), jobs, policies)
 		if err != nil {
 			return nil, err
 		}
-		results = append(results, comparison{name: fmt.Sprintf("trace on %d nodes", nodes), outcomes: outcomes})
+		shares, err := replayShares(ctx, withTwins, int(nodes), pods)
+		if err != nil {
+			return nil, err
+		}
+		name := fmt.Sprintf("trace on %d nodes", nodes)
+		results = append(results, comparison{name: name, outcomes: outcomes, shares: &shares, sharesTarget: sharesTargets[nodes]})
 	}
 	return results, nil
 }
@@ -123,24 +144,41 @@ func compare(ctx context.Context, h hardware, nodes int, jobs []job, policies []
 }
 
 func printPacking(results []comparison) {
-	t := table{{"CHIP AND MIX", "NAME ORDER", "FIXED", "PACK", "LAGGING PACK", "PACK / NAME ORDER", "SLICES REWRITTEN PER POD"}}
+	heading := []string{"CHIP AND MIX", "NAME ORDER", "FIXED", "PACK", "LAGGING PACK", "PACK / NAME ORDER", "SLICES REWRITTEN PER POD"}
+	// The shares follow PACK, and their ratio comes last.
+	afterPack := slices.Index(heading, "PACK") + 1
+	if slices.ContainsFunc(results, func(r comparison) bool { return r.shares != nil }) {
+		heading = append(slices.Insert(heading, afterPack, "SHARES"), "SHARES / NAME ORDER")
+	}
+	t := table{heading}
 	for _, r := range results {
 		row := []string{r.name}
 		for _, p := range policies {
 			row = append(row, percent(r.outcomes[p].rejectedShare()))
 		}
-		ours, theirs := r.outcomes[packed], r.outcomes[baseline]
-		figure := "-"
-		if theirs.refused > 0 {
-			figure = fmt.Sprintf("%.3f", ours.rejectedShare()/theirs.rejectedShare())
+		ours := r.outcomes[packed]
+		row = append(row, r.overBaseline("the packing", ours, r.target), ratio(float64(ours.writes), float64(ours.admitted)))
+		if r.shares != nil {
+			row = slices.Insert(row, afterPack, percent(r.shares.rejectedShare()))
+			row = append(row, r.overBaseline("the sharing", *r.shares, r.sharesTarget))
 		}
-		if r.target > 0 {
-			met := theirs.refused > 0 && ours.rejectedShare() <= r.target*theirs.rejectedShare()
-			figure = judge("the packing of "+r.name, figure, met, fmt.Sprintf("at most %.2f", r.target))
-		}
-		t.add(append(row, figure, ratio(float64(ours.writes), float64(ours.admitted)))...)
+		t.add(row...)
 	}
 	t.print("The share of the requested compute that is rejected")
+}
+
+// overBaseline divides what was rejected by what the baseline rejects, and adds the verdict if there is a target.
+func (r comparison) overBaseline(what string, ours outcome, target float64) string {
+	theirs := r.outcomes[baseline]
+	if theirs.refused == 0 && r.target == 0 {
+		return "-" // A short trace may fit whole. A mix that does has missed its point.
+	}
+	figure := fmt.Sprintf("%.3f", ours.rejectedShare()/theirs.rejectedShare())
+	if target == 0 {
+		return figure
+	}
+	met := theirs.refused > 0 && ours.rejectedShare() <= target*theirs.rejectedShare()
+	return judge(what+" of "+r.name, figure, met, fmt.Sprintf("at most %.2f", target))
 }
 
 func printStale(results []comparison) {

@@ -16,8 +16,12 @@ import (
 // nodeStates is how many different half-full nodes a fleet has.
 const nodeStates = 50
 
-// layout is a fleet whose slices have one order, and what it achieved.
+// layout is a way to publish a node's devices, and what a fleet of such nodes achieved.
 type layout struct {
+	name     string
+	hardware hardware
+	order    v1alpha1.Order
+
 	*fleet
 	bytesPerNode float64
 	// seconds has the time of each batch, by mix.
@@ -27,34 +31,49 @@ type layout struct {
 func scaleCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "scale", Short: "Pods scheduled per second on many half-full nodes", Args: cobra.NoArgs}
 	sizes := cmd.Flags().UintSlice("nodes", []uint{100, 1000}, "sizes of the cluster")
-	pods := cmd.Flags().Uint("pods", 20, "pods in a batch")
-	batches := cmd.Flags().Uint("batches", 6, "batches to time for each mix")
+	run := addBatchFlags(cmd)
+	target := func(m mix) float64 {
+		if m.name == typicalMix.name {
+			return 0.8
+		}
+		return 0
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		h, err := discover(cmd.Context(), typicalMix.models)
 		for i := 0; i < len(*sizes) && err == nil; i++ {
-			err = compareLayouts(cmd.Context(), h, int((*sizes)[i]), max(int(*pods), 1), max(int(*batches), 1))
+			theirs, ours := &layout{name: "NAME ORDER", hardware: h, order: byName}, &layout{name: "PACK", hardware: h, order: v1alpha1.Pack}
+			err = run.compare(cmd.Context(), int((*sizes)[i]), theirs, ours, target)
 		}
 		return err
 	}
 	return cmd
 }
 
-// compareLayouts keeps both fleets up, and gives them each batch in turn.
-func compareLayouts(ctx context.Context, h hardware, nodes, pods, batches int) (err error) {
-	var layouts []*layout
+// batchFlags say how many pods of each mix are scheduled.
+type batchFlags struct{ pods, batches *uint }
+
+func addBatchFlags(cmd *cobra.Command) batchFlags {
+	return batchFlags{cmd.Flags().Uint("pods", 20, "pods in a batch"), cmd.Flags().Uint("batches", 6, "batches to time for each mix")}
+}
+
+// compare keeps both fleets up, and gives them each batch in turn. The target of a mix,
+// unless it is 0, is the least that our throughput may be as a multiple of theirs.
+func (b batchFlags) compare(ctx context.Context, nodes int, theirs, ours *layout, target func(mix) float64) (err error) {
+	pods, batches := max(int(*b.pods), 1), max(int(*b.batches), 1)
+	layouts := []*layout{theirs, ours}
 	defer func() {
 		for _, l := range layouts {
-			err = errors.Join(err, l.close())
+			if l.fleet != nil {
+				err = errors.Join(err, l.close())
+			}
 		}
 	}()
-	for _, order := range []v1alpha1.Order{byName, v1alpha1.Pack} {
-		f, err := newFleet(ctx, h, defaultScheduler)
-		if err != nil {
+	for _, l := range layouts {
+		if l.fleet, err = newFleet(ctx, l.hardware, defaultScheduler); err != nil {
 			return err
 		}
-		l := &layout{fleet: f, seconds: make([][]float64, len(h100Mixes))}
-		layouts = append(layouts, l)
-		if err := l.fill(ctx, order, nodes); err != nil {
+		l.seconds = make([][]float64, len(h100Mixes))
+		if err := l.fill(ctx, nodes); err != nil {
 			return err
 		}
 		// The first batch waits for the scheduler's caches.
@@ -73,7 +92,7 @@ func compareLayouts(ctx context.Context, h hardware, nodes, pods, batches int) (
 			}
 		}
 	}
-	printScale(nodes, pods*batches, layouts[0], layouts[1])
+	printScale(nodes, pods*batches, theirs, ours, target)
 	return nil
 }
 
@@ -93,10 +112,10 @@ func halfFull(ctx context.Context, h hardware, order v1alpha1.Order, seed uint64
 	return n, nil
 }
 
-func (l *layout) fill(ctx context.Context, order v1alpha1.Order, nodes int) (err error) {
+func (l *layout) fill(ctx context.Context, nodes int) (err error) {
 	states := make([]*node, nodeStates)
 	for i := range states {
-		if states[i], err = halfFull(ctx, l.hardware, order, uint64(i)); err != nil {
+		if states[i], err = halfFull(ctx, l.hardware, l.order, uint64(i)); err != nil {
 			return err
 		}
 	}
@@ -131,8 +150,8 @@ func (l *layout) time(ctx context.Context, jobs []job) (time.Duration, error) {
 	return took, l.remove(ctx, pods)
 }
 
-func printScale(nodes, pods int, theirs, ours *layout) {
-	t := table{{"MIX", "NAME ORDER", "PACK", "PACK / NAME ORDER", "RANGE OF THE SINGLE BATCHES"}}
+func printScale(nodes, pods int, theirs, ours *layout, target func(mix) float64) {
+	t := table{{"MIX", theirs.name, ours.name, ours.name + " / " + theirs.name, "RANGE OF THE SINGLE BATCHES"}}
 	for i, m := range h100Mixes {
 		var ourTime, theirTime float64
 		var ratios []float64
@@ -141,8 +160,9 @@ func printScale(nodes, pods int, theirs, ours *layout) {
 			ratios = append(ratios, theirs.seconds[i][batch]/seconds)
 		}
 		figure := ratio(theirTime, ourTime)
-		if m.name == typicalMix.name {
-			figure = judge(fmt.Sprintf("the throughput on %d nodes", nodes), figure, theirTime >= 0.8*ourTime, "at least 0.8")
+		if least := target(m); least > 0 {
+			what := fmt.Sprintf("the throughput of %s on %d nodes", m.name, nodes)
+			figure = judge(what, figure, theirTime >= least*ourTime, fmt.Sprint("at least ", least))
 		}
 		batches := fmt.Sprintf("%.2f to %.2f", slices.Min(ratios), slices.Max(ratios))
 		t.add(m.name, ratio(float64(pods), theirTime), ratio(float64(pods), ourTime), figure, batches)

@@ -115,6 +115,8 @@ func quantile(times []time.Duration, q float64) time.Duration {
 	return slices.Sorted(slices.Values(times))[int(q*float64(len(times)-1))]
 }
 
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", 1000*d.Seconds()) }
+
 func mib(amount float64) string { return fmt.Sprintf("%.1f MiB", amount) }
 
 func printStartup(kerf, other figures, growth float64, peer bool) {
@@ -161,7 +163,7 @@ func printTimes(kerf, other figures, otherName string, growth float64, peer bool
 		if peer {
 			figure = judge("the time "+name, figure, met, target)
 		}
-		t.add(name, fmt.Sprintf("%.1f ms", 1000*ours.Seconds()), fmt.Sprintf("%.1f ms", 1000*theirs.Seconds()), figure)
+		t.add(name, milliseconds(ours), milliseconds(theirs), figure)
 	}
 	oneClaim := func(name string, q float64, ourTimes, theirTimes []time.Duration) {
 		ours, theirs := quantile(ourTimes, q), quantile(theirTimes, q)

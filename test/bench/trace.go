@@ -20,9 +20,14 @@ var traceColumns = [...]string{"num_gpu", "gpu_milli", "creation_time", "deletio
 // maxTraceGPUs is the most that one pod can get of a node.
 const maxTraceGPUs = 8
 
+// tracePod is a pod that asks for thousandths of each GPU. Its job has them rounded up to a profile.
+type tracePod struct {
+	job
+	milli int64
+}
+
 // readTrace reads pods in the format of Alibaba's cluster-trace-gpu-v2023.
-// A share of a GPU is rounded up to a profile.
-func readTrace(path string) ([]job, error) {
+func readTrace(path string) ([]tracePod, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -40,7 +45,7 @@ func readTrace(path string) ([]job, error) {
 			return nil, fmt.Errorf("%s has no column %s; its first line must name %s, separated by commas", path, name, traceColumns)
 		}
 	}
-	var jobs []job
+	var pods []tracePod
 	for {
 		row, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -64,12 +69,12 @@ func readTrace(path string) ([]job, error) {
 		}
 		fit := h100Sizes[slices.IndexFunc(h100Sizes, func(s size) bool { return uint64(s.units)*1000 >= 7*milli })]
 		if gpus > 0 {
-			jobs = append(jobs, job{fit, int(gpus), float64(from), float64(until - from)})
+			pods = append(pods, tracePod{job{fit, int(gpus), float64(from), float64(until - from)}, int64(milli)})
 		}
 	}
-	if len(jobs) == 0 {
+	if len(pods) == 0 {
 		return nil, fmt.Errorf("%s has no pod with a GPU", path)
 	}
-	slices.SortStableFunc(jobs, func(a, b job) int { return cmp.Compare(a.arrival, b.arrival) })
-	return jobs, nil
+	slices.SortStableFunc(pods, func(a, b tracePod) int { return cmp.Compare(a.arrival, b.arrival) })
+	return pods, nil
 }
