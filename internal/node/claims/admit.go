@@ -18,7 +18,9 @@ func (t *cardTxn) admit(want wantedDevice, record *journal.Record) (needsSetup b
 	if err := t.checkCapacity(want.Capacity, *record); err != nil {
 		return false, err
 	}
-	t.refreshEnforcement(record)
+	if err := t.refreshEnforcement(record); err != nil {
+		return false, err
+	}
 	switch record.Kind() {
 	case journal.AdminAccess:
 		return false, t.admitAdminAccess(want, record)

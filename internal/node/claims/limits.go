@@ -117,14 +117,21 @@ func (t *cardTxn) unrecordedLimits(ctx context.Context) (unrecorded []journal.Re
 	return unrecorded, nil
 }
 
-// refreshEnforcement gives a share from an earlier boot the mechanisms that its twin has
-// now, since the node may have another driver. Within a boot a share keeps its
-// mechanisms, because its containers may be running under them.
-func (t *cardTxn) refreshEnforcement(record *journal.Record) {
+// refreshEnforcement gives a share from an earlier boot the mechanisms that the node has
+// now, since it may have another driver. Within a boot a share keeps its mechanisms,
+// because its containers may be running under them.
+func (t *cardTxn) refreshEnforcement(record *journal.Record) error {
 	if !record.Partition.IsShare() || !t.isFromEarlierBoot(*record) {
-		return
+		return nil
 	}
-	if _, twin, published := t.m.catalog.Find(record.Partition.DeviceName); published {
+	// The published twin will not do: it may be from the earlier boot too.
+	devices, known := t.m.discovered()
+	if !known {
+		return editsError{device.Transient.Errorf("the node has rebooted, and Kerf has not found out yet what can limit the share; " +
+			"see Kerf's log on the node if this lasts")}
+	}
+	if _, twin, found := devices.Find(record.Partition.DeviceName); found {
 		record.Partition.Share.Enforcement = twin.Enforcement
 	}
+	return nil
 }

@@ -58,6 +58,9 @@ type Options struct {
 	CDIDir   string
 	Backend  Backend
 	Catalog  Catalog
+	// Discovered is for a Catalog that can lag behind the hardware. It returns the devices
+	// as they were last found, and false until they have been.
+	Discovered func() (Catalog, bool)
 	// PrepareTimeout is how long Prepare and Unprepare keep trying. Rolling back a
 	// failed Prepare may take another third of that. The kubelet waits 45 s in all.
 	PrepareTimeout time.Duration
@@ -79,6 +82,7 @@ type Manager struct {
 	nodeName       string
 	backend        Backend
 	catalog        Catalog
+	discovered     func() (Catalog, bool)
 	prepareTimeout time.Duration
 	gracePeriod    time.Duration
 	warn           func(claim journal.Claim, reason, message string)
@@ -102,12 +106,16 @@ const maxRetryIntervals = 24
 
 // New returns a manager whose state is in the host's plugin directory.
 func New(options Options) *Manager {
+	if options.Discovered == nil {
+		options.Discovered = func() (Catalog, bool) { return options.Catalog, true }
+	}
 	return &Manager{
 		vendor:         options.Vendor,
 		host:           options.Host,
 		nodeName:       options.NodeName,
 		backend:        options.Backend,
 		catalog:        options.Catalog,
+		discovered:     options.Discovered,
 		prepareTimeout: options.PrepareTimeout,
 		gracePeriod:    options.GracePeriod,
 		warn:           options.Warn,

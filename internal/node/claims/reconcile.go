@@ -210,7 +210,9 @@ func (t *cardTxn) disownLostPartition(ctx context.Context, record *journal.Recor
 	if t.ownsInstance(*record) || t.m.vendor.RestoresPartitionsOnBoot {
 		return nil
 	}
-	t.refreshEnforcement(record) // while the record still says which boot it is from
+	if err := t.refreshEnforcement(record); err != nil { // while the record still says which boot it is from
+		return err
+	}
 	record.BootID = ""
 	return t.putRecord(*record)
 }

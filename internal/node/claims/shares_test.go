@@ -14,7 +14,9 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/device/fake"
+	"github.com/kerf-dra/kerf/internal/node/claims"
 	"github.com/kerf-dra/kerf/internal/node/claims/claimstest"
+	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/util/parallel"
 )
 
@@ -322,6 +324,27 @@ func TestEnforcementChangesOnlyWithAReboot(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestShareWaitsForDiscoveryAfterAReboot(t *testing.T) {
+	runShared(t, func(t *testing.T, n *node) {
+		claim := shareClaim("a", 1, sharedLarge)
+		ids := n.MustPrepare(claim)
+		found, discovered := fake.SharedCard(0), false
+		for i := range found.Devices {
+			found.Devices[i].Enforcement.Memory = v1alpha1.MechanismCgroup
+		}
+		n.Options.Discovered = func() (claims.Catalog, bool) { return inventory.Inventory{Cards: []device.Card{found}}, discovered }
+		n.Reboot()
+		require.ErrorContains(t, n.PrepareError(claim), "has not found out yet")
+		require.Empty(t, n.Sweep().Broken)
+		require.Empty(t, n.Resolve(ids))
+
+		discovered = true
+		n.Sweep()
+		require.Equal(t, []string{large}, n.Resolve(ids))
+		require.Equal(t, v1alpha1.MechanismCgroup, n.Hardware.Limited()[0].Share.Enforcement.Memory)
+	})
 }
 
 func TestEachShareOfALostPartitionIsToldAndRepaired(t *testing.T) {

@@ -97,6 +97,7 @@ func New(options Options) *Driver {
 		CDIDir:         options.CDIDir,
 		Backend:        options.Backend,
 		Catalog:        d.catalog,
+		Discovered:     func() (claims.Catalog, bool) { return d.catalog.Discovered() },
 		PrepareTimeout: options.PrepareTimeout,
 		GracePeriod:    options.GracePeriod,
 		RetryInterval:  options.Interval,
