@@ -98,6 +98,41 @@ func TestNodeGauges(t *testing.T) {
 	require.Len(t, gather(t, node), 9, "a bad label costs one sample")
 }
 
+// Claim a has two shares of a partition's twin, and claim b has one.
+func TestGaugesOfShares(t *testing.T) {
+	const twin = "chip-0-2s-0-shared"
+	records := []journal.Record{nodetest.ShareRecord("a", twin, "1"), nodetest.ShareRecord("a", twin, "2"), nodetest.ShareRecord("b", twin, "3")}
+	var identified []status.Device
+	for _, record := range records {
+		identified = append(identified, status.Device{Record: record})
+	}
+	catalog := &inventory.Snapshot{Inventory: inventory.Inventory{Cards: []device.Card{fake.SharedCard(0)}}}
+	node := Node{
+		Catalog:    func() *inventory.Snapshot { return catalog },
+		State:      func() nodestate.Snapshot { return nodestate.Snapshot{Leading: true} },
+		Taints:     func(*inventory.Snapshot, nodestate.Snapshot) []taint.Taint { return nil },
+		Prepared:   func() ([]journal.Record, error) { return records, nil },
+		Identified: func() []status.Device { return identified },
+	}
+	require.Equal(t, []string{
+		"kerf_chip_healthy chip=chip-0,model=Fake 4S,uuid=FAKE-0 1",
+		"kerf_device_info GPU_I_ID=,UUID=,chip=chip-0,claim=a,device=chip-0-2s-0-shared,namespace=default,pod=,profile=2s 1",
+		"kerf_device_info GPU_I_ID=,UUID=,chip=chip-0,claim=b,device=chip-0-2s-0-shared,namespace=default,pod=,profile=2s 1",
+		"kerf_free_partitions model=Fake 4S,profile=1s 2",
+		"kerf_free_partitions model=Fake 4S,profile=2s 1",
+		"kerf_free_partitions model=Fake 4S,profile=whole 0",
+		"kerf_leader  1",
+		"kerf_share_compute_ratio chip=chip-0,claim=a,device=chip-0-2s-0-shared,enforcement=mps,namespace=default 0.2",
+		"kerf_share_compute_ratio chip=chip-0,claim=b,device=chip-0-2s-0-shared,enforcement=mps,namespace=default 0.1",
+		"kerf_share_memory_bytes chip=chip-0,claim=a,device=chip-0-2s-0-shared,enforcement=cgroup,namespace=default 1.073741824e+09",
+		"kerf_share_memory_bytes chip=chip-0,claim=b,device=chip-0-2s-0-shared,enforcement=cgroup,namespace=default 5.36870912e+08",
+		"kerf_twin_allocated_ratio capacity=compute,chip=chip-0,device=chip-0-2s-0-shared,profile=2s 0.3",
+		"kerf_twin_allocated_ratio capacity=memory,chip=chip-0,device=chip-0-2s-0-shared,profile=2s 0.75",
+		"kerf_twin_allocated_ratio capacity=shares,chip=chip-0,device=chip-0-2s-0-shared,profile=2s 1",
+		"kerf_unserved_cards  0",
+	}, gather(t, node))
+}
+
 func TestProbes(t *testing.T) {
 	probes := Probes{Driver: fake.Driver}
 	require.ErrorContains(t, probes.Ready(), "not registered")

@@ -48,7 +48,9 @@ type Node struct {
 
 // Describe implements prometheus.Collector.
 func (Node) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{leaderDesc, unservedDesc, healthyDesc, taintedDesc, freeDesc, infoDesc} {
+	for _, desc := range []*prometheus.Desc{
+		leaderDesc, unservedDesc, healthyDesc, taintedDesc, freeDesc, infoDesc, twinDesc, shareMemoryDesc, shareComputeDesc,
+	} {
 		descs <- desc
 	}
 }
@@ -62,11 +64,13 @@ func (n Node) Collect(metrics chan<- prometheus.Metric) {
 		return
 	}
 	taints := n.Taints(catalog, state)
-	s.gauge(unservedDesc, len(catalog.Problems))
+	s.gauge(unservedDesc, float64(len(catalog.Problems)))
 	s.chipHealth(catalog.Cards, state)
 	s.taintedDevices(taints)
 	if records, err := n.Prepared(); err == nil {
 		s.freePartitions(catalog.Cards, records, taint.PerDevice(taints).Unschedulable())
+		s.openTwins(catalog, records)
+		s.shares(records)
 	}
 	s.deviceInfo(n.Identified(), state.Usage)
 }
@@ -76,13 +80,13 @@ type scrape struct{ metrics chan<- prometheus.Metric }
 
 // gauge sends one sample. It drops a sample with a label that is not UTF-8, which
 // would otherwise fail the whole scrape.
-func (s scrape) gauge(desc *prometheus.Desc, value int, labels ...string) {
-	if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...); err == nil {
+func (s scrape) gauge(desc *prometheus.Desc, value float64, labels ...string) {
+	if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...); err == nil {
 		s.metrics <- metric
 	}
 }
 
-func oneIf(condition bool) int {
+func oneIf(condition bool) float64 {
 	if condition {
 		return 1
 	}
@@ -107,14 +111,13 @@ func (s scrape) taintedDevices(taints []taint.Taint) {
 		}
 	}
 	for l, count := range counts {
-		s.gauge(taintedDesc, count, l.key, l.cause)
+		s.gauge(taintedDesc, float64(count), l.key, l.cause)
 	}
 }
 
 func (s scrape) freePartitions(cards []device.Card, prepared []journal.Record, unschedulable sets.Set[string]) {
-	consumed, unavailable := device.CounterSets{}, unschedulable.Clone()
+	consumed, unavailable := journal.ConsumedCounters(prepared), unschedulable.Clone()
 	for _, record := range prepared {
-		consumed.Add(record.ConsumesCounters)
 		if !record.Admin {
 			unavailable.Insert(record.Partition.DeviceName)
 		}
@@ -123,12 +126,15 @@ func (s scrape) freePartitions(cards []device.Card, prepared []journal.Record, u
 	counts := map[labels]int{}
 	for _, card := range cards {
 		for _, devices := range packing.New([]device.Card{card}).Groups() {
+			if devices[0].Shared { // a twin is no further partition
+				continue
+			}
 			l := labels{card.Chips[0].Model, profileLabel(devices[0].PartitionSpec)}
 			counts[l] += countFitting(card, devices, consumed, unavailable)
 		}
 	}
 	for l, count := range counts {
-		s.gauge(freeDesc, count, l.model, l.profile)
+		s.gauge(freeDesc, float64(count), l.model, l.profile)
 	}
 }
 
@@ -155,11 +161,16 @@ func (s scrape) deviceInfo(devices []status.Device, usage kubelet.Usage) {
 			podsByClaim[held.Claim] = append(podsByClaim[held.Claim], held.Pod)
 		}
 	}
+	// A claim can have several shares of one twin, and a second sample would fail the scrape.
+	type claimedDevice struct{ namespace, claim, device string }
+	seen := sets.New[claimedDevice]()
 	for _, dev := range devices {
-		if dev.Record.Admin {
+		claim, spec := dev.Record.Claim, dev.Record.Partition.PartitionSpec
+		key := claimedDevice{claim.Namespace, claim.Name, spec.DeviceName}
+		if dev.Record.Admin || seen.Has(key) {
 			continue
 		}
-		claim, spec := dev.Record.Claim, dev.Record.Partition.PartitionSpec
+		seen.Insert(key)
 		chipUUID := cmp.Or(dev.Identity.ParentUUID, dev.Identity.UUID)
 		instanceID := ""
 		if id := dev.Identity.GPUInstanceID; id != nil {

@@ -99,7 +99,7 @@ func Claim(name string, devices ...string) *resourceapi.ResourceClaim {
 
 // Record returns the journal's record of a prepared device of the first fake card.
 func Record(claimName, deviceName string) journal.Record {
-	claim, card := Claim(claimName), fake.Card(0)
+	claim, card := Claim(claimName), fake.SharedCard(0)
 	for _, dev := range card.Devices {
 		if dev.DeviceName == deviceName {
 			return journal.Record{
@@ -111,6 +111,14 @@ func Record(claimName, deviceName string) journal.Record {
 		}
 	}
 	panic(card.Name + " has no device " + deviceName)
+}
+
+// ShareRecord is Record for a share that has 512 MiB and a tenth of the compute.
+func ShareRecord(claimName, twinName string, id types.UID) journal.Record {
+	record := Record(claimName, twinName)
+	enforcement := device.Enforcement{Memory: v1alpha1.MechanismCgroup, Compute: v1alpha1.MechanismMPS}
+	record.Partition.Share = device.Share{ID: id, Memory: 512 * device.MiB, Compute: 10, Count: 1, Enforcement: enforcement}
+	return record
 }
 
 // CordonRule returns the rule that `kubectl kerf cordon` makes for a device.

@@ -48,6 +48,25 @@ func TestRunningPodsDeviceIsAdopted(t *testing.T) {
 	})
 }
 
+func TestRunningPodsShareIsAdoptedWithItsLimits(t *testing.T) {
+	claimstest.Run(t, func(t *testing.T, n *claimstest.Node) {
+		n.OfferTwins()
+		claim := claimstest.ShareClaim("a", 100, claimstest.SharedLarge, claimstest.SharedLarge)
+		ids := n.MustPrepare(claim)
+		limited := n.Hardware.Limited()
+		loseAllFiles(t, n)
+
+		otherShares := claimstest.WithShares(claim.DeepCopy(), 100)
+		require.NoError(t, AdoptRunning(n.Ctx, n, kubefake.NewSimpleClientset(otherShares).ResourceV1(), usageOf(claim, ids)))
+		require.Empty(t, n.MustRecords())
+
+		require.NoError(t, AdoptRunning(n.Ctx, n, kubefake.NewSimpleClientset(claim).ResourceV1(), usageOf(claim, ids)))
+		require.Empty(t, n.Sweep().Foreign)
+		require.Equal(t, limited, n.Hardware.Limited())
+		require.Equal(t, []string{claimstest.Large, claimstest.Large}, n.Resolve(ids))
+	})
+}
+
 func TestDeviceThatTheClaimDoesNotConfirmIsNotAdopted(t *testing.T) {
 	claimstest.Run(t, func(t *testing.T, n *claimstest.Node) {
 		claim := claimstest.Claim("a", claimstest.Small)

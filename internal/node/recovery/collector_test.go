@@ -91,6 +91,29 @@ func TestEndedClaimIsCollectedAfterTheGracePeriod(t *testing.T) {
 	})
 }
 
+func TestEndedShareIsCollectedAndItsSiblingStays(t *testing.T) {
+	run(t, func(t *testing.T, c *cluster) {
+		const twin = claimstest.SharedLarge
+		c.OfferTwins()
+		ended, sibling := claimstest.ShareClaim("ended", 1, twin), claimstest.ShareClaim("sibling", 1, twin)
+		c.MustPrepare(ended)
+		c.MustPrepare(sibling)
+		c.store(sibling)
+		c.store(claimstest.WithShares(ended.DeepCopy(), 1)) // another share of the same twin does not keep the old one
+
+		leftovers := c.leftovers()
+		require.Len(t, leftovers, 1)
+		require.ElementsMatch(t, []string{
+			"chip-0", "chip-0-1s-2", "chip-0-1s-3", large, "chip-0-shared", "chip-0-1s-2-shared", "chip-0-1s-3-shared", twin,
+		}, leftovers[0].Obstructs)
+
+		require.Equal(t, []string{large}, c.partitionsAfter(grace))
+		require.Empty(t, c.leftovers())
+		require.Len(t, c.Hardware.Limited(), 1)
+		require.Equal(t, sibling.UID, c.Hardware.Limited()[0].Claim)
+	})
+}
+
 func TestRoundWithoutAnAnswerRestartsTheGracePeriod(t *testing.T) {
 	eachEnding(t, func(t *testing.T, c *cluster) {
 		require.NotEmpty(t, c.partitionsAfter(0))

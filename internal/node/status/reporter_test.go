@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
@@ -111,6 +112,34 @@ func TestStatusIsWrittenOnceAndThenTheNodeIsSilent(t *testing.T) {
 		require.Empty(t, f.api.TakeRequests())
 		require.Empty(t, f.Devices())
 		require.Empty(t, f.claims, "a released claim is forgotten")
+	})
+}
+
+func TestEachShareHasAnEntryWithItsLimits(t *testing.T) {
+	runWithFixture(t, func(t *testing.T, f *fixture) {
+		const twin = "chip-0-shared"
+		claim := nodetest.Claim("a", twin, twin, twin)
+		for i, id := range []types.UID{"small", "large", "admin"} {
+			claim.Status.Allocation.Devices.Results[i].ShareID = &id
+		}
+		large, admin := nodetest.ShareRecord("a", twin, "large"), nodetest.Record("a", twin)
+		large.Partition.Share.Memory, admin.Admin = 1024*device.MiB, true
+		f.api.PutClaim(claim)
+		f.setJournal(nodetest.ShareRecord("a", twin, "small"), large, admin)
+		f.PrepareDone(claim, nil)
+		nodetest.Advance(interval)
+
+		shares := map[string]*v1alpha1.ShareStatus{}
+		for _, entry := range f.api.Claim("a").Status.Devices {
+			var identity v1alpha1.Identity
+			require.NoError(t, json.Unmarshal(entry.Data.Raw, &identity))
+			shares[*entry.ShareID] = identity.Share
+		}
+		require.Equal(t, map[string]*v1alpha1.ShareStatus{
+			"small": {MemoryBytes: 512 * device.MiB, ComputePercent: 10, Enforcement: "cgroup", ComputeEnforcement: "mps"},
+			"large": {MemoryBytes: 1024 * device.MiB, ComputePercent: 10, Enforcement: "cgroup", ComputeEnforcement: "mps"},
+			"admin": nil,
+		}, shares)
 	})
 }
 
