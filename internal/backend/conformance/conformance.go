@@ -77,6 +77,7 @@ var checks = map[string]func(*node){
 	"CrashRecovery":     checkCrashRecovery,
 	"CrashBeforeReboot": checkCrashBeforeReboot,
 	"Isolation":         checkIsolation,
+	"Shares":            checkShares,
 	"Health":            checkHealth,
 }
 

@@ -35,6 +35,7 @@ type fakeHardware struct {
 
 func newFakeHardware(t testing.TB) *fakeHardware {
 	cards := fake.New(fakeCards)
+	cards.OfferTwins()
 	h := &fakeHardware{cards: cards, backend: cards, vendor: cards.Vendor(), host: device.Host{Proc: t.TempDir()}}
 	h.vendor.ParseClaimConfig = func([]resourceapi.DeviceAllocationConfiguration, string, device.PartitionSpec) (device.ClaimConfig, error) {
 		return device.DefaultConfig, nil

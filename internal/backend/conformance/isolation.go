@@ -31,6 +31,9 @@ func checkIsolation(n *node) {
 
 func (n *node) requireIsolated(first, second *claim) {
 	n.requireUsable(first, second)
+	if first.device.DeviceName == second.device.DeviceName {
+		return // the shares of a twin are kept apart by their limits
+	}
 	mayShare := n.commonNodes(first.device)
 	if slices.Equal(first.device.Chips, second.device.Chips) {
 		mayShare.Insert(n.hardware.ParentNodes(first.device.Chips[0])...)
@@ -43,22 +46,22 @@ func (n *node) requireIsolated(first, second *claim) {
 }
 
 // requireUsable fails unless a container can start with each claim, and each
-// partition's device nodes are in exactly one of those containers.
+// partition's device nodes are only in the containers of one device.
 func (n *node) requireUsable(held ...*claim) {
 	var containers []sets.Set[string]
 	for _, c := range held {
 		containers = append(containers, n.deviceNodes(c))
 	}
 	for _, partition := range n.partitions() {
-		var users []string
+		var users []*claim
 		for i, nodes := range containers {
 			if nodes.HasAny(partition.DeviceNodes...) {
-				users = append(users, held[i].Name)
+				users = append(users, held[i])
 				needed := slices.Concat(partition.DeviceNodes, n.hardware.ParentNodes(partition.Chip))
 				require.Subset(n.t, sets.List(nodes), needed, "the container of %s lacks device nodes", held[i].Name)
 			}
 		}
-		require.Len(n.t, users, 1, "the containers that can open %v", partition.DeviceNodes)
+		require.Len(n.t, deviceNames(users), 1, "the containers that can open %v", partition.DeviceNodes)
 	}
 }
 

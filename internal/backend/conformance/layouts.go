@@ -46,7 +46,7 @@ func checkAllocatorAgrees(n *node) {
 // askAllocator returns the devices that the allocator grants beside the held ones,
 // and the partitions for which it says that the card has no room.
 func (n *node) askAllocator(card device.Card, held []*claim) (granted, refused []device.AllocatableDevice) {
-	for _, dev := range card.Devices {
+	for _, dev := range exclusiveDevices(card) {
 		if n.fits(dev, held...) {
 			granted = append(granted, dev)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/klog/v2"
 
@@ -24,7 +25,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/durable"
 )
 
-// node is Kerf at work on the hardware, with the default configuration.
+// node is Kerf at work on the hardware, with a twin for every device that can have one.
 type node struct {
 	t         testing.TB
 	ctx       context.Context
@@ -47,7 +48,8 @@ func newNode(t testing.TB, hardware Hardware) *node {
 }
 
 func (n *node) discover() inventory.Inventory {
-	found, err := inventory.Discover(n.ctx, n.backend, v1alpha1.Config{})
+	allTwins := v1alpha1.Settings{Shares: v1alpha1.Shares{Profiles: []string{"*"}}}
+	found, err := inventory.Discover(n.ctx, n.backend, v1alpha1.Config{Rules: []v1alpha1.Rule{{Settings: allTwins}}})
 	require.NoError(n.t, err)
 	require.Empty(n.t, found.Problems)
 	return found
@@ -79,11 +81,17 @@ type claim struct {
 	cdiIDs []string
 }
 
+// newClaim returns a claim that has the device, or a quarter of its memory if it is a twin.
 func (n *node) newClaim(dev device.AllocatableDevice) *claim {
-	allocation := &resourceapi.AllocationResult{}
-	allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{
-		{Request: "device", Driver: n.hardware.Vendor().Driver, Pool: allocator.NodeName, Device: dev.DeviceName},
+	if dev.Shared {
+		return n.newShare(dev, dev.Capacity[device.Memory]/4)
 	}
+	return claimWith(dev, allocator.Result{Request: "device", Driver: n.hardware.Vendor().Driver, Pool: allocator.NodeName, Device: dev.DeviceName})
+}
+
+func claimWith(dev device.AllocatableDevice, result allocator.Result) *claim {
+	allocation := &resourceapi.AllocationResult{}
+	allocation.Devices.Results = []allocator.Result{result}
 	return &claim{device: dev, ResourceClaim: &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: dev.DeviceName, UID: uuid.NewUUID()},
 		Status:     resourceapi.ResourceClaimStatus{Allocation: allocation},
@@ -110,11 +118,13 @@ func (n *node) fits(dev device.AllocatableDevice, held ...*claim) bool {
 	return fits
 }
 
-func deviceNames(held []*claim) (names []string) {
+// deviceNames returns the claims' devices, and a twin once however many shares it has.
+func deviceNames(held []*claim) []string {
+	names := sets.New[string]()
 	for _, c := range held {
-		names = append(names, c.device.DeviceName)
+		names.Insert(c.device.DeviceName)
 	}
-	return names
+	return sets.List(names)
 }
 
 // partitions returns what exists on the hardware.
@@ -135,9 +145,9 @@ func (n *node) observe(card device.Card) device.Observation {
 func (n *node) requireOnly(held ...*claim) {
 	n.t.Helper()
 	var wanted, existing []string
-	for _, c := range held {
-		if !c.device.Whole() {
-			wanted = append(wanted, c.device.Profile+" on "+c.device.ChipNames())
+	for _, name := range deviceNames(held) {
+		if _, dev, _ := n.inventory.Find(name); !dev.Whole() {
+			wanted = append(wanted, dev.Profile+" on "+dev.ChipNames())
 		}
 	}
 	for _, partition := range n.partitions() {
@@ -154,14 +164,19 @@ func (n *node) requireOnly(held ...*claim) {
 	require.Len(n.t, files, len(held), "the CDI files")
 }
 
-// wholeDevices returns the devices that use a card's chips undivided.
-func wholeDevices(card device.Card) []device.AllocatableDevice {
-	return slices.DeleteFunc(slices.Clone(card.Devices), func(dev device.AllocatableDevice) bool { return !dev.Whole() })
+// exclusiveDevices returns a card's devices without the twins.
+func exclusiveDevices(card device.Card) []device.AllocatableDevice {
+	return slices.DeleteFunc(slices.Clone(card.Devices), func(dev device.AllocatableDevice) bool { return dev.Shared })
 }
 
-// partitionDevices returns a card's other devices, from the smallest.
+// wholeDevices returns the exclusive devices that use a card's chips undivided.
+func wholeDevices(card device.Card) []device.AllocatableDevice {
+	return slices.DeleteFunc(exclusiveDevices(card), func(dev device.AllocatableDevice) bool { return !dev.Whole() })
+}
+
+// partitionDevices returns a card's other exclusive devices, from the smallest.
 func partitionDevices(card device.Card) []device.AllocatableDevice {
-	devices := slices.DeleteFunc(slices.Clone(card.Devices), device.AllocatableDevice.Whole)
+	devices := slices.DeleteFunc(exclusiveDevices(card), device.AllocatableDevice.Whole)
 	slices.SortStableFunc(devices, func(a, b device.AllocatableDevice) int { return a.Size.Compare(b.Size) })
 	return devices
 }
@@ -170,7 +185,8 @@ func partitionDevices(card device.Card) []device.AllocatableDevice {
 type devicePair struct{ first, second device.AllocatableDevice }
 
 // devicePairs returns one pair for each way in which two claims can be neighbours:
-// whole chips, partitions on different cards, and partitions on the same card.
+// whole chips, partitions on different cards, and partitions on the same card. Where there
+// are twins, there are also two shares of one, and the only share of a partition.
 func (n *node) devicePairs() (pairs []devicePair) {
 	add := func(firsts, seconds []device.AllocatableDevice) {
 		if len(firsts) == 0 {
@@ -186,6 +202,10 @@ func (n *node) devicePairs() (pairs []devicePair) {
 	add(wholeDevices(one), wholeDevices(other))
 	add(partitionDevices(one), partitionDevices(other))
 	add(partitionDevices(one), partitionDevices(one))
+	add(twinsOf(one, partitionDevices(one)), partitionDevices(one))
+	for _, twin := range sampleTwins(one) {
+		pairs = append(pairs, devicePair{twin, twin})
+	}
 	require.NotEmpty(n.t, pairs, "no two devices can be allocated together")
 	return pairs
 }

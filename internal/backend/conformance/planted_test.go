@@ -52,6 +52,16 @@ var plantedBugs = []struct {
 	{"Isolation", "every container gets the first partition", "containers that can open", func(b *buggyBackend, _ *fakeHardware) {
 		b.extraNode = "/dev/chip-0-1s-0"
 	}},
+	{"Shares", "a twin consumes no counters", "the counters of", func(b *buggyBackend, _ *fakeHardware) {
+		b.changeDevice = func(dev *device.AllocatableDevice) {
+			if dev.Shared {
+				dev.ConsumesCounters = nil
+			}
+		}
+	}},
+	{"Shares", "the edits lack the limits", "make no difference", func(b *buggyBackend, _ *fakeHardware) {
+		b.dropLimits = true
+	}},
 	{"Health", "every card reports the first card's health", "reports a fault of", func(b *buggyBackend, _ *fakeHardware) {
 		b.checkOnlyFirstCard = true
 	}},
@@ -97,6 +107,7 @@ type buggyBackend struct {
 	*fake.Backend
 	changeDevice       func(*device.AllocatableDevice)
 	refuseDestroy      bool
+	dropLimits         bool
 	extraNode          string
 	checkOnlyFirstCard bool
 	// hidden are the device names of the partitions that Observe leaves out.
@@ -139,6 +150,9 @@ func (b *buggyBackend) Destroy(ctx context.Context, p device.Partition) error {
 
 func (b *buggyBackend) Edits(ctx context.Context, p device.Partition) (device.Edits, error) {
 	edits, err := b.Backend.Edits(ctx, p)
+	if b.dropLimits {
+		edits.Device.Env = nil
+	}
 	if b.extraNode != "" && !p.Whole() {
 		edits.Device.DeviceNodes = append(edits.Device.DeviceNodes, device.CharDevice(b.extraNode, 240, 100))
 	}

@@ -76,21 +76,27 @@ func Results(ctx context.Context, pool []*resourceapi.ResourceSlice, held []Resu
 // Fits reports whether a device can be allocated beside the held ones. The allocator
 // is shown only those devices, which makes exhaustive searches several times quicker.
 func Fits(ctx context.Context, driver string, pool []*resourceapi.ResourceSlice, held []string, name string) (bool, error) {
-	shown := make([]*resourceapi.ResourceSlice, len(pool))
-	for i, slice := range pool {
-		shown[i] = new(*slice)
-		shown[i].Spec.Devices = nil
-		for _, device := range slice.Spec.Devices {
-			if device.Name == name || slices.Contains(held, device.Name) {
-				shown[i].Spec.Devices = append(shown[i].Spec.Devices, device)
-			}
-		}
-	}
+	shown := Only(pool, append([]string{name}, held...)...)
 	anyDevice := resourceapi.DeviceRequest{Name: "device", Exactly: &resourceapi.ExactDeviceRequest{
 		DeviceClassName: "any", AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
 	}}
 	granted, err := Allocate(ctx, driver, shown, held, resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{anyDevice}})
 	return slices.Contains(granted, name), err
+}
+
+// Only returns a pool with its counters and just the named devices.
+func Only(pool []*resourceapi.ResourceSlice, names ...string) []*resourceapi.ResourceSlice {
+	shown := make([]*resourceapi.ResourceSlice, len(pool))
+	for i, slice := range pool {
+		shown[i] = new(*slice)
+		shown[i].Spec.Devices = nil
+		for _, device := range slice.Spec.Devices {
+			if slices.Contains(names, device.Name) {
+				shown[i].Spec.Devices = append(shown[i].Spec.Devices, device)
+			}
+		}
+	}
+	return shown
 }
 
 // anyClass returns, for every name, a device class that selects all devices.
