@@ -24,6 +24,7 @@ const (
 	rightCDI     invariant = "CDI ids lead to the claim's own partitions"
 	noLeak       invariant = "nothing leaks"
 	rightDevices invariant = "what is published can be prepared"
+	limited      invariant = "a share that is in use has its limits"
 	progress     invariant = "a call succeeds unless something blocks it"
 )
 
@@ -59,7 +60,7 @@ func (w *world) readNode() view {
 			continue
 		}
 		for _, p := range v.partitions {
-			if h.matches(p) && v.gives(h.ids[len(h.ids)-1], p) && w.holder(p) == nil && !w.isByHand(p) {
+			if h.matches(p) && v.gives(h.ids[len(h.ids)-1], p) && w.mayHave(h, p) && !w.isByHand(p) {
 				h.serial = p.Serial
 			}
 		}
@@ -93,9 +94,22 @@ func (w *world) holder(p sim.Partition) *claim {
 	return nil
 }
 
+// mayHave reports whether a partition is had by no one, or only by other shares of the holding's twin.
+func (w *world) mayHave(h *holding, p sim.Partition) bool {
+	for _, other := range w.holdings {
+		if other.serial == p.Serial && other != h && !h.sharesTwinWith(other) {
+			return false
+		}
+	}
+	return true
+}
+
 // check checks what must be true after every step, however the step ended.
 func (w *world) check() {
 	v := w.readNode()
+	if w.limits.lifted != "" {
+		w.violated(limited, "%s", w.limits.lifted)
+	}
 	existing := bySerial(v.partitions)
 	for serial, p := range w.byHand {
 		if existing[serial].ComputeUnits != p.ComputeUnits {
@@ -142,8 +156,7 @@ func (w *world) checkID(v view, id string) {
 		if !v.opens(id, p) || w.isByHand(p) {
 			continue
 		}
-		holder := w.holder(p)
-		if holder != c && (holder != nil || !slices.ContainsFunc(c.holdings, func(h *holding) bool { return h.matches(p) })) {
+		if !slices.ContainsFunc(c.holdings, func(h *holding) bool { return h.serial == p.Serial || h.matches(p) && w.mayHave(h, p) }) {
 			w.violated(rightCDI, "%s of %s %s leads to %+v, which is not its own", id, c.phase, c.Name, p)
 		}
 	}
@@ -163,21 +176,27 @@ func (w *world) checkUsable(v view, c *claim, h *holding) {
 			w.violated(rightCDI, "%s of %s gives %v, and its partition is %+v", id, c.Name, v.nodes[id], p)
 		}
 	}
+	if h.device.Shared {
+		w.checkLimited(c, h)
+	}
 }
 
 // checkPrepared checks what must be true after a Prepare that succeeded.
 func (w *world) checkPrepared(c *claim, devices []kubeletplugin.Device) {
 	require.Len(w.t, devices, len(c.holdings))
-	others := w.devicesOf(func(other *claim) bool { return other != c && other.phase == running })
+	others := w.holdingsOf(func(other *claim) bool { return other != c && other.phase == running })
 	for i, h := range c.holdings {
 		require.Equal(w.t, h.device.DeviceName, devices[i].DeviceName)
 		require.Len(w.t, devices[i].CDIDeviceIDs, 1)
 		id := devices[i].CDIDeviceIDs[0]
 		h.ids = append(slices.DeleteFunc(h.ids, func(old string) bool { return old == id }), id)
-		if c.phase == pending && !w.scheduler.Fits(others, h.device.DeviceName) {
-			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h.device.DeviceName, others)
+		if c.phase == pending && !w.fits(h, others) {
+			w.violated(noOverlap, "%s was given %s beside %v", c.Name, h, others)
 		}
-		others = append(others, h.device.DeviceName)
+		if slices.ContainsFunc(others, h.sharesTwinWith) {
+			w.counts["(share beside another)"]++
+		}
+		others = append(others, h)
 	}
 	c.phase = running
 	v := w.readNode()
@@ -190,7 +209,8 @@ func (w *world) checkPrepared(c *claim, devices []kubeletplugin.Device) {
 func (w *world) checkReleased(c *claim) {
 	existing := bySerial(w.Carved())
 	for _, h := range c.holdings {
-		if p, exists := existing[h.serial]; exists {
+		stillShared := slices.ContainsFunc(w.holdingsOf(func(*claim) bool { return true }), h.sharesTwinWith)
+		if p, exists := existing[h.serial]; exists && !stillShared {
 			w.violated(noLeak, "%s is released, and its %+v is still there", c.Name, p)
 		}
 	}
@@ -221,6 +241,7 @@ func (w *world) checkSwept(card device.Card, state claims.State) {
 		}
 		unclaimed = slices.Delete(unclaimed, i, i+1)
 	}
+	w.checkNoStrayLimits(card)
 	if len(state.Foreign) != byHand {
 		w.violated(noLeak, "%d partitions on %s were made by hand, and Kerf reports %v as foreign", byHand, card.Name, state.Foreign)
 	}

@@ -2,11 +2,11 @@ package soak
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/node/claims"
@@ -19,12 +19,11 @@ import (
 // createCalls are the library calls that make a partition.
 var createCalls = map[string]string{"nvidia": "nvmlDeviceCreateGpuInstanceWithPlacement", "ascend": "dcmi_create_vdevice"}
 
-// pickFree returns a device that can be prepared beside all claims' devices and those named, or nil.
-func (w *world) pickFree(beside ...string) *holding {
-	card := pick(w, w.Inventory.Cards)
-	h := &holding{card: card, device: pick(w, card.Devices)}
-	taken := slices.Concat(w.devicesOf(func(*claim) bool { return true }), beside)
-	if w.mayBeBlocked(&claim{holdings: []*holding{h}}) || !w.scheduler.Fits(taken, h.device.DeviceName) {
+// pickFree returns a device that can be prepared beside all claims' devices and the given ones, or nil.
+func (w *world) pickFree(beside ...*holding) *holding {
+	h := w.pickHolding()
+	taken := slices.Concat(w.holdingsOf(func(*claim) bool { return true }), beside)
+	if w.mayBeBlocked(&claim{holdings: []*holding{h}}) || !w.fits(h, taken) {
 		return nil
 	}
 	return h
@@ -37,8 +36,10 @@ func (w *world) failCreates() bool {
 	if h == nil || h.device.Whole() || len(w.claims) == maxClaims {
 		return false
 	}
-	c := &claim{ResourceClaim: w.Claim(fmt.Sprint("claim-", w.step), h.device.DeviceName), phase: pending, holdings: []*holding{h}}
-	w.claims = append(w.claims, c)
+	if slices.ContainsFunc(w.holdingsOf(func(*claim) bool { return true }), h.sharesTwinWith) {
+		return false // its partition exists already
+	}
+	c := w.addClaim(h)
 	w.note("fail the creates of %s for %s", h.device.DeviceName, c.Name)
 	broken := sim.Fault{Chip: h.device.Chips[0], Call: createCalls[w.Vendor.Name], Effect: sim.Fail}
 	for range 3 {
@@ -80,24 +81,22 @@ func (w *world) reallocate() bool {
 	}
 	w.sweepAll()
 	w.note("deallocate %s under its pod", c.Name)
-	allocation := c.Status.Allocation
 	c.Status.Allocation = nil
 	w.follow(c, mishap{})
 	w.checkHeld(c)
 
 	var oldSerials []uint64
-	var names []string
-	oldDevices := w.devicesOf(func(other *claim) bool { return other == c })
-	for i, h := range c.holdings {
+	oldDevices := w.holdingsOf(func(other *claim) bool { return other == c })
+	for _, h := range c.holdings {
 		oldSerials = append(oldSerials, h.serial)
 		if next := w.pickFree(oldDevices...); next != nil && !knownAs(c, next.device) {
-			h.card, h.device, h.serial = next.card, next.device, 0
+			h.card, h.device, h.share, h.serial = next.card, next.device, next.share, 0
+		} else if h.device.Shared {
+			h.share = share{id: uuid.NewUUID(), memory: h.share.memory}
 		}
-		allocation.Devices.Results[i].Device = h.device.DeviceName
-		names = append(names, h.device.DeviceName)
 	}
-	w.note("allocate %s anew: %v", c.Name, names)
-	c.Status.Allocation = allocation
+	w.note("allocate %s anew: %v", c.Name, c.holdings)
+	w.allocate(c)
 	w.follow(c, w.chooseMishap())
 	w.follow(c, mishap{})
 	v := w.readNode()

@@ -35,6 +35,10 @@ func (w *world) reboot() bool {
 	require.NoError(w.t, w.Reboot())
 	require.NoError(w.t, os.RemoveAll(w.CDIDir))
 	w.forgetVanished()
+	w.limits.byCard = nil
+	for _, h := range w.holdings {
+		h.share.inUse = false
+	}
 	if w.Vendor.RestoresPartitionsOnBoot {
 		w.boot = awaitingReplay
 	}
@@ -196,6 +200,7 @@ func (w *world) forgetVanished() {
 	maps.DeleteFunc(w.replayed, vanished)
 	for _, h := range w.holdings {
 		h.serial = left[h.serial].Serial
+		h.share.inUse = h.share.inUse && (h.device.Whole() || h.serial != 0)
 	}
 }
 

@@ -158,6 +158,13 @@ func (k *kerf) Destroy(ctx context.Context, p device.Partition) error {
 	return k.unlessKilled(func() error { return k.Pool.Destroy(ctx, p) })
 }
 
+func (k *kerf) SyncLimits(ctx context.Context, card device.Address, partitions []device.Partition) error {
+	return k.unlessKilled(func() error {
+		k.w.noteLimits(card, partitions)
+		return k.Pool.SyncLimits(ctx, card, partitions)
+	})
+}
+
 // apiServer has the model's claims. Unlike client-go's fake, it does not grow with each call.
 type apiServer struct {
 	resourceclient.ResourceClaimInterface

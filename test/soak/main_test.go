@@ -21,14 +21,14 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func TestModel(t *testing.T) {
 	needRoot(t)
 	keepStateInMemory(t)
-	nodes := []struct{ vendor, hardware string }{
-		{"nvidia", "h100-80:2,a30"},
-		{"ascend", "310p3-duo,910b3:2"},
+	nodes := []struct{ vendor, hardware, rule string }{
+		{"nvidia", "h100-80:2,a30", "{shares: {profiles: [2g.*, 3g.*], max: 3}}"},
+		{"ascend", "310p3-duo,910b3:2", "{}"},
 	}
 	for _, node := range nodes {
 		t.Run(node.vendor, func(t *testing.T) {
 			t.Parallel()
-			soak(newWorld(t, node.hardware, *seed), *operations/len(nodes))
+			soak(newWorld(t, node.hardware, node.rule, *seed), *operations/len(nodes))
 		})
 	}
 }

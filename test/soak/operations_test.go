@@ -2,7 +2,6 @@ package soak
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -59,26 +58,17 @@ func (w *world) newClaim() bool {
 	if len(w.claims) == maxClaims {
 		return false
 	}
-	allocated := w.devicesOf(func(c *claim) bool { return !c.forceDeleted })
-	c := &claim{phase: pending}
-	var names []string
+	allocated := w.holdingsOf(func(c *claim) bool { return !c.forceDeleted })
+	var granted []*holding
 	for range 1 + w.random.IntN(3) {
-		card := pick(w, w.Inventory.Cards)
-		dev := pick(w, card.Devices)
-		if whole := slices.IndexFunc(card.Devices, func(o device.AllocatableDevice) bool { return o.Whole() }); whole >= 0 && w.chance(10) {
-			dev = card.Devices[whole]
-		}
-		if w.scheduler.Fits(slices.Concat(allocated, names), dev.DeviceName) {
-			c.holdings, names = append(c.holdings, &holding{card: card, device: dev}), append(names, dev.DeviceName)
+		if h := w.pickHolding(); w.fits(h, slices.Concat(allocated, granted)) {
+			granted = append(granted, h)
 		}
 	}
-	if len(names) == 0 {
-		return false
+	if len(granted) > 0 {
+		w.prepare(w.addClaim(granted...))
 	}
-	c.ResourceClaim = w.Claim(fmt.Sprint("claim-", w.step), names...)
-	w.claims = append(w.claims, c)
-	w.prepare(c)
-	return true
+	return len(granted) > 0
 }
 
 // prepareAgain is the kubelet's retry, or its call for a second pod or after its own restart.
@@ -91,7 +81,7 @@ func (w *world) prepareAgain() bool {
 }
 
 func (w *world) prepare(c *claim) {
-	w.note("prepare %s %s: %v", c.phase, c.Name, w.devicesOf(func(other *claim) bool { return other == c }))
+	w.note("prepare %s %s: %v", c.phase, c.Name, c.holdings)
 	m := w.chooseMishap()
 	m.noRetry = m.noRetry || w.mayBeBlocked(c)
 	var devices []kubeletplugin.Device

@@ -42,7 +42,11 @@ type holding struct {
 	ids []string
 	// serial is that of the partition that the pod has, or 0 if it has none.
 	serial uint64
+	// share is set if the device is a twin.
+	share share
 }
+
+func (h *holding) String() string { return device.AllocatedName(h.device.DeviceName, h.share.id) }
 
 // matches reports whether a partition is what the device stands for.
 func (h *holding) matches(p sim.Partition) bool {
@@ -68,6 +72,7 @@ type world struct {
 	journal   *journal.Journal
 	kerf      *kerf
 	cluster   *cluster
+	limits    limits
 
 	claims []*claim
 	// byHand and replayed are the partitions that Kerf did not make, by serial.
@@ -84,8 +89,8 @@ type world struct {
 	history history
 }
 
-func newWorld(t *testing.T, hardware string, seed uint64) *world {
-	r := rig.New(t, hardware)
+func newWorld(t *testing.T, hardware, rule string, seed uint64) *world {
+	r := rig.New(t, hardware, rule)
 	r.Backend.Close()
 	w := &world{
 		Rig: r, t: t, random: rand.New(rand.NewPCG(seed, 0)), scheduler: r.Scheduler(), journal: journal.New(r.JournalPath()),
@@ -151,14 +156,14 @@ func (w *world) holdings(yield func(*claim, *holding) bool) {
 	}
 }
 
-// devicesOf returns the names of the devices of the wanted claims.
-func (w *world) devicesOf(wanted func(*claim) bool) (names []string) {
+// holdingsOf returns copies of what the wanted claims have.
+func (w *world) holdingsOf(wanted func(*claim) bool) (held []*holding) {
 	for c, h := range w.holdings {
 		if wanted(c) {
-			names = append(names, h.device.DeviceName)
+			held = append(held, new(*h))
 		}
 	}
-	return names
+	return held
 }
 
 func (w *world) byHandOn(card device.Card) (count int) {
