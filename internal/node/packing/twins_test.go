@@ -16,11 +16,8 @@ import (
 // cardsWithTwins returns linked cards on which every device has a twin.
 func cardsWithTwins(count int) (cards []device.Card) {
 	for number := range count {
-		card := fake.Card(number)
+		card := fake.SharedCard(number)
 		card.Group = "ring"
-		for _, dev := range card.Devices {
-			card.Devices = append(card.Devices, dev.Twin(v1alpha1.Shares{}, device.Enforcement{}))
-		}
 		cards = append(cards, card)
 	}
 	return cards
@@ -71,7 +68,7 @@ func TestTwinsDoNotChangeTheRanksOfOtherDevices(t *testing.T) {
 func TestOpenTwinsComeFirstAndTheFullestFirst(t *testing.T) {
 	cards := cardsWithTwins(4)
 	open := map[string]device.Counters{
-		"chip-0-shared":      consumed(1, 0, 5),
+		"chip-0-shared":      consumed(1, 0, fake.MaxShares-1),
 		"chip-1-shared":      consumed(0.1, 90, 1),
 		"chip-2-2s-0-shared": consumed(1, 10, 1),
 	}
@@ -88,7 +85,7 @@ func TestOpenTwinsComeFirstAndTheFullestFirst(t *testing.T) {
 func TestOpenTwinIsAllocatableWhileAShareFits(t *testing.T) {
 	open := map[string]device.Counters{
 		"chip-0-shared": consumed(4, 0, 1),
-		"chip-1-shared": consumed(1, 0, v1alpha1.DefaultMaxShares),
+		"chip-1-shared": consumed(1, 0, fake.MaxShares),
 		"chip-2-shared": consumed(1, 100, 1),
 		"chip-3-shared": consumed(1, 0, 1),
 	}

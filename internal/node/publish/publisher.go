@@ -189,7 +189,15 @@ func (p *publisher) allocated(ctx context.Context, state nodestate.Snapshot) set
 			return record.Claim.UID == leftover.Claim.UID && record.Partition.DeviceName == leftover.Partition.DeviceName
 		})
 	}
-	return useOf(records).Allocated
+	return deviceNames(records)
+}
+
+func deviceNames(records []journal.Record) sets.Set[string] {
+	names := sets.New[string]()
+	for _, record := range records {
+		names.Insert(record.Partition.DeviceName)
+	}
+	return names
 }
 
 func (p *publisher) buildPool(ranking packing.Ranking) []resourceslice.Slice {
@@ -229,8 +237,7 @@ func (p *publisher) rank() (_ packing.Ranking, err error) {
 	if order != v1alpha1.Fixed {
 		records, err = p.CounterConsumers()
 	}
-	use := useOf(records)
-	use.Tainted = p.content.taints.Unschedulable()
+	use := packing.Use{Allocated: deviceNames(records), Consumed: journal.ShareUsage(records), Tainted: p.content.taints.Unschedulable()}
 	return p.packer.Rank(order, use), err
 }
 

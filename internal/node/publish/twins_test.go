@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/device/fake"
 	"github.com/kerf-dra/kerf/internal/node/claims/journal"
@@ -19,11 +18,7 @@ import (
 // cardsWithTwins returns cards on which every device has a twin.
 func cardsWithTwins(count int) (cards []device.Card) {
 	for number := range count {
-		card := fake.Card(number)
-		for _, dev := range card.Devices {
-			card.Devices = append(card.Devices, dev.Twin(v1alpha1.Shares{}, device.Enforcement{}))
-		}
-		cards = append(cards, card)
+		cards = append(cards, fake.SharedCard(number))
 	}
 	return cards
 }
@@ -31,7 +26,7 @@ func cardsWithTwins(count int) (cards []device.Card) {
 func shareOf(twin string, claim types.UID, memorySlices int64) (record journal.Record) {
 	record.Claim.UID = claim
 	record.Partition.DeviceName = twin
-	record.Partition.Share = device.Share{ID: claim, Memory: memorySlices * fake.SliceMemory}
+	record.Partition.Share = device.Share{ID: claim, Memory: memorySlices * fake.SliceMemory, Count: 1}
 	return record
 }
 
