@@ -80,3 +80,6 @@ type ChipSet struct {
 	// Groups is the number of rings, modules or cards that the chips lie in.
 	Groups int `json:"groups"`
 }
+
+// TemplatePrefix starts the name of each ResourceClaimTemplate that the controller creates for the pods that name it.
+const TemplatePrefix = "kerf-"

@@ -32,6 +32,14 @@ type SimulateOptions struct {
 
 // CanAllocate asks the scheduler's own allocator whether all of the claims fit on a node together.
 func (c *Cluster) CanAllocate(ctx context.Context, n *Node, claims []*resourceapi.ResourceClaim, options SimulateOptions) (bool, error) {
+	results, err := c.Allocate(ctx, n, claims, options)
+	return len(results) == len(claims), err
+}
+
+// Allocate returns what the scheduler's own allocator would give each of the claims on a node, or nil if they do not all fit.
+func (c *Cluster) Allocate(
+	ctx context.Context, n *Node, claims []*resourceapi.ResourceClaim, options SimulateOptions,
+) ([]resourceapi.AllocationResult, error) {
 	holders := sets.New[*Claim]()
 	if !options.IgnoreClaims {
 		holders.Insert(c.nodelessClaims...)
@@ -44,14 +52,13 @@ func (c *Cluster) CanAllocate(ctx context.Context, n *Node, claims []*resourceap
 	}
 	allocator, err := structured.NewAllocator(ctx, allocatorFeatures, allocatedState(holders), classLister{c}, published, celCache)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	object := n.Object
 	if object == nil {
 		object = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name}}
 	}
-	results, err := allocator.Allocate(ctx, object, claims)
-	return len(results) == len(claims), err
+	return allocator.Allocate(ctx, object, claims)
 }
 
 func allocatedState(holders sets.Set[*Claim]) structured.AllocatedState {

@@ -102,13 +102,27 @@ func (c *Cluster) addClaim(object *resourceapi.ResourceClaim) {
 			// Admin access leaves the device free for others.
 		case d == nil:
 			c.nodelessClaims = append(c.nodelessClaims, claim)
-		case !slices.Contains(d.Holders, claim):
-			// A device consumes its counters once, however many claims share the device.
-			if !d.Held() {
-				d.Node.FreeCounters.Consume(d)
-			}
-			d.Holders = append(d.Holders, claim)
-			claim.HeldDevices = append(claim.HeldDevices, d)
+		default:
+			claim.hold(d.AllocatedBy(result))
+		}
+	}
+}
+
+// hold makes the claim a holder of a device or a share.
+func (c *Claim) hold(d *Device) {
+	if slices.Contains(d.Holders, c) {
+		return
+	}
+	// A device consumes its counters once, even if several claims have been allocated it.
+	if !d.Held() {
+		d.Node.FreeCounters.Consume(d)
+	}
+	d.Holders = append(d.Holders, c)
+	c.HeldDevices = append(c.HeldDevices, d)
+	if shared := d.ShareOf; shared != nil {
+		shared.sharing.shares = append(shared.sharing.shares, d)
+		if !slices.Contains(shared.Holders, c) {
+			shared.Holders = append(shared.Holders, c)
 		}
 	}
 }

@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 )
@@ -34,7 +32,7 @@ type profileKey struct{ driver, model, profile string }
 // FreeCapacity returns the node's free capacity for each model and profile.
 func (n *Node) FreeCapacity() (capacities []FreeCapacity) {
 	groups := map[profileKey][]*Device{}
-	for _, d := range FilterDevices(n.Devices, (*Device).IsAccelerator) {
+	for _, d := range FilterDevices(n.Devices, (*Device).IsHardware) {
 		key := profileKey{d.Driver(), d.Model(), d.Profile()}
 		groups[key] = append(groups[key], d)
 	}
@@ -105,9 +103,4 @@ func SumFreeCapacity(perNode []FreeCapacity) (totals []FreeCapacity) {
 func compareCapacities(a, b FreeCapacity) int {
 	return cmp.Or(
 		cmp.Compare(a.Driver, b.Driver), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.Profile, b.Profile))
-}
-
-// FormatBytes writes an amount of memory in GiB, with at most one decimal.
-func FormatBytes(amount int64) string {
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(amount)/(1<<30)), ".0") + "Gi"
 }

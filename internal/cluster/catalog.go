@@ -30,7 +30,7 @@ func (c *Cluster) Profiles() (profiles []string) {
 	sizes := map[string]int64{}
 	for _, n := range c.Nodes {
 		for _, d := range n.Devices {
-			if _, known := sizes[d.Profile()]; !known && d.IsAccelerator() {
+			if _, known := sizes[d.Profile()]; !known && d.IsHardware() {
 				sizes[d.Profile()] = d.Memory
 				profiles = append(profiles, d.Profile())
 			}
@@ -45,7 +45,7 @@ func (c *Cluster) CheckProfile(profile, model string) error {
 	if known := c.Profiles(); !slices.Contains(known, profile) {
 		return fmt.Errorf("no chip has the profile %q; the cluster has %s", profile, cmp.Or(strings.Join(known, ", "), "<none>"))
 	}
-	if len(c.SampleDevices(func(d *Device) bool { return d.Profile() == profile && d.ModelContains(model) })) == 0 {
+	if len(c.SampleDevices(func(d *Device) bool { return d.HasProfile(profile, model) })) == 0 {
 		return fmt.Errorf("no chip of the model %q has the profile %q; see `kubectl kerf free`", model, profile)
 	}
 	return nil

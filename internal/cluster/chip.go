@@ -37,7 +37,7 @@ func (c *Chip) ambiguous() bool {
 // Partitionable reports whether the chip's devices share counters.
 func (c *Chip) Partitionable() bool { return c.counters != nil }
 
-// FreeMemory returns how much of the chip's memory no claim holds.
+// FreeMemory returns how much of the chip's memory no held device covers. A device that has shares counts in full.
 func (c *Chip) FreeMemory() (free int64) {
 	if counter, found := c.counters[memoryName]; found {
 		return max(c.Node.FreeCounters[counter], 0)

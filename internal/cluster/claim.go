@@ -19,7 +19,8 @@ type Claim struct {
 	Pods []*Pod
 	// AllocatedDevices are those devices of the claim's allocation that a node publishes.
 	AllocatedDevices []*Device
-	// HeldDevices are the AllocatedDevices that the claim keeps from others, which is all but those for admin access.
+	// HeldDevices are what the claim keeps from others: all AllocatedDevices but those for admin access,
+	// with the claim's shares in place of the devices that it shares.
 	HeldDevices []*Device
 }
 

@@ -3,6 +3,7 @@
 //
 // A chip is one GPU or NPU. A device is one entry of a ResourceSlice: a whole chip, a partition that could be made on
 // a chip, or a pair of chips. The devices of a chip consume shared counters, so allocating one device can rule out others.
+// A twin is a second device on the same counters, of which several claims can each have a share.
 //
 // The packages below this one read snapshots (snapshot), answer questions about the model (explain, recommend, view)
 // and change the cluster (cordon, defrag). What differs between vendors is in the package vendors.

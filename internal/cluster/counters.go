@@ -12,28 +12,91 @@ type CounterConsumption struct {
 	Amount  int64
 }
 
-// Fits reports whether every counter has as much as the device consumes.
+// sharesOf returns how many shares of a shareable device have been consumed.
+func (c Counters) sharesOf(shared *Device) int64 { return c[shared.sharing.shareCount] }
+
+// opens reports whether a device is a share, and would be the first of its shared device.
+func (c Counters) opens(d *Device) bool { return d.IsShare() && c.sharesOf(d.ShareOf) == 0 }
+
+// Fits reports whether every counter has as much as Consume would subtract.
 func (c Counters) Fits(d *Device) bool {
 	for _, use := range d.Consumption {
 		if use.Amount > c[use.Counter] {
 			return false
 		}
 	}
-	return true
+	return !c.opens(d) || c.Fits(d.ShareOf)
 }
 
-// Consume subtracts what the device consumes.
+// Consume subtracts what the device consumes. The first share of a device also consumes that device.
 func (c Counters) Consume(d *Device) {
 	for _, use := range d.Consumption {
 		c[use.Counter] -= use.Amount
 	}
+	if c.opens(d) {
+		c.Consume(d.ShareOf)
+	}
+	if d.IsShare() {
+		c[d.ShareOf.sharing.shareCount]++
+	}
 }
 
-// Release undoes Consume.
+// Release undoes Consume. The last share of a device also releases that device.
 func (c Counters) Release(d *Device) {
 	for _, use := range d.Consumption {
 		c[use.Counter] += use.Amount
 	}
+	if d.IsShare() {
+		c[d.ShareOf.sharing.shareCount]--
+	}
+	if c.opens(d) {
+		c.Release(d.ShareOf)
+	}
+}
+
+// InTheWay returns some of the removable devices, of which at least one must be released for a device to fit. It returns
+// nil if releasing them all would not help. They are the consumers of a counter that falls short. Taking the counter
+// with the fewest consumers keeps a search narrow.
+func (c Counters) InTheWay(d *Device, removable []*Device) (fewest []*Device) {
+	if c.opens(d) {
+		d = d.ShareOf
+	}
+	consumers := make([]*Device, 0, len(removable))
+	for _, use := range d.Consumption {
+		missing := use.Amount - c[use.Counter]
+		if missing <= 0 {
+			continue
+		}
+		consumers = consumers[:0]
+		for i, held := range removable {
+			amount := held.Consumes(use.Counter)
+			// All shares of a device must go for its counters to be free, so the first stands for them all.
+			if held.IsShare() && held.ShareOf.Consumes(use.Counter) > 0 && c.hasAllShares(removable[i:], held.ShareOf) {
+				amount = held.ShareOf.Consumes(use.Counter)
+			}
+			if amount > 0 {
+				consumers, missing = append(consumers, held), missing-amount
+			}
+		}
+		if missing > 0 {
+			return nil
+		}
+		if fewest == nil || len(consumers) < len(fewest) {
+			fewest = slices.Clone(consumers)
+		}
+	}
+	return fewest
+}
+
+// hasAllShares reports whether every consumed share of a device is among some consumed devices.
+func (c Counters) hasAllShares(consumed []*Device, shared *Device) bool {
+	others := c.sharesOf(shared)
+	for _, d := range consumed {
+		if d.ShareOf == shared {
+			others--
+		}
+	}
+	return others == 0
 }
 
 // FirstFit returns the devices that the allocator would grant one after another: each device that fits beside the

@@ -12,21 +12,26 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 )
 
-// Device is a published device. Its taints include those of the DeviceTaintRules that select it.
+// Device is a published device, or a share of one. Its taints include those of the DeviceTaintRules that select it.
 type Device struct {
 	*resourceapi.Device
 	ID   structured.DeviceID
 	Node *Node
 	// Chips are the chips that the device is on. A device that is no accelerator has none.
 	Chips []*Chip
-	// Holders are the claims to which the device is allocated, other than for admin access.
+	// Holders are the claims to which the device or a share of it is allocated, other than for admin access.
 	Holders []*Claim
 	// Consumption starts with a counter of 1 that only this device consumes, so that the device fits only once.
+	// That of a share has only the capacities of the shared device.
 	Consumption []CounterConsumption
 	// Memory is in bytes.
 	Memory int64
+	// ShareOf is set for a share. A share is not among the Devices of its node or of its chips.
+	ShareOf *Device
 
 	pool *pool
+	// sharing is set for a shareable device.
+	sharing *sharing
 	// appearance is equal for those devices of a node that no selector can tell apart.
 	appearance int
 }
@@ -95,12 +100,20 @@ func (d *Device) Profile() string {
 // IsAccelerator reports whether the device is on a chip, unlike a network adapter for example.
 func (d *Device) IsAccelerator() bool { return len(d.Chips) > 0 }
 
+// IsHardware reports whether the device is an accelerator, and no twin of one.
+func (d *Device) IsHardware() bool { return d.IsAccelerator() && !d.IsTwin() }
+
+// HasProfile reports whether the device is hardware of a profile, and its model contains the text.
+func (d *Device) HasProfile(profile, model string) bool {
+	return d.Profile() == profile && d.ModelContains(model) && !d.IsTwin()
+}
+
 // ModelContains reports whether the device is an accelerator whose model contains the text, in any case.
 func (d *Device) ModelContains(text string) bool {
 	return d.IsAccelerator() && strings.Contains(strings.ToLower(d.Model()), strings.ToLower(text))
 }
 
-// Held reports whether a claim holds the device.
+// Held reports whether a claim holds the device, or a share of it.
 func (d *Device) Held() bool { return len(d.Holders) > 0 }
 
 // Fits reports whether the node's counters have room for the device now.
@@ -116,8 +129,9 @@ func (d *Device) Consumes(counter int) int64 {
 	return 0
 }
 
-// Overlaps reports whether two devices of one node consume a common counter.
+// Overlaps reports whether two devices of one node consume a common counter. A share stands for the shared device.
 func (d *Device) Overlaps(other *Device) bool {
+	d, other = d.Published(), other.Published()
 	return slices.ContainsFunc(d.Consumption, func(use CounterConsumption) bool { return other.Consumes(use.Counter) > 0 })
 }
 

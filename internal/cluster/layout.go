@@ -37,7 +37,7 @@ type Layout struct {
 type Segment struct {
 	Start, Size int64
 	State       State
-	// Device is the device that a claim holds there, if the state is Held.
+	// Device is the device that claims hold or share there, if the state is Held.
 	Device *Device
 }
 
@@ -118,6 +118,8 @@ func stateOf(devices []*Device) (State, *Device) {
 		switch {
 		case d.Held():
 			return Held, d
+		case d.IsTwin():
+			// The twin's device tells the state.
 		case slices.ContainsFunc(d.UntoleratedTaints(nil), Taint.IsFault):
 			seen[Unhealthy] = true
 		case d.Fits() && d.InService(nil):

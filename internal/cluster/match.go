@@ -5,7 +5,6 @@ import (
 	"reflect"
 
 	"k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/utils/ptr"
 )
 
 // Evaluating selectors is most of the work of a search in a large cluster. So a selector is evaluated once
@@ -35,10 +34,7 @@ func (n *Node) numberAppearances() {
 	}
 	numbers := map[appearance]int{}
 	for _, d := range n.Devices {
-		key := appearance{
-			d.Driver(), reflect.ValueOf(d.Attributes).Pointer(), reflect.ValueOf(d.Capacity).Pointer(),
-			ptr.Deref(d.AllowMultipleAllocations, false),
-		}
+		key := appearance{d.Driver(), reflect.ValueOf(d.Attributes).Pointer(), reflect.ValueOf(d.Capacity).Pointer(), d.Shareable()}
 		if _, known := numbers[key]; !known {
 			numbers[key] = len(numbers)
 		}

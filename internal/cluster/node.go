@@ -48,6 +48,18 @@ func (n *Node) Claims() (claims []*Claim) {
 	return claims
 }
 
+// HeldDevices returns the node's held devices, with its shares in place of each device that is shared.
+func (n *Node) HeldDevices() (held []*Device) {
+	for _, d := range n.Devices {
+		if shares := d.Shares(); len(shares) > 0 {
+			held = append(held, shares...)
+		} else if d.Held() {
+			held = append(held, d)
+		}
+	}
+	return held
+}
+
 // PoolProblems describes each of the node's pools from which nothing can be allocated.
 func (n *Node) PoolProblems() []string { return n.PoolProblemsOf(func(string) bool { return true }) }
 

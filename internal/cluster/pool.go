@@ -9,6 +9,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/ptr"
 )
 
 // The conventions by which every driver's slices tell which chip a device is on.
@@ -110,6 +111,9 @@ func (n *Node) addDevice(p *pool, published *resourceapi.Device) {
 	n.Devices = append(n.Devices, d)
 	p.devices[d.Name] = d
 
+	if ptr.Deref(published.AllowMultipleAllocations, false) {
+		d.sharing = n.newSharing(published)
+	}
 	d.Consumption = []CounterConsumption{{Counter: n.addCounter(1), Amount: 1}}
 	for _, consumed := range d.ConsumesCounters {
 		set := p.counterSets[consumed.CounterSet]

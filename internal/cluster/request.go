@@ -137,7 +137,7 @@ func (c *Cluster) Select(ctx context.Context, candidates []*Device, alternative 
 	return devices, err
 }
 
-// hasCapacity reports whether the device, if no claim held it, would have the amounts that a request names.
+// hasCapacity reports whether the device, if no claim held it, would grant the amounts that a request names.
 func (d *Device) hasCapacity(wanted *resourceapi.CapacityRequirements) bool {
 	if wanted == nil {
 		return true
@@ -148,5 +148,9 @@ func (d *Device) hasCapacity(wanted *resourceapi.CapacityRequirements) bool {
 			return false
 		}
 	}
-	return true
+	if !d.Shareable() {
+		return true
+	}
+	_, granted := d.amountsFor(wanted)
+	return granted
 }

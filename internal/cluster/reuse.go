@@ -47,6 +47,9 @@ func (n *Node) forgetUse() {
 	}
 	for _, d := range n.Devices {
 		d.Holders = nil
+		if d.Shareable() {
+			d.sharing.shares = nil
+		}
 	}
 	for _, chip := range n.Chips {
 		chip.Cordoned, chip.CordonReason = false, ""

@@ -19,7 +19,10 @@ import (
 
 // randomScene has random claims, which may overdraw the pool, and perhaps a cordon and a taint.
 func randomScene(random *rand.Rand) scene {
-	s := clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
+	s := clustertest.New().AddA30("gpu-0").AddA30("gpu-1").AddTwin("gpu-1")
+	for i := range random.IntN(3) {
+		s.RunShare(fmt.Sprint("share", i), "gpu-1", 1+random.IntN(8), 0)
+	}
 	devices := s.Slices[1].Spec.Devices
 	for i := range random.IntN(4) {
 		pod := s.Run(fmt.Sprint("p", i), clustertest.MIG, devices[random.IntN(len(devices))].Name)

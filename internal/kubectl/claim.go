@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,14 +25,16 @@ type claimOptions struct {
 func (p *plugin) claimCommand() *cobra.Command {
 	var options claimOptions
 	cmd := &cobra.Command{
-		Use:     "claim --memory SIZE|--profile PROFILE",
+		Use:     "claim [--share] --memory SIZE|--profile PROFILE",
 		Short:   "Print a ResourceClaimTemplate, and the lines that a pod needs to use it",
-		Example: "  kubectl kerf claim --memory 19Gi | kubectl apply -f -",
+		Example: "  kubectl kerf claim --memory 19Gi | kubectl apply -f -\n  kubectl kerf claim --share --memory 6Gi --compute 20",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return p.runClaim(cmd.Context(), options) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Memory, "memory", "", "the least memory of each device, such as 19Gi")
+	flags.StringVar(&options.Memory, "memory", "", "the least memory of each device, or that of each share, such as 19Gi")
+	flags.BoolVar(&options.Share, "share", false, "ask for a share of a GPU or, with --profile, of a partition")
+	flags.Int64Var(&options.Compute, "compute", 0, "with --share, the percentage of the device's compute (default: no cap)")
 	flags.StringVar(&options.Profile, "profile", "", "a profile such as 1g.10gb, or whole")
 	flags.StringVar(&options.Model, "model", "", "only chips whose model has this text, such as H100 or 910B")
 	flags.StringVar(&options.Vendor, "vendor", "",
@@ -39,14 +42,23 @@ func (p *plugin) claimCommand() *cobra.Command {
 	flags.Int64Var(&options.Count, "count", 1, "how many devices")
 	flags.BoolVar(&options.SameChip, "same-chip", false, "all on one chip")
 	flags.StringVar(&options.name, "name", "", "the template's name (default: after the profile)")
-	cmd.MarkFlagsOneRequired("memory", "profile")
-	cmd.MarkFlagsMutuallyExclusive("memory", "profile")
+	cmd.MarkFlagsOneRequired("memory", "profile", "share")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("profile", p.complete((*cluster.Cluster).Profiles)))
 	return p.addReadFlags(cmd, formatYAML, formatJSON)
 }
 
 func (o claimOptions) validate() error {
 	switch {
+	case o.Share && o.Memory == "":
+		return errors.New("--share needs --memory, such as 6Gi; a share without an amount would take all of a device's memory")
+	case o.Compute != 0 && !o.Share:
+		return errors.New("--compute is for a share; add --share, or choose a partition's compute with --profile")
+	case o.Compute < 0 || o.Compute > 100:
+		return fmt.Errorf("--compute is %d; give a percentage from 1 to 100, or 0 for no cap", o.Compute)
+	case o.Share && o.SameChip && o.Count > 1 && cmp.Or(o.Profile, cluster.Whole) == cluster.Whole:
+		return errors.New("each of a request's shares is on another GPU; ask for one larger share, or drop --same-chip")
+	case !o.Share && o.Memory != "" && o.Profile != "":
+		return errors.New("--memory and --profile are both given; give one of them, or add --share for a share of a partition")
 	case o.Memory == "" && o.Profile == "":
 		return errors.New("--memory or --profile is empty; give a size such as 19Gi, or a profile such as 1g.10gb")
 	case o.Count < 1 || o.Count > resourceapi.AllocationResultsMaxSize:
@@ -91,8 +103,12 @@ func (p *plugin) printRecommendation(r *recommend.Recommendation) error {
 	if p.output == formatJSON {
 		return p.printData(r.Template)
 	}
+	part := ""
+	if r.Share.Memory > 0 {
+		part = "a share of " + cluster.FormatShare(r.Share.Memory, r.Share.Compute) + " of "
+	}
 	for _, d := range r.Devices {
-		p.say("# This gets %s.", recommend.Describe(d))
+		p.say("# This gets %s%s.", part, recommend.Describe(d))
 	}
 	if r.Interconnect != nil {
 		p.say("# The chips share an %s group, since a job fails if they do not.", r.Interconnect.Name)

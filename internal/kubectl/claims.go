@@ -70,22 +70,30 @@ func (p *plugin) printClaims(claims []view.Claim, allNamespaces bool) error {
 		p.warn("No claims found.")
 		return nil
 	}
-	t := newTable("NAMESPACE", "NAME", "POD", "DEVICE", "SIZE", "PHASE", "PROFILE", "NODE")
+	t := newTable("NAMESPACE", "NAME", "POD", "DEVICE", "SIZE", "PHASE", "COMPUTE", "ENFORCEMENT", "PROFILE", "NODE")
 	t.hideFirst = !allNamespaces
 	t.wideColumns = 2
+	hasShares := false
 	for _, c := range claims {
-		var devices, profiles, pools []string
+		var devices, profiles, pools, compute, enforcement []string
 		for _, d := range c.Devices {
 			devices = append(devices, d.Name)
 			profiles = append(profiles, cmp.Or(d.Profile, "-"))
 			pools = append(pools, d.Pool)
+			if share := d.Share; share != nil {
+				hasShares = true
+				compute, enforcement = append(compute, describeCap(share.Amounts.Compute)), append(enforcement, describeEnforcement(share.Enforcement))
+			}
 		}
 		phase := string(c.Phase)
 		if c.Reason != "" {
 			phase += " (" + c.Reason + ")"
 		}
 		t.add(c.Namespace, c.Name, p.listCell(c.Pods), p.listCell(devices), totalSize(c.Devices), phase,
-			p.listCell(profiles), p.listCell(slices.Compact(pools)))
+			p.shareCell(compute), p.shareCell(slices.Compact(enforcement)), p.listCell(profiles), p.listCell(slices.Compact(pools)))
+	}
+	if !hasShares {
+		t.dropColumns("COMPUTE", "ENFORCEMENT")
 	}
 	if err := p.printTable(t); err != nil {
 		return err
@@ -98,6 +106,21 @@ func (p *plugin) printClaims(claims []view.Claim, allNamespaces bool) error {
 		}
 	}
 	return nil
+}
+
+// shareCell is listCell for what only shares have.
+func (p *plugin) shareCell(all []string) string {
+	if len(all) == 0 {
+		return "-"
+	}
+	return p.listCell(all)
+}
+
+func describeCap(compute int64) string {
+	if compute == 0 {
+		return "uncapped"
+	}
+	return fmt.Sprint(compute, "%")
 }
 
 // totalSize returns the memory of some devices, or "-" unless the memory of each is known.

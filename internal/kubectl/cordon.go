@@ -56,7 +56,7 @@ func (p *plugin) cordonCommand() *cobra.Command {
 	var reason string
 	cmd := p.chipCommand("cordon", "Keep new pods off a chip; those on it stay",
 		func(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef) (string, error) {
-			return cordonChip(ctx, client, s, ref, reason)
+			return p.cordonChip(ctx, client, s, ref, reason)
 		})
 	addReasonFlag(cmd, &reason)
 	return cmd
@@ -70,13 +70,15 @@ func (p *plugin) uncordonCommand() *cobra.Command {
 	return p.chipCommand("uncordon", "Put a chip back in service", p.uncordonChip)
 }
 
-func cordonChip(
+func (p *plugin) cordonChip(
 	ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot, ref cluster.ChipRef, reason string,
 ) (string, error) {
-	chip, err := cluster.New(s).FindChip(ref)
+	c := cluster.New(s)
+	chip, err := c.FindChip(ref)
 	if err != nil {
 		return "", err
 	}
+	p.sayShares(c, chip)
 	rules := cordon.Rules(chip)
 	if err := cordon.CreateWithReason(ctx, client, rules, s.TaintRules, reason); err != nil {
 		return "", err

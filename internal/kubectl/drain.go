@@ -43,13 +43,17 @@ func (d *drain) run(ctx context.Context, client kubernetes.Interface, s *snapsho
 		return "", fmt.Errorf("%s; ask an administrator to run this", d.describeGaps(gaps))
 	}
 	if d.dryRun {
+		c := cluster.New(s)
+		if chip, err := c.FindChip(ref); err == nil { // podsToEvict reports the error
+			d.sayShares(c, chip)
+		}
 		pods, err := d.podsToEvict(ctx, ref)
 		for _, pod := range pods {
 			d.say("evicting %s (dry run)", pod)
 		}
 		return "drained (dry run)", err
 	}
-	if _, err := cordonChip(ctx, client, s, ref, d.reason); err != nil {
+	if _, err := d.cordonChip(ctx, client, s, ref, d.reason); err != nil {
 		return "", err
 	}
 	d.say("%s cordoned", ref)

@@ -18,7 +18,8 @@ func (p *plugin) freeCommand() *cobra.Command {
 		Use:   "free [NODE...]",
 		Short: "Count how many more of each profile fit",
 		Long: "Count how many more of each profile fit, if nothing else is started.\n\n" +
-			"PER POD is the most that one claim could get. STRANDED is the free memory of chips that have no room for the profile.",
+			"PER POD is the most that one claim could get. STRANDED is the free memory of chips that have no room for the profile.\n" +
+			"A second table shows what is left for shares, and what limits their memory and their compute.",
 		ValidArgsFunction: p.complete(nodeNames),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return p.runFree(cmd.Context(), names, selector, perNode)
@@ -34,22 +35,22 @@ func (p *plugin) runFree(ctx context.Context, names []string, selector string, p
 	if err != nil {
 		return err
 	}
-	var capacities []cluster.FreeCapacity
 	for _, n := range nodes {
-		capacities = append(capacities, n.FreeCapacity()...)
 		for _, problem := range n.PoolProblems() {
 			p.warn("On %s, %s.", n.Name, problem)
 		}
 	}
-	if !perNode {
-		capacities = cluster.SumFreeCapacity(capacities)
-	}
 	gaps := c.Gaps.In(snapshot.Claims, snapshot.TaintRules, snapshot.Nodes)
 	defer p.warnIfPartial(gaps, "Fewer may fit.")
+	free := view.NewFree(gaps, nodes, perNode)
 	if p.printsData() {
-		return p.printData(view.NewList(gaps, capacities))
+		return p.printData(free)
 	}
-	return p.printFree(capacities, perNode, len(gaps) > 0)
+	if err := p.printFree(free.Items, perNode, len(gaps) > 0); err != nil || len(free.Shares) == 0 {
+		return err
+	}
+	p.say("")
+	return p.printFreeShares(free.Shares, perNode, len(gaps) > 0)
 }
 
 // printFree prints the table. In a partial answer the counts are only bounds.
@@ -69,6 +70,22 @@ func (p *plugin) printFree(capacities []cluster.FreeCapacity, perNode, partial b
 			stranded = "<unknown>"
 		}
 		t.add(c.Node, c.Model, c.Profile, cluster.FormatBytes(c.Memory), fit, perPod, stranded, held, c.Driver)
+	}
+	return p.printTable(t)
+}
+
+// printFreeShares is printFree for shares.
+func (p *plugin) printFreeShares(capacities []cluster.ShareCapacity, perNode, partial bool) error {
+	t := newTable("NODE", "MODEL", "SHARES OF", "FREE", "LARGEST SHARE", "ENFORCEMENT", "DEVICES IN USE", "HELD", "DRIVER")
+	t.hideFirst = !perNode
+	t.wideColumns = 3
+	atMost, atLeast := "", ""
+	if partial {
+		atMost, atLeast = "<=", ">="
+	}
+	for _, c := range capacities {
+		t.add(c.Node, c.Model, c.Profile, atMost+cluster.FormatBytes(c.FreeMemory), atMost+cluster.FormatShare(c.LargestMemory, c.LargestCompute),
+			describeEnforcement(c.Enforcement), atLeast+strconv.Itoa(c.InUse), atLeast+strconv.Itoa(c.Held), c.Driver)
 	}
 	return p.printTable(t)
 }

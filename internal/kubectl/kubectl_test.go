@@ -161,7 +161,7 @@ func TestOutputTellsTwoVendorsChipsApart(t *testing.T) {
 		run(t, s, "map").stdout)
 	require.Regexp(t, `p +gpu.example.com/gpu-0 +16Gi`, run(t, s, "claims").stdout)
 	require.Equal(t, []string{"node/gpu.example.com/gpu-0", "node/gpu.nvidia.com/gpu-0", "node/gpu-1"}, chipNames(s.Cluster()))
-	_, err := cordonChip(t.Context(), nil, &s.Snapshot, cluster.ChipRef{Node: "node", Name: "gpu-0"}, "")
+	_, err := new(plugin).cordonChip(t.Context(), nil, &s.Snapshot, cluster.ChipRef{Node: "node", Name: "gpu-0"}, "")
 	require.ErrorContains(t, err, "write node/gpu.example.com/gpu-0 or node/gpu.nvidia.com/gpu-0")
 }
 

@@ -38,7 +38,7 @@ func (p *plugin) runMap(ctx context.Context, names []string, selector string) er
 		p.warn("No chips found.")
 		return nil
 	}
-	picture := p.newPicture()
+	picture := p.newPicture(len(gaps) > 0)
 	for _, n := range nodes {
 		picture.drawNode(n, view.Chips(c, n))
 	}

@@ -110,7 +110,7 @@ func runEveryCommand(t *testing.T, s *snapshot.Snapshot) {
 	ctx, c := t.Context(), cluster.New(s)
 	p := &plugin{IOStreams: genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}}
 	for _, n := range c.Nodes {
-		p.newPicture().drawNode(n, view.Chips(c, n))
+		p.newPicture(false).drawNode(n, view.Chips(c, n))
 		require.NoError(t, p.printFree(cluster.SumFreeCapacity(n.FreeCapacity()), false, false))
 	}
 	for _, claim := range c.Claims {

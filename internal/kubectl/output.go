@@ -73,6 +73,16 @@ func newTable(heading ...string) *table { return &table{rows: [][]string{heading
 
 func (t *table) add(cells ...string) { t.rows = append(t.rows, cells) }
 
+// dropColumns removes the columns that have these headings.
+func (t *table) dropColumns(headings ...string) {
+	for _, heading := range headings {
+		column := slices.Index(t.rows[0], heading)
+		for i, row := range t.rows {
+			t.rows[i] = slices.Delete(row, column, column+1)
+		}
+	}
+}
+
 func (p *plugin) printTable(t *table) error {
 	w := tabwriter.NewWriter(p.Out, 0, 0, 3, ' ', 0)
 	for _, row := range t.rows {

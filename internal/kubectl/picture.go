@@ -35,12 +35,14 @@ type picture struct {
 	out          *bufio.Writer
 	width        int
 	colour, wide bool
+	// partial says that some claims cannot be read.
+	partial bool
 	// drawnStates and taintMeanings collect what the legend must explain.
 	drawnStates   sets.Set[cluster.State]
 	taintMeanings sets.Set[string]
 }
 
-func (p *plugin) newPicture() *picture {
+func (p *plugin) newPicture(partial bool) *picture {
 	width := defaultWidth
 	if file, ok := p.Out.(*os.File); ok {
 		if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
@@ -55,6 +57,7 @@ func (p *plugin) newPicture() *picture {
 		width:         min(max(width, minWidth), maxWidth),
 		colour:        printers.AllowsColorOutput(p.Out),
 		wide:          p.output == formatWide,
+		partial:       partial,
 		drawnStates:   sets.New[cluster.State](),
 		taintMeanings: sets.New[string](),
 	}
@@ -75,7 +78,7 @@ func (pic *picture) drawNode(n *cluster.Node, chips []view.Chip) {
 	for _, chip := range chips {
 		margin = max(margin, len(chip.Name)+3)
 		for _, s := range chip.Segments {
-			if s.State == cluster.Held {
+			if s.State == cluster.Held && s.Sharing == nil {
 				holders = append(holders, holderOf(s))
 			}
 		}
@@ -96,8 +99,8 @@ func (pic *picture) drawNode(n *cluster.Node, chips []view.Chip) {
 	fmt.Fprintln(pic.out)
 }
 
-// drawChip draws a bar, and under the bar the pods and the taints. holders are those of the whole node,
-// so that no two labels on the node look the same.
+// drawChip draws a bar, and under the bar the pods, the shares and the taints. holders are those of the whole
+// node, so that no two labels on the node look the same.
 func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 	var bar, pods strings.Builder
 	column := func(unit int64) int {
@@ -107,7 +110,11 @@ func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 		width := column(s.Start+s.Size) - column(s.Start)
 		style := styles[s.State]
 		text, label := strings.Repeat(style.fill, width), ""
-		if s.State == cluster.Held && width >= 2 {
+		switch {
+		case s.State != cluster.Held || width < 2:
+		case s.Sharing != nil:
+			text, label = "["+padOrCut("shared "+s.Profile, width-2)+"]", countOf(int64(len(s.Sharing.Shares)), "share")
+		default:
 			text = "[" + padOrCut(s.Profile, width-2) + "]"
 			label = holderOf(s).label(holders, pic.wide, width-1)
 		}
@@ -120,6 +127,9 @@ func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 	if line := strings.TrimRight(pods.String(), " "); line != "" {
 		fmt.Fprintln(pic.out, indent+line)
 	}
+	for _, line := range shareLines(chip, pic.partial) {
+		fmt.Fprintln(pic.out, indent+" "+printable(line))
+	}
 	for _, taint := range chip.Taints {
 		fmt.Fprintln(pic.out, indent+" "+pic.paint(styles[cluster.Withheld].colour, "tainted "+printable(taint.String())))
 		if meaning := explain.TaintMeaning(taint, chip.Taints); meaning != "" {
@@ -131,11 +141,13 @@ func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 	}
 }
 
-func holderOf(s view.Segment) holder {
-	if len(s.Pods) > 0 {
-		return holder{s.Namespace, joinFirst(s.Pods, 1)}
+func holderOf(s view.Segment) holder { return newHolder(s.Namespace, s.Claim, s.Pods) }
+
+func newHolder(namespace, claim string, pods []string) holder {
+	if len(pods) > 0 {
+		return holder{namespace, joinFirst(pods, 1)}
 	}
-	return holder{s.Namespace, "claim " + s.Claim}
+	return holder{namespace, "claim " + claim}
 }
 
 func (pic *picture) drawLegend() {

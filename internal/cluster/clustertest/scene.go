@@ -33,6 +33,9 @@ const (
 	MIG   = "mig.nvidia.com"
 	Small = "1g.6gb.mig.nvidia.com"
 	NPU   = "npu.huawei.com"
+	// SharedGPU and SharedMIG select the twins of AddTwin.
+	SharedGPU = "shared.gpu.nvidia.com"
+	SharedMIG = "shared.mig.nvidia.com"
 	// VNPU and Other come with the chips of Add310P and AddOther.
 	VNPU  = "vnpu.huawei.com"
 	Other = "gpu.example.com"

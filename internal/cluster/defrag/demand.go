@@ -115,9 +115,7 @@ func (s *search) variants(ctx context.Context, p *placement, n *cluster.Node) []
 // deviceVariants is variants for a node's devices alone, whether or not the node would take the pod.
 func (s *search) deviceVariants(ctx context.Context, p *placement, n *cluster.Node) []variant {
 	if p.Profile != "" {
-		ofProfile := cluster.FilterDevices(n.Devices, func(d *cluster.Device) bool {
-			return d.Profile() == p.Profile && d.ModelContains(p.Model)
-		})
+		ofProfile := cluster.FilterDevices(n.Devices, func(d *cluster.Device) bool { return d.HasProfile(p.Profile, p.Model) })
 		if candidates := p.candidates(ofProfile, nil); len(candidates) > 0 {
 			return []variant{{{candidates: candidates}}}
 		}
@@ -164,12 +162,12 @@ type selectionKey struct {
 	criteria string
 }
 
-// selectDevices returns the node's devices that an alternative selects. It caches the result, since replicas select alike.
+// selectDevices returns the devices and shares that an alternative could get on a node. It caches the result, since replicas select alike.
 func (s *search) selectDevices(ctx context.Context, n *cluster.Node, alternative cluster.Alternative) []*cluster.Device {
 	key := selectionKey{node: n, criteria: criteriaOf(alternative)}
 	selected, cached := s.selections[key]
 	if !cached {
-		selected = s.evaluate(ctx, n.Devices, alternative)
+		selected = cluster.AsRequested(s.evaluate(ctx, n.Devices, alternative), alternative)
 		s.selections[key] = selected
 	}
 	return selected

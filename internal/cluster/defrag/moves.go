@@ -40,7 +40,7 @@ func (r *roomRequest) planMoves(ctx context.Context, s *search, evictions int) P
 	return s.find(ctx, r.demand, evictions)
 }
 
-// hopeless returns a function that reports whether a node has no free device, and the search can free none there.
+// hopeless returns a function that reports whether a node has no device with room, and the search can free none there.
 func (r *roomRequest) hopeless(s *search) func(*cluster.Node) bool {
 	hasMovable := map[*cluster.Node]bool{}
 	for _, n := range r.cluster.Nodes {
@@ -51,7 +51,7 @@ func (r *roomRequest) hopeless(s *search) func(*cluster.Node) bool {
 	return func(n *cluster.Node) bool {
 		s.stepsLeft -= stepsPerGlance
 		switch {
-		case slices.ContainsFunc(n.Devices, (*cluster.Device).Fits):
+		case slices.ContainsFunc(n.Devices, (*cluster.Device).HasRoom):
 			return false
 		case s.evictionsLeft == 0:
 			s.hitEvictionLimit = s.hitEvictionLimit || len(n.Devices) > 0

@@ -85,10 +85,12 @@ func score(victims []*cluster.Pod) []int64 {
 	return []int64{priority, int64(len(victims)), int64(age)}
 }
 
-func TestPreemptionIsAsGoodAsBruteForce(t *testing.T) {
+func TestPreemptionIsAsGoodAsBruteForce(t *testing.T) { compareWithBruteForce(t, randomScene) }
+
+func compareWithBruteForce(t *testing.T, newScene func(*rand.Rand) *clustertest.Scene) {
 	outcomes := map[string]int{}
 	for seed := range uint64(80) {
-		s := randomScene(rand.New(rand.NewPCG(seed, 0)))
+		s := newScene(rand.New(rand.NewPCG(seed, 0)))
 		c := s.Cluster()
 		subsets := [][]*cluster.Pod{nil}
 		for _, pod := range c.Pods(func(pod *cluster.Pod) bool { return !pod.WaitsForNode() }) {

@@ -49,6 +49,9 @@ type search struct {
 	preempted sets.Set[*cluster.Pod]
 	// released are the held devices that the present choices free.
 	released map[*cluster.Device]bool
+	// kept are the shares that earlier branches have tried to remove. Later branches leave them, or the search would try
+	// the same shares of a device in every order.
+	kept sets.Set[*cluster.Device]
 
 	// obstacles say why pods that were in the way may not be evicted.
 	obstacles sets.Set[string]
@@ -71,6 +74,7 @@ func newSearch(c *cluster.Cluster, steps int) *search {
 		mayUse:       (*placement).mayUse,
 		stepsLeft:    steps,
 		released:     map[*cluster.Device]bool{},
+		kept:         sets.New[*cluster.Device](),
 		preempted:    sets.New[*cluster.Pod](),
 		obstacles:    sets.New[string](),
 		rejections:   sets.New[string](),
@@ -178,44 +182,29 @@ func (s *search) makeFit(d *cluster.Device, remove remover, then func() bool) bo
 		s.hitEvictionLimit = true
 		return false
 	}
-	for _, held := range s.removalCandidates(d) {
+	inTheWay := s.inTheWay(d)
+	defer s.kept.Delete(inTheWay...)
+	for _, held := range inTheWay {
 		if s.stepsLeft > 0 && remove(held, func() bool { return s.makeFit(d, remove, then) }) {
 			return true
+		}
+		if held.IsShare() {
+			s.kept.Insert(held)
 		}
 	}
 	return false
 }
 
-// removalCandidates returns held devices of which at least one must go for a device to fit, or nil if no removal helps.
-// They are the consumers of a counter that falls short. Taking the counter with the fewest consumers keeps the search narrow.
-func (s *search) removalCandidates(d *cluster.Device) (fewest []*cluster.Device) {
+// inTheWay returns held devices of which at least one must go for a device to fit, or nil if no removal helps.
+func (s *search) inTheWay(d *cluster.Device) []*cluster.Device {
 	n := d.Node
 	if _, cached := s.heldDevices[n]; !cached {
-		s.heldDevices[n] = cluster.FilterDevices(n.Devices, (*cluster.Device).Held)
+		s.heldDevices[n] = n.HeldDevices()
 	}
 	s.stepsLeft -= len(s.heldDevices[n])
-	nearby := cluster.FilterDevices(s.heldDevices[n], func(held *cluster.Device) bool {
-		return held.SharesCounterSet(d) && !s.released[held]
-	})
-	consumers := make([]*cluster.Device, 0, len(nearby))
-	for _, use := range d.Consumption {
-		if use.Amount <= n.FreeCounters[use.Counter] {
-			continue
-		}
-		consumers = consumers[:0]
-		for _, held := range nearby {
-			if held.Consumes(use.Counter) > 0 {
-				consumers = append(consumers, held)
-			}
-		}
-		if len(consumers) == 0 {
-			return nil
-		}
-		if fewest == nil || len(consumers) < len(fewest) {
-			fewest = slices.Clone(consumers)
-		}
-	}
-	return fewest
+	return n.FreeCounters.InTheWay(d, cluster.FilterDevices(s.heldDevices[n], func(held *cluster.Device) bool {
+		return held.SharesCounterSet(d) && !s.released[held] && !s.kept.Has(held)
+	}))
 }
 
 // evict is the remover that moves a device's pod or, if that leads nowhere, preempts the pod.

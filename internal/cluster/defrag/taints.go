@@ -35,7 +35,9 @@ func newRunTaints(plan Plan) runTaints {
 	involved, destinations := slices.Clone(plan.Room), sets.New[*cluster.Device]()
 	for _, move := range plan.Moves {
 		involved = append(involved, move.To...)
-		destinations.Insert(move.To...)
+		for _, d := range move.To {
+			destinations.Insert(d.Published())
+		}
 	}
 	for _, wanted := range involved {
 		for _, d := range wanted.Node.Devices {

@@ -13,7 +13,7 @@ import (
 // each pod that the search tries to move costs a look at every node, and a large cluster uses up the steps.
 type vacancies struct {
 	search *search
-	// free has, for each node that has any, the devices that fitted before the search made a choice.
+	// free has, for each node that has any, the devices that had room before the search made a choice.
 	free [][]*cluster.Device
 	// byCriteria has the nodes with a free device for each of some requests, and byDemand has the same lists.
 	byCriteria map[string][]*cluster.Node
@@ -23,7 +23,7 @@ type vacancies struct {
 func newVacancies(s *search) *vacancies {
 	v := &vacancies{search: s, byCriteria: map[string][]*cluster.Node{}, byDemand: map[*placement][]*cluster.Node{}}
 	for _, n := range s.cluster.Nodes {
-		if free := cluster.FilterDevices(n.Devices, (*cluster.Device).Fits); len(free) > 0 {
+		if free := cluster.FilterDevices(n.Devices, (*cluster.Device).HasRoom); len(free) > 0 {
 			v.free = append(v.free, free)
 		}
 	}

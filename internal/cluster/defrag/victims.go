@@ -47,7 +47,7 @@ func newVictimSearch(r *roomRequest, parent *search, n *cluster.Node, eligible [
 		free: slices.Clone(n.FreeCounters), gone: sets.New[*cluster.Pod](),
 		kept: sets.New[*cluster.Device](), spared: sets.New[*cluster.Pod](),
 	}
-	for _, d := range cluster.FilterDevices(n.Devices, (*cluster.Device).Held) {
+	for _, d := range n.HeldDevices() {
 		switch users, freeable := v.usersOf(d); {
 		case freeable && len(users) == 0:
 			v.free.Release(d)
@@ -211,29 +211,12 @@ func (v *victimSearch) makeFit(d *cluster.Device, then func()) {
 	v.kept.Delete(inTheWay...)
 }
 
-// inTheWay is search.removalCandidates, for the devices that may still be freed.
-func (v *victimSearch) inTheWay(d *cluster.Device) (fewest []*cluster.Device) {
+// inTheWay is search.inTheWay, for the devices that may still be freed.
+func (v *victimSearch) inTheWay(d *cluster.Device) []*cluster.Device {
 	v.spend(len(v.freeable))
-	nearby := cluster.FilterDevices(v.freeable, func(held *cluster.Device) bool {
+	return v.free.InTheWay(d, cluster.FilterDevices(v.freeable, func(held *cluster.Device) bool {
 		return held.SharesCounterSet(d) && !v.kept.Has(held) && !v.freed(held) && v.eligible.HasAll(v.users[held]...)
-	})
-	for _, use := range d.Consumption {
-		missing := use.Amount - v.free[use.Counter]
-		if missing <= 0 {
-			continue
-		}
-		consumers := cluster.FilterDevices(nearby, func(held *cluster.Device) bool { return held.Consumes(use.Counter) > 0 })
-		for _, held := range consumers {
-			missing -= held.Consumes(use.Counter)
-		}
-		if missing > 0 {
-			return nil
-		}
-		if fewest == nil || len(consumers) < len(fewest) {
-			fewest = consumers
-		}
-	}
-	return fewest
+	}))
 }
 
 // resolveConflicts evicts further pods until the pod fits in every other respect too, and records the result.

@@ -9,6 +9,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 // maxSearchedNodes limits the nodes that are searched for the claims in a pod's way, since each node costs a search.
@@ -20,6 +21,9 @@ func (q query) answerFull(ctx context.Context, v verdict, n *cluster.Node) Answe
 	matches, _ := q.matchRequests(ctx, n)
 	a := Answer{Cause: Full, Message: fmt.Sprintf("No node has enough free. On %s: %s.", n.Name, v.detail),
 		Remedy: "Wait for pods to end, ask for less, or add a node; `kubectl kerf free` shows what is left."}
+	if !q.Gaps.Has(snapshot.Claims) {
+		a.Message += shareNotes(n, matches)
+	}
 	if holders := holderNames(competingClaims(n, matches)); len(holders) > 0 {
 		a.Message += fmt.Sprintf(" Held by %s.", firstFew(holders))
 	}
@@ -37,6 +41,10 @@ func (q query) answerFragmented(ctx context.Context, nodes []*cluster.Node) Answ
 	a := Answer{Cause: Fragmented, Message: "Enough is free, but not in one piece.",
 		Remedy: fmt.Sprintf("Wait for pods to end, or see which could move with `kubectl kerf defrag -n %s --for %s`. "+
 			"kerf-controller moves only those that are labelled %s=true.", namespace, target, v1alpha1.LabelMovable)}
+	matches, _ := q.matchRequests(ctx, nodes[0])
+	if notes := shareNotes(nodes[0], matches); notes != "" {
+		a.Message += " On " + nodes[0].Name + ":" + notes
+	}
 	node, blockers := q.fewestBlockers(ctx, nodes)
 	if len(blockers) > 0 {
 		a.Message += fmt.Sprintf(" In the way on %s: %s.", node, strings.Join(blockers, ", "))

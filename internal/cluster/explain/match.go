@@ -1,11 +1,13 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
@@ -18,7 +20,7 @@ type requestMatch struct {
 	count int64
 }
 
-// candidate is a device that a request selects, with the taints that keep the request off the device.
+// candidate is a device or a share that a request selects, with the taints that keep the request off the device.
 type candidate struct {
 	*cluster.Device
 	untolerated []cluster.Taint
@@ -43,7 +45,7 @@ func (q query) matchRequest(ctx context.Context, n *cluster.Node, request resour
 	for _, alternative := range alternatives {
 		selected, _ := q.Select(ctx, n.Devices, alternative) // the allocator has already reported any selector that fails
 		count := cluster.DevicesNeeded(alternative, len(selected))
-		for _, d := range selected {
+		for _, d := range cluster.AsRequested(selected, alternative) {
 			if memory := d.Memory * count; len(match.candidates) == 0 || memory < match.leastMemory {
 				match.leastMemory = memory
 			}
@@ -73,7 +75,7 @@ func enoughMemoryIsFree(matches []requestMatch) bool {
 	var allNeeded int64
 	for _, match := range matches {
 		devices := match.tolerated()
-		if match.leastMemory <= 0 || usableFreeMemory(devices) < match.leastMemory {
+		if match.leastMemory <= 0 || usableFreeMemory(devices) < match.leastMemory || match.wantsShares() && !match.twinsHaveEnough() {
 			return false
 		}
 		allDevices = append(allDevices, devices...)
@@ -83,15 +85,28 @@ func enoughMemoryIsFree(matches []requestMatch) bool {
 }
 
 // usableFreeMemory sums the free memory of the devices' partitionable chips. A chip on which no device fits counts as full.
+// What shares leave of a device counts for further shares. It counts for other devices only if all shares could do
+// with one device fewer.
 func usableFreeMemory(devices []*cluster.Device) (free int64) {
+	var unused, smallest int64
 	seen := map[*cluster.Chip]bool{}
 	for _, d := range devices {
 		for _, chip := range d.Chips {
-			if !seen[chip] && chip.Partitionable() && slices.ContainsFunc(chip.Devices, (*cluster.Device).Fits) {
-				free += chip.FreeMemory()
+			if seen[chip] {
+				continue
 			}
 			seen[chip] = true
+			if chip.Partitionable() && slices.ContainsFunc(chip.Devices, (*cluster.Device).Fits) {
+				free += chip.FreeMemory()
+			}
+			for _, shared := range cluster.FilterDevices(chip.Devices, hasShares) {
+				unused += shared.Left()[v1alpha1.CapacityMemory]
+				smallest = min(cmp.Or(smallest, shared.Memory), shared.Memory)
+			}
 		}
+	}
+	if unused >= smallest || slices.ContainsFunc(devices, (*cluster.Device).IsShare) {
+		free += unused
 	}
 	return free
 }

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
@@ -37,6 +38,10 @@ func (e Explainer) claimNotCreated(pod *cluster.Pod, template string) Answer {
 	switch {
 	case isQuotaRefusal(refusal):
 		return overQuota("The pod's claim", pod.Namespace, refusal)
+	case strings.HasPrefix(template, v1alpha1.TemplatePrefix) && (refusal == "" || strings.HasSuffix(refusal, "not found")):
+		return Answer{Cause: MissingClaim,
+			Message: message + " Kerf has turned the pod's request for devices into that template, which kerf-controller creates.",
+			Remedy:  "That takes a moment. If it lasts, check that kerf-controller runs. " + seePodEvents(pod)}
 	case refusal == "":
 		return Answer{Cause: MissingClaim, Message: message + " No event that could be read says why.",
 			Remedy: "Check that the ResourceClaimTemplate exists in namespace " + pod.Namespace + ", and any quota on claims."}
@@ -81,8 +86,9 @@ func (e Explainer) unservedResource(ctx context.Context, pod *cluster.Pod) (Answ
 		return cannotRead(fmt.Sprintf("What serves %s cannot be read.", unserved[0])), true
 	case len(ofHAMi) > 0:
 		return Answer{Cause: MissingClass,
-			Message: fmt.Sprintf("The pod asks for %s, which only HAMi serves.", strings.Join(ofHAMi, " and ")),
-			Remedy:  "Convert the workload's manifest with `kerf import hami FILE`."}, true
+			Message: fmt.Sprintf("The pod asks for %s, which only HAMi serves, and Kerf has not converted the pod.", strings.Join(ofHAMi, " and ")),
+			Remedy: "Kerf converts a pod as it is created, unless the chart's controller.conversion is off or the namespace has opted out. " +
+				"Check those and create the pod again, or convert the workload's manifest with `kerf import hami FILE`."}, true
 	}
 	resource := unserved[0]
 	remedy := e.suggestChartEntry(func(entry vendors.ChartEntry) bool { return entry.Resource == resource })

@@ -98,7 +98,16 @@ func (e Explainer) suggestDevices(ctx context.Context, request resourceapi.Devic
 	if strings.Contains(request.Name, "/") && !strings.HasPrefix(request.Name, resourceapi.ResourceDeviceClassPrefix) {
 		return e.suggestResources(ctx, request.Name) + e.retiringNote(class)
 	}
-	return e.suggestProfiles(ctx, class) + e.retiringNote(class)
+	return cmp.Or(e.suggestSharing(ctx, class), e.suggestProfiles(ctx, class)) + e.retiringNote(class)
+}
+
+// suggestSharing says how to get twins, if a class is for shares and selects no device. Otherwise it returns "".
+func (e Explainer) suggestSharing(ctx context.Context, class string) string {
+	samples := e.sampleDevices(vendors.Domain(class))
+	if len(samples) == 0 || e.mayHaveDevices(ctx, class, samples) {
+		return ""
+	}
+	return vendors.NoSharesRemedy(class)
 }
 
 // suggestProfiles offers the profiles that a class has or, failing that, those that the class's vendor has.

@@ -137,6 +137,10 @@ func (q query) answer(ctx context.Context, v verdict, nodes []*cluster.Node) Ans
 			a.Message = "The request is refused on every node: " + v.detail + "."
 			a.Remedy = "Ask for fewer, or split them over several claims."
 		}
+		if v.oversizedShare {
+			a.Message = fmt.Sprintf("The share is larger than any device that offers shares. On %s, %s.", n.Name, v.detail)
+			a.Remedy = "Ask for less, or for shares of several devices; a share is always a part of one device."
+		}
 	case ImpossibleConstraint:
 		a.Message = "No node could meet the constraint " + v.detail + ", even if it were idle."
 		a.Remedy = "Ask for fewer or smaller devices, or drop the constraint."
@@ -192,7 +196,8 @@ func (q query) withScarcestFirst(ctx context.Context, n *cluster.Node, claim *re
 	for _, request := range claim.Spec.Devices.Requests {
 		preferred := cluster.Alternatives(request)[0]
 		selected, _ := q.Select(ctx, n.Devices, preferred) // the allocator has not failed on these selectors
-		spare[request.Name] = int64(len(cluster.FilterDevices(selected, (*cluster.Device).Fits))) - preferred.Count
+		free := cluster.FilterDevices(cluster.AsRequested(selected, preferred), (*cluster.Device).Fits)
+		spare[request.Name] = int64(len(free)) - preferred.Count
 	}
 	sorted := claim.DeepCopy()
 	slices.SortStableFunc(sorted.Spec.Devices.Requests, func(a, b resourceapi.DeviceRequest) int {

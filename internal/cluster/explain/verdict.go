@@ -22,8 +22,10 @@ type verdict struct {
 	detail string
 	// remedy, if set, is what to do about the cause Unknown.
 	remedy string
-	// shortfall is how many devices a full node lacks.
+	// shortfall is how many devices a full node lacks, or how many bytes the largest device lacks for a share.
 	shortfall int64
+	// oversizedShare says that the cause is TooLarge because of one share.
+	oversizedShare bool
 	// excluded says that the node would not take the pod whatever its devices, or not through a DRA driver.
 	excluded bool
 }
@@ -86,7 +88,7 @@ func (q query) examineExcluded(ctx context.Context, n *cluster.Node, reason stri
 	case ctx.Err() != nil:
 		return stoppedShort
 	case unmatched != nil && len(q.NodelessSlices) == 0:
-		return noSuchDevice(unmatched)
+		return q.examineUnmatched(ctx, n, unmatched)
 	}
 	return verdict{cause: NotDevices, detail: reason, excluded: true}
 }
@@ -114,7 +116,7 @@ func (q query) examineRefusing(ctx context.Context, n *cluster.Node) verdict {
 		return verdict{cause: PoolUnusable, detail: problem}
 	}
 	if unmatched != nil && len(q.NodelessSlices) == 0 {
-		return noSuchDevice(unmatched)
+		return q.examineUnmatched(ctx, n, unmatched)
 	}
 	if q.pod != nil {
 		if resource := n.InsufficientResourceWhenIdle(q.pod.Requests()); resource != "" {
@@ -198,14 +200,22 @@ func (q query) examineCrowded(ctx context.Context, n *cluster.Node, matches []re
 func (q query) examineFull(n *cluster.Node, matches []requestMatch) verdict {
 	for _, match := range matches {
 		free := int64(len(n.FreeCounters.FirstFit(match.tolerated())))
-		if free < match.count && !q.Gaps.Has(snapshot.Claims) {
+		switch {
+		case q.Gaps.Has(snapshot.Claims):
+		case match.wantsShares() && free < max(match.count, 1):
+			return verdict{cause: Full, detail: match.shareShortage(), shortfall: max(match.count, 1) - free}
+		case free < match.count:
 			return verdict{cause: Full, detail: fmt.Sprintf("needs %d, %d free", match.count, free), shortfall: match.count - free}
 		}
 	}
 	return verdict{cause: Full, detail: "too little is free"}
 }
 
-func noSuchDevice(request *resourceapi.DeviceRequest) verdict {
+// examineUnmatched is for a node on which a request selects no device.
+func (q query) examineUnmatched(ctx context.Context, n *cluster.Node, request *resourceapi.DeviceRequest) verdict {
+	if v, found := q.examineOversizedShare(ctx, n, request); found {
+		return v
+	}
 	return verdict{cause: NoSuchDevice, detail: "no device matches request " + request.Name}
 }
 

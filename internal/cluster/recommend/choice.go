@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/util/input"
 )
 
 const (
@@ -31,15 +33,13 @@ type choice struct {
 }
 
 func chooseDevices(c *cluster.Cluster, options Options) (*choice, error) {
-	offered := c.SampleDevices(func(d *cluster.Device) bool {
-		return d.ModelContains(options.Model) && (options.Vendor == "" || d.Vendor().IsNamed(options.Vendor))
-	})
+	offered := c.SampleDevices(func(d *cluster.Device) bool { return options.allows(d) && !d.IsTwin() })
 	if len(offered) == 0 {
 		return nil, errors.New("no chip is published, or none has that --model and --vendor; see `kubectl kerf free`")
 	}
-	leastMemory, err := resource.ParseQuantity(cmp.Or(options.Memory, "1Mi"))
-	if err != nil || leastMemory.Value() < 1<<20 {
-		return nil, fmt.Errorf("--memory is %q; give a size with its unit, such as 19Gi or 9000Mi", options.Memory)
+	leastMemory, err := parseMemory(cmp.Or(options.Memory, "1Mi"))
+	if err != nil {
+		return nil, err
 	}
 
 	ch := &choice{Options: options, leastMemory: leastMemory, offered: offered}
@@ -59,6 +59,16 @@ func chooseDevices(c *cluster.Cluster, options Options) (*choice, error) {
 		return nil, err
 	}
 	return nil, fmt.Errorf("no chip of that --model and --vendor has the profile %q; see `kubectl kerf free`", options.Profile)
+}
+
+func parseMemory(text string) (resource.Quantity, error) {
+	if !input.OversizedQuantity([]byte(text)) {
+		memory, err := resource.ParseQuantity(text)
+		if err == nil && memory.CmpInt64(mebibyte) >= 0 && memory.CmpInt64(math.MaxInt64) <= 0 {
+			return memory, nil
+		}
+	}
+	return resource.Quantity{}, fmt.Errorf("--memory is %q; give a size with its unit, such as 19Gi or 9000Mi", text)
 }
 
 // accepts reports whether a sample is what the user wants, and can be in one request with the samples chosen so far.
@@ -81,7 +91,7 @@ func (ch *choice) hasModel(model string) bool {
 // includes reports whether a device is of one of the chosen kinds.
 func (ch *choice) includes(d *cluster.Device) bool {
 	return d.IsAccelerator() && slices.ContainsFunc(ch.devices, func(sample *cluster.Device) bool {
-		return sample.Driver() == d.Driver() && sample.Model() == d.Model() && sample.Profile() == d.Profile()
+		return sample.Driver() == d.Driver() && sample.Model() == d.Model() && sample.Profile() == d.Profile() && sample.IsTwin() == d.IsTwin()
 	})
 }
 
@@ -179,7 +189,7 @@ func (ch *choice) needsOneGroup(c *cluster.Cluster) bool {
 
 // Describe names a device's profile, memory and model.
 func Describe(d *cluster.Device) string {
-	return fmt.Sprintf("%s (%s) on %s", d.Profile(), memoryOf(d), d.Model())
+	return fmt.Sprintf("%s (%s) on %s", d.Profile(), cluster.FormatBytes(d.Memory), d.Model())
 }
 
 func memoryOf(d *cluster.Device) *resource.Quantity {

@@ -15,7 +15,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
 )
 
-// Options is what a user wants of a claim. Either Memory or Profile is set.
+// Options is what a user wants of a claim. Either Memory or Profile is set. A share has Memory, and may have both.
 type Options struct {
 	// Memory is the least memory of each device, as a quantity.
 	Memory  string
@@ -27,6 +27,14 @@ type Options struct {
 	Count  int64
 	// SameChip asks for all of the devices on one chip.
 	SameChip bool
+	// Share asks for a share of each device, which has Memory, and Compute in percent.
+	Share   bool
+	Compute int64
+}
+
+// allows reports whether a device is of the wanted model and vendor.
+func (o Options) allows(d *cluster.Device) bool {
+	return d.ModelContains(o.Model) && (o.Vendor == "" || d.Vendor().IsNamed(o.Vendor))
 }
 
 // Recommendation is a template, and what a claim from it will get.
@@ -35,6 +43,8 @@ type Recommendation struct {
 	Template *resourceapi.ResourceClaimTemplate
 	// Devices has a sample of the device that the claim will get on each model, the smallest first.
 	Devices []*cluster.Device
+	// Share is what the claim gets of each device, or zero if it gets all of each.
+	Share claimtemplate.Share
 	// Interconnect is set if the template keeps its chips in one group of that interconnect.
 	Interconnect *vendors.Interconnect
 	// Warnings name other choices that the user may have meant.
@@ -46,6 +56,9 @@ type Recommendation struct {
 
 // Claim recommends a template. It fails if no claim with these options could ever be allocated and used.
 func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommendation, error) {
+	if options.Share {
+		return recommendShare(ctx, c, options)
+	}
 	choice, err := chooseDevices(c, options)
 	if err != nil {
 		return nil, err

@@ -13,6 +13,12 @@ var table = []Vendor{
 		Name:               "nvidia",
 		SliceCounterPrefix: "memory-slice-",
 		HAMiResources:      regexp.MustCompile(`^nvidia\.com/(gpumem|gpumem-percentage|gpucores|priority)$`),
+		NoSharesRemedies: map[string]string{
+			"shared.gpu.nvidia.com": "No GPU offers shares. In Kerf's rules, check that shares.enabled is not false, that the mode is dynamic, " +
+				"that migMode is not on, and that the nodes have one of shares.mechanisms.",
+			"shared.mig.nvidia.com": "No partition offers shares. In Kerf's rules, name its profile in shares.profiles, " +
+				"and check that shares.enabled is not false.",
+		},
 		DeviceTypes: map[string]DeviceType{
 			"mig": {Name: "MIG device", ChartEntry: func(_, profile string) ChartEntry {
 				name := strings.ReplaceAll(profile, "+", ".")

@@ -28,6 +28,8 @@ type Vendor struct {
 	Topologies []Topology
 	// DeviceTypes are by the value of the attribute "type".
 	DeviceTypes map[string]DeviceType
+	// NoSharesRemedies say, for each DeviceClass of shares, what to check if the class selects no device.
+	NoSharesRemedies map[string]string
 	// HAMiResources matches the extended resources by which a pod asks HAMi for a share of the vendor's chips.
 	HAMiResources *regexp.Regexp
 }
@@ -97,6 +99,16 @@ func NodeLabels() (labels []NodeLabel) {
 func (v Vendor) IsNamed(word string) bool {
 	word = strings.ToLower(word)
 	return word != "" && (word == v.Name || word == v.Driver || slices.Contains(strings.Split(v.Driver, "."), word))
+}
+
+// NoSharesRemedy says what to check if a DeviceClass of shares selects no device. It returns "" for any other class.
+func NoSharesRemedy(class string) string {
+	for _, vendor := range table {
+		if remedy, found := vendor.NoSharesRemedies[class]; found {
+			return remedy
+		}
+	}
+	return ""
 }
 
 // IsHAMiResource reports whether an extended resource is one that only HAMi serves.

@@ -29,6 +29,8 @@ type Segment struct {
 	Namespace string        `json:"namespace,omitempty"`
 	Claim     string        `json:"claim,omitempty"`
 	Pods      []string      `json:"pods,omitempty"`
+	// Sharing is set if the device has shares. Namespace, Claim and Pods are then those of the first share.
+	Sharing *Sharing `json:"sharing,omitempty"`
 }
 
 // ChipGaps returns the gaps because of which a segment that looks unheld may not be free.
@@ -38,17 +40,21 @@ func ChipGaps(c *cluster.Cluster) snapshot.Gaps {
 
 // Chips returns the chips of a node.
 func Chips(c *cluster.Cluster, n *cluster.Node) (chips []Chip) {
-	incomplete := len(ChipGaps(c)) > 0
 	for _, chip := range n.Chips {
-		layout := chip.Layout()
-		view := Chip{Node: n.Name, Name: chip.DisplayName(), Model: chip.Model, Units: layout.Units, Taints: chip.Taints()}
-		view.CordonReason = chip.CordonReason
-		for _, segment := range layout.Segments {
-			view.Segments = append(view.Segments, newSegment(segment, incomplete))
-		}
-		chips = append(chips, view)
+		chips = append(chips, NewChip(c, chip))
 	}
 	return chips
+}
+
+// NewChip returns the view of a chip.
+func NewChip(c *cluster.Cluster, chip *cluster.Chip) Chip {
+	layout, incomplete := chip.Layout(), len(ChipGaps(c)) > 0
+	view := Chip{Node: chip.Node.Name, Name: chip.DisplayName(), Model: chip.Model, Units: layout.Units, Taints: chip.Taints()}
+	view.CordonReason = chip.CordonReason
+	for _, segment := range layout.Segments {
+		view.Segments = append(view.Segments, newSegment(segment, incomplete))
+	}
+	return view
 }
 
 func newSegment(segment cluster.Segment, incomplete bool) Segment {
@@ -60,6 +66,7 @@ func newSegment(segment cluster.Segment, incomplete bool) Segment {
 		view.Namespace = holder.Namespace
 		view.Claim = holder.Name
 		view.Pods = podNames(holder)
+		view.Sharing = newSharing(d)
 	} else if incomplete && segment.State != cluster.Unhealthy {
 		view.State = cluster.Unknown
 	}

@@ -26,7 +26,10 @@ type Device struct {
 	// Name is DRIVER/DEVICE if several drivers on the node have a chip with the name of the device's chip.
 	Name    string `json:"name"`
 	Profile string `json:"profile,omitempty"`
-	Memory  int64  `json:"memoryBytes,omitempty"`
+	// Memory is what the claim has of the device.
+	Memory int64 `json:"memoryBytes,omitempty"`
+	// Share is set if the claim has a share of the device.
+	Share *Share `json:"share,omitempty"`
 }
 
 // NewClaim returns the view of a claim.
@@ -40,7 +43,11 @@ func NewClaim(c *cluster.Cluster, claim *cluster.Claim) Claim {
 	for _, result := range claim.Results() {
 		device := Device{Pool: result.Pool, Name: result.Device}
 		if d := c.Device(result); d != nil && d.IsAccelerator() {
+			d = d.AllocatedBy(result)
 			device = Device{Pool: result.Pool, Name: d.DisplayName(), Profile: d.Profile(), Memory: d.Memory}
+			if d.IsShare() {
+				device.Share = &Share{Amounts: newAmounts(d.Amounts()), Enforcement: d.Enforcement()}
+			}
 		}
 		view.Devices = append(view.Devices, device)
 	}

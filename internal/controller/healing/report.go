@@ -173,7 +173,7 @@ func inServedDomain(view *model.View, name string) bool {
 func publicDetail(answer explain.Answer) string {
 	switch answer.Cause {
 	case explain.Full:
-		return "No node has enough free devices. Wait for pods to end, ask for less, or add a node."
+		return "No node has enough free devices, or enough left for the pod's share. Wait for pods to end, ask for less, or add a node."
 	case explain.Fragmented:
 		return "Enough is free, but not in one piece. Other pods must end, or be labelled " + v1alpha1.LabelMovable + "=true."
 	case explain.Tainted:

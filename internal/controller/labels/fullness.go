@@ -38,6 +38,7 @@ func (g gauge) measure(node *corev1.Node, devices []*cluster.Device) v1alpha1.Fu
 
 // fullnessOf returns the fullness of a node with these devices, or "" if there are none.
 // It goes by memory, which is the one measure that the partitions of all vendors have.
+// A shared device counts with the memory of its shares, or in full once it can take no further share.
 func fullnessOf(devices []*cluster.Device) v1alpha1.Fullness {
 	if len(devices) == 0 {
 		return ""
@@ -45,15 +46,17 @@ func fullnessOf(devices []*cluster.Device) v1alpha1.Fullness {
 	if !slices.ContainsFunc(devices, (*cluster.Device).Held) {
 		return v1alpha1.FullnessEmpty
 	}
-	var allocated int64
+	var allocated, total int64
 	chips := sets.New[*cluster.Chip]()
 	for _, d := range devices {
 		chips.Insert(d.Chips...)
 		if d.Held() {
-			allocated += d.Memory
+			allocated, total = allocated+d.Memory, total+d.Memory
+		}
+		if len(d.Shares()) > 0 && d.HasRoom() {
+			allocated -= d.Left()[v1alpha1.CapacityMemory]
 		}
 	}
-	total := allocated
 	for chip := range chips {
 		total += chip.FreeMemory()
 	}

@@ -166,3 +166,13 @@ func TestReconcileWritesOnlyOutdatedLabels(t *testing.T) {
 		require.Equal(t, want, node.Labels)
 	}
 }
+
+func TestFullnessCountsShares(t *testing.T) {
+	for want, shares := range map[string][]int{"next": nil, "25": {2, 2}, "50": {8}, "75": {8, 3}, "100": {1, 1, 1, 1, 1, 1}} {
+		s := clustertest.New().AddT4("gpu-0")
+		for i, gib := range shares {
+			s.RunShare(fmt.Sprint("p", i), "gpu-0", gib, 0)
+		}
+		require.Equal(t, fullness(want), changesIn(join(s)), shares)
+	}
+}

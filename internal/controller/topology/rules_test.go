@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -255,4 +256,12 @@ func TestProblem(t *testing.T) {
 		claim := &resourceapi.ResourceClaim{Status: resourceapi.ResourceClaimStatus{Allocation: allocation}}
 		assert.Equal(t, test.want, problemOf(s.view(), claim))
 	}
+}
+
+func TestTwinsAreNoHardware(t *testing.T) {
+	s := clustertest.New().AddT4("gpu-0").AddT4("gpu-1")
+	slices.Reverse(s.Slices[1].Spec.Devices)
+	found := survey(t.Context(), &model.View{Cluster: s.Cluster(), Drivers: []string{clustertest.GPUDriver}})
+	require.Len(t, found, 1)
+	require.Equal(t, 2, found[gpu].ChipSets[0].Chips)
 }

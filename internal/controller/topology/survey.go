@@ -94,7 +94,7 @@ func takeCensus(view *model.View) census {
 			}
 			if !sampled.Has(kind) {
 				sampled.Insert(kind)
-				c.addSamples(chip.Devices)
+				c.addSamples(cluster.FilterDevices(chip.Devices, (*cluster.Device).IsHardware))
 			}
 		}
 		c.addNode(wholes)
@@ -102,7 +102,7 @@ func takeCensus(view *model.View) census {
 	return c
 }
 
-func isWhole(d *cluster.Device) bool { return d.Profile() == cluster.Whole }
+func isWhole(d *cluster.Device) bool { return d.Profile() == cluster.Whole && !d.IsTwin() }
 
 func (c *census) addSamples(devices []*cluster.Device) {
 	for _, d := range devices {

@@ -1,0 +1,112 @@
+package defrag
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+)
+
+// randomShares returns a node whose two GPUs have up to eight shares and partitions, and a waiter.
+func randomShares(random *rand.Rand) *clustertest.Scene {
+	s := clustertest.New().AddA30("gpu-0").AddTwin("gpu-0").AddTwin("gpu-0-2g-0").AddT4("gpu-1")
+	var pods []clustertest.Pod
+	for i := 0; i < 30 && len(pods) < 8; i++ {
+		n, name := s.Cluster().Nodes[0], fmt.Sprint("p", i)
+		d := n.Devices[len(n.Devices)-1-random.IntN(5)]
+		gib, compute := 1+random.IntN(7), random.IntN(3)*20
+		amounts := cluster.Amounts{
+			v1alpha1.CapacityMemory: int64(gib) << 30, v1alpha1.CapacityCompute: int64(compute), v1alpha1.CapacityShares: 1,
+		}
+		switch {
+		case d.IsTwin() && d.Share(amounts).Fits():
+			pods = append(pods, s.Run(name, clustertest.SharedGPU, d.Name).Sharing(gib, compute))
+		case d.Profile() != cluster.Whole && d.Fits():
+			pods = append(pods, s.Run(name, clustertest.MIG, d.Name))
+		}
+	}
+	for _, pod := range pods {
+		rank(pod, random.Int32N(4), time.Duration(1+random.IntN(40))*time.Minute)
+	}
+	guard(s, 1, pods[:2]...)
+	class := []string{clustertest.GPU, clustertest.MIG, clustertest.SharedMIG, clustertest.SharedGPU, clustertest.SharedGPU}[random.IntN(5)]
+	waiter := s.Wait("waiter", class, 1)
+	if class == clustertest.SharedGPU || class == clustertest.SharedMIG {
+		waiter.Sharing(2+random.IntN(11), random.IntN(4)*25)
+	}
+	waiter.Spec.Priority = new(2 + random.Int32N(4))
+	return s
+}
+
+func TestPreemptionOfSharesIsAsGoodAsBruteForce(t *testing.T) { compareWithBruteForce(t, randomShares) }
+
+// movableShares returns T4s, each with movable shares of so many GiB. They are named like gpu-1-0.
+func movableShares(gpus ...[]int) *clustertest.Scene {
+	s := clustertest.New()
+	for i, shares := range gpus {
+		gpu := fmt.Sprint("gpu-", i)
+		s.AddT4(gpu)
+		for j, gib := range shares {
+			s.RunShare(fmt.Sprint(gpu, "-", j), gpu, gib, 0).Labels[v1alpha1.LabelMovable] = "true"
+		}
+	}
+	return s
+}
+
+func TestMovesOfShares(t *testing.T) {
+	for name, test := range map[string]struct {
+		gpus [][]int
+		// share is the waiter's, or 0 for a whole GPU.
+		share int
+		want  string
+	}{
+		"the GPU with the fewest shares is emptied": {[][]int{{2, 2, 2}, {4, 4}}, 0, "move gpu-1-0, move gpu-1-1"},
+		"onto two others":                   {[][]int{{4, 6}, {12}, {10}}, 0, "move gpu-0-0, move gpu-0-1"},
+		"the others have too little memory": {[][]int{{9}, {9}}, 0, "no plan"},
+		"the others have too few shares":    {[][]int{{1, 1, 1, 1}, {1, 1, 1}}, 0, "no plan"},
+		"one share makes room for another":  {[][]int{{8, 3}, {12}}, 8, "move gpu-0-1"},
+		"a share that fits":                 {[][]int{{8, 3}, {12}}, 5, "fits"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := movableShares(test.gpus...)
+			if test.share == 0 {
+				s.Wait("waiter", clustertest.GPU, 1)
+			} else {
+				s.WaitForShare("waiter", test.share, 0)
+			}
+			require.Equal(t, test.want, summary(makeRoom(t, s, everyMeans, Policy{})))
+			c := s.Cluster()
+			waiter := c.Pod(clustertest.Namespace, "waiter")
+			require.Equal(t, test.want, summary(Find(t.Context(), c, nil, &Demand{Pod: waiter, Claims: c.UnallocatedClaims(waiter)}, roomLimits)))
+		})
+	}
+}
+
+func TestDefragForAProfileEmptiesASharedGPUAndLeavesItsDestinationOpen(t *testing.T) {
+	plan := Find(t.Context(), movableShares([]int{2}, []int{4, 4}).Cluster(), nil, &Demand{Profile: cluster.Whole}, roomLimits)
+	require.Equal(t, "move gpu-0-0", summary(plan))
+	var tainted []string
+	for _, rule := range newRunTaints(plan).rules {
+		tainted = append(tainted, *rule.Spec.DeviceSelector.Device)
+	}
+	require.ElementsMatch(t, []string{"gpu-0", "gpu-0-shared", "gpu-1"}, tainted)
+}
+
+func TestAKeptShareKeepsItsDeviceShared(t *testing.T) {
+	s := clustertest.New().AddT4("gpu-0")
+	s.RunShare("a", "gpu-0", 4, 0)
+	s.Wait("waiter", clustertest.GPU, 1).Spec.Priority = new(int32(10))
+	c := s.Cluster()
+	plan := func(kept ...*cluster.Device) string {
+		policy := Policy{Pending: Pending{Devices: kept}}
+		return summary(MakeRoom(t.Context(), c, nil, c.Pod(clustertest.Namespace, "waiter"), everyMeans, policy, roomLimits))
+	}
+	require.Equal(t, "no plan", plan(c.Nodes[0].Devices[1].Share(cluster.Amounts{v1alpha1.CapacityMemory: 1 << 30})))
+	require.Equal(t, "preempt a", plan())
+}

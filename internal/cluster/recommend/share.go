@@ -1,0 +1,105 @@
+package recommend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
+)
+
+const mebibyte = 1 << 20
+
+// recommendShare is Claim for a share: of a whole chip, or of a partition of the options' profile.
+func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*Recommendation, error) {
+	options.Profile = cmp.Or(options.Profile, cluster.Whole)
+	ch, share, err := chooseTwins(c, options)
+	if err != nil {
+		return nil, err
+	}
+	class, err := widestClass(ctx, c, ch.devices[0])
+	if err := errors.Join(err, ch.checkCount(c)); err != nil {
+		return nil, err
+	}
+	r := &Recommendation{Template: claimtemplate.NewShare(class, options.Count, share, ch.selectors()), Devices: ch.devices, Share: share}
+	r.shortName = shareName(options, share)
+	r.Template.Name = r.shortName
+	if options.SameChip && options.Count > 1 {
+		r.requireSame("parentUUID")
+	}
+	r.Warnings = ch.enforcementWarnings(c, share)
+	return r, nil
+}
+
+// chooseTwins returns a sample of each kind of twin that is large enough for the share, and the share.
+func chooseTwins(c *cluster.Cluster, options Options) (*choice, claimtemplate.Share, error) {
+	share := claimtemplate.Share{Compute: options.Compute}
+	memory, err := parseMemory(options.Memory)
+	if err != nil {
+		return nil, share, err
+	}
+	share.Memory = memory.Value()
+	offered := c.SampleDevices(func(d *cluster.Device) bool { return d.IsTwin() && options.allows(d) && d.Profile() == options.Profile })
+	if len(offered) == 0 {
+		return nil, share, fmt.Errorf("no device with the profile %s offers shares, or none of that --model and --vendor; "+
+			"`kubectl kerf free` lists those that do, and the rule `shares` in Kerf's configuration adds others", options.Profile)
+	}
+	// The amount goes into the request, so the selectors must not ask for it too.
+	ch := &choice{Options: options, offered: offered}
+	ch.Memory = ""
+	for _, d := range offered {
+		total := d.Total()
+		enough := total[v1alpha1.CapacityMemory] >= share.Memory && total[v1alpha1.CapacityCompute] >= share.Compute
+		if enough && (len(ch.devices) == 0 || sameType(d, ch.devices[0])) {
+			ch.devices = append(ch.devices, d)
+		}
+	}
+	if len(ch.devices) == 0 {
+		largest := offered[len(offered)-1]
+		return nil, share, fmt.Errorf("no device has a share that large; the largest is %s with %d%% compute, so ask for less, with --count",
+			Describe(largest), largest.Total()[v1alpha1.CapacityCompute])
+	}
+	// The scheduler rounds a share up to whole MiB, and the template should say what its claims get.
+	share.Memory = (share.Memory + mebibyte - 1) / mebibyte * mebibyte
+	return ch, share, nil
+}
+
+// shareName returns a name like share-6gi-20c, or share-3g-40gb-3000mi-x2.
+func shareName(options Options, share claimtemplate.Share) string {
+	name := "share"
+	if options.Profile != cluster.Whole {
+		name += "-" + options.Profile
+	}
+	name += "-" + resource.NewQuantity(share.Memory, resource.BinarySI).String()
+	if share.Compute > 0 {
+		name += fmt.Sprintf("-%dc", share.Compute)
+	}
+	if options.Count > 1 {
+		name += fmt.Sprint("-x", options.Count)
+	}
+	return slug(name)
+}
+
+// enforcementWarnings name the amounts of the share that nothing enforces on some of the chosen twins.
+func (ch *choice) enforcementWarnings(c *cluster.Cluster, share claimtemplate.Share) (warnings []string) {
+	warnOf := func(amount, attribute string) {
+		unenforced := func(d *cluster.Device) bool {
+			return ch.includes(d) && d.Attribute(attribute) == string(v1alpha1.MechanismNone)
+		}
+		if i := slices.IndexFunc(c.Nodes, func(n *cluster.Node) bool { return slices.ContainsFunc(n.Devices, unenforced) }); i >= 0 {
+			warnings = append(warnings, fmt.Sprintf("Warning: on some nodes, such as %s, the share's %s is counted but not limited. "+
+				"A selector on the attribute %s can keep the claim off those.", c.Nodes[i].Name, amount, attribute))
+		}
+	}
+	warnOf("memory", v1alpha1.AttributeEnforcement)
+	if share.Compute > 0 {
+		warnOf("compute", v1alpha1.AttributeComputeEnforcement)
+	}
+	return warnings
+}

@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// The allocator does not export its rules for a capacity's requestPolicy, so this file repeats them.
+// TestSharesAgreeWithTheAllocator compares the two.
+
+// amountsFor returns what a request would consume of a shareable device, and whether the idle device would grant that.
+func (d *Device) amountsFor(wanted *resourceapi.CapacityRequirements) (amounts Amounts, granted bool) {
+	amounts = make(Amounts, len(d.Capacity))
+	for name, offered := range d.Capacity {
+		amount := defaultAmount(offered)
+		if wanted != nil {
+			if requested, named := wanted.Requests[name]; named {
+				amount = roundUp(requested, offered.RequestPolicy)
+			}
+		}
+		if !grants(offered, amount) {
+			return nil, false
+		}
+		amounts[string(name)] = amount.Value()
+	}
+	return amounts, true
+}
+
+// defaultAmount returns what a request consumes of a capacity that it does not name.
+func defaultAmount(offered resourceapi.DeviceCapacity) resource.Quantity {
+	if policy := offered.RequestPolicy; policy != nil && policy.Default != nil {
+		return *policy.Default
+	}
+	return offered.Value
+}
+
+func leastConsumed(offered resourceapi.DeviceCapacity) int64 {
+	least := roundUp(resource.Quantity{}, offered.RequestPolicy)
+	return least.Value()
+}
+
+// roundUp returns the next amount that a policy allows. An amount beyond the policy's largest stays beyond it.
+func roundUp(amount resource.Quantity, policy *resourceapi.CapacityRequestPolicy) resource.Quantity {
+	if policy == nil {
+		return amount
+	}
+	if i := slices.IndexFunc(policy.ValidValues, func(valid resource.Quantity) bool { return valid.Cmp(amount) >= 0 }); i >= 0 {
+		return policy.ValidValues[i]
+	}
+	valid := policy.ValidRange
+	switch {
+	case valid == nil || valid.Min == nil:
+		return amount
+	case amount.Cmp(*valid.Min) <= 0:
+		return *valid.Min
+	case valid.Step == nil || valid.Step.Sign() <= 0:
+		return amount
+	}
+	least, step := valid.Min.Value(), valid.Step.Value()
+	steps := (amount.Value() - least + step - 1) / step
+	return *resource.NewQuantity(least+steps*step, resource.BinarySI)
+}
+
+// grants reports whether a capacity and its policy allow an amount that has been rounded up.
+func grants(offered resourceapi.DeviceCapacity, amount resource.Quantity) bool {
+	policy := offered.RequestPolicy
+	switch {
+	case amount.Sign() < 0 || amount.Cmp(offered.Value) > 0:
+		return false
+	case policy == nil:
+		return true
+	case policy.ValidRange != nil:
+		return policy.ValidRange.Max == nil || amount.Cmp(*policy.ValidRange.Max) <= 0
+	}
+	return len(policy.ValidValues) == 0 || slices.ContainsFunc(policy.ValidValues, amount.Equal)
+}
