@@ -86,11 +86,15 @@ type Place struct {
 	Devices []DeviceReference `json:"devices"`
 }
 
-// DeviceReference names a device of a ResourceSlice.
+// DeviceReference names a device of a ResourceSlice, or a share of one.
+//
+// +kubebuilder:object:generate=true
 type DeviceReference struct {
 	Driver string `json:"driver"`
 	Pool   string `json:"pool"`
 	Device string `json:"device"`
+	// Share is what a share consumes of each of the device's capacities.
+	Share map[string]int64 `json:"share,omitempty"`
 }
 
 // Eviction is a pod that must leave.

@@ -67,7 +67,7 @@ func (r *reconciler) holdNodes(ctx context.Context, plan *v1alpha1.Plan, plans h
 	if !r.hasTaintRules {
 		return r.closeNodes(ctx, plan, nodesOf(plan))
 	}
-	nodes := sets.New(plan.Status.ClosedNodes...)
+	nodes := sets.New(plan.Status.ClosedNodes...).Insert(nodesSharedWith(plan, plans.beside(plan))...)
 	if err := r.viewer.WithView(ctx, func(view *model.View) {
 		nodes = nodes.Union(crowdedNodes(view.Cluster, plan, plans.beside(plan)))
 		for victim := range pendingOf(view.Cluster, plan).Victims {

@@ -108,7 +108,11 @@ func (w *world) checkBinding(pod *corev1.Pod, node, device string) {
 		if !plan.Status.EvictionsBegan || plan.Finished() || waiting == nil || waiting.Spec.NodeName != "" || waiting.UID == pod.UID {
 			continue
 		}
-		if spanOf(node, device).overlaps(spanOf(room.Node, room.Devices[0].Device)) &&
+		// Several plans can have room on one shared device.
+		hasOwnShare := room.Devices[0].Share != nil && slices.ContainsFunc(w.plans(), func(own *v1alpha1.Plan) bool {
+			return own.Spec.Pod.UID == pod.UID && own.Spec.Room.Devices[0].Device == device
+		})
+		if !hasOwnShare && spanOf(node, device).overlaps(spanOf(room.Node, room.Devices[0].Device)) &&
 			priorityOf(pod) <= priorityOf(waiting) && !toleratesAll(pod) {
 			w.violate(roomGoesToItsPod, "pod %s took %s on %s from plan %s", pod.Name, device, node, plan.Name)
 		}

@@ -1,6 +1,7 @@
 package room
 
 import (
+	"cmp"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -12,11 +13,12 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/fit"
 )
 
-// newPlace names some devices of one node.
+// newPlace names some devices and shares of one node.
 func newPlace(devices []*cluster.Device) v1alpha1.Place {
 	place := v1alpha1.Place{Node: devices[0].Node.Name}
 	for _, d := range devices {
-		place.Devices = append(place.Devices, v1alpha1.DeviceReference{Driver: d.Driver(), Pool: d.ID.Pool.String(), Device: d.Name})
+		place.Devices = append(place.Devices,
+			v1alpha1.DeviceReference{Driver: d.Driver(), Pool: d.ID.Pool.String(), Device: d.Name, Share: d.Amounts()})
 	}
 	return place
 }
@@ -44,15 +46,18 @@ func nodesIn(places []v1alpha1.Place) []string {
 	return sets.List(nodes)
 }
 
-// devicesOf returns those of the places' devices that are still published, and whether all are.
+// devicesOf returns those of the places' devices and shares that are still published, and whether all are.
 func devicesOf(c *cluster.Cluster, places ...v1alpha1.Place) (devices []*cluster.Device, all bool) {
 	all = true
 	for _, place := range places {
 		for _, ref := range place.Devices {
-			if d := c.Device(resourceapi.DeviceRequestAllocationResult{Driver: ref.Driver, Pool: ref.Pool, Device: ref.Device}); d != nil {
-				devices = append(devices, d)
-			} else {
+			switch d := c.Device(resourceapi.DeviceRequestAllocationResult{Driver: ref.Driver, Pool: ref.Pool, Device: ref.Device}); {
+			case d == nil:
 				all = false
+			case d.Shareable():
+				devices = append(devices, d.Share(ref.Share))
+			default:
+				devices = append(devices, d)
 			}
 		}
 	}
@@ -60,6 +65,7 @@ func devicesOf(c *cluster.Cluster, places ...v1alpha1.Place) (devices []*cluster
 }
 
 // competingDevices returns the planned devices, and those that have a counter in common with one.
+// For a share that includes the shared device. The other shares stay on it, since a plan's taints evict nobody.
 func competingDevices(c *cluster.Cluster, plan *v1alpha1.Plan) (devices []*cluster.Device) {
 	planned, _ := devicesOf(c, placesOf(plan)...)
 	for _, name := range nodesOf(plan) {
@@ -83,16 +89,18 @@ func findPod(c *cluster.Cluster, ref v1alpha1.PodReference) *cluster.Pod {
 // pendingOf returns what some live plans have yet to do in a cluster.
 func pendingOf(c *cluster.Cluster, plans ...*v1alpha1.Plan) defrag.Pending {
 	pending := defrag.Pending{Victims: sets.New[*cluster.Pod]()}
-	keep := func(place v1alpha1.Place, pod *cluster.Pod) {
+	keep := func(place v1alpha1.Place, pod *cluster.Pod, keptFor func(*cluster.Pod) bool) {
 		devices, _ := devicesOf(c, place)
-		pending.Devices = append(pending.Devices, devices...)
+		for _, d := range devices {
+			pending.Devices = append(pending.Devices, cmp.Or(allocatedShare(d, keptFor, pending.Devices), d))
+		}
 		if n := c.Node(place.Node); n != nil && pod != nil {
 			pending.Arrivals = append(pending.Arrivals, fit.Placement{Pod: pod, Node: n})
 		}
 	}
 	for _, plan := range plans {
 		if pod := findPod(c, plan.Spec.Pod); pod != nil && pod.WaitsForNode() {
-			keep(plan.Spec.Room, pod)
+			keep(plan.Spec.Room, pod, func(other *cluster.Pod) bool { return other == pod })
 		}
 		for _, eviction := range plan.Spec.Evictions {
 			victim := findPod(c, eviction.Pod)
@@ -100,7 +108,7 @@ func pendingOf(c *cluster.Cluster, plans ...*v1alpha1.Plan) defrag.Pending {
 				pending.Victims.Insert(victim)
 			}
 			if eviction.Destination != nil {
-				keep(*eviction.Destination, victim)
+				keep(*eviction.Destination, victim, func(other *cluster.Pod) bool { return rankReplacement(plan, eviction, other) == placed })
 			}
 		}
 	}
@@ -131,8 +139,8 @@ func freeNow(c *cluster.Cluster, place v1alpha1.Place) bool {
 func countersWithout(n *cluster.Node, released func(*cluster.Claim) bool) cluster.Counters {
 	free := slices.Clone(n.FreeCounters)
 	stays := func(claim *cluster.Claim) bool { return !released(claim) }
-	for _, d := range n.Devices {
-		if d.Held() && !slices.ContainsFunc(d.Holders, stays) {
+	for _, d := range n.HeldDevices() {
+		if !slices.ContainsFunc(d.Holders, stays) {
 			free.Release(d)
 		}
 	}

@@ -2,6 +2,7 @@ package room
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -24,7 +25,8 @@ func (r *reconciler) placeReplacements(ctx context.Context, plan *v1alpha1.Plan)
 	case len(found.waiting) == 0:
 		found.destinations = nil
 	}
-	if open, err := r.admit(ctx, plan, nodesIn(found.destinations), found.waiting, found.destinations...); !open || !r.overdue(plan) {
+	nodes := nodesIn(append(closedShareDestinations(plan), found.destinations...))
+	if open, err := r.admit(ctx, plan, nodes, found.waiting, found.destinations...); !open || !r.overdue(plan) {
 		return transition{}, err
 	}
 	return enter(v1alpha1.PlanExpired, "The pod is scheduled, but the replacement of a moved pod is not"), nil
@@ -32,15 +34,17 @@ func (r *reconciler) placeReplacements(ctx context.Context, plan *v1alpha1.Plan)
 
 // replacements is how far the replacements of a plan's moved pods have come.
 type replacements struct {
-	placed  int
+	placed int
+	// waiting are the replacements that have no node, and whose turn it is.
 	waiting []*corev1.Pod
-	// destinations are those of the moves that have a replacement, placed or not. A replacement can take another's destination.
+	// destinations are those of the placed and the waiting replacements. A replacement can take another's destination.
 	destinations []v1alpha1.Place
 }
 
 func (r *reconciler) findReplacements(ctx context.Context, plan *v1alpha1.Plan) (found replacements, err error) {
 	counted := sets.New(plan.Spec.Pod.UID)
-	for _, move := range movesOf(plan) {
+	var turn shareTurn
+	for _, move := range slices.SortedStableFunc(slices.Values(movesOf(plan)), compareSharedDevices) {
 		var pods []*corev1.Pod
 		if err := model.List(ctx, r.client, &corev1.PodList{}, &pods, client.InNamespace(move.Pod.Namespace)); err != nil {
 			return found, err
@@ -52,15 +56,18 @@ func (r *reconciler) findReplacements(ctx context.Context, plan *v1alpha1.Plan) 
 				best, bestRank = pod, rank
 			}
 		}
-		switch bestRank {
-		case noReplacement:
+		if bestRank == noReplacement {
 			continue
-		case placed:
-			found.placed++
-		default:
-			found.waiting = append(found.waiting, best)
 		}
 		counted.Insert(best.UID)
+		switch {
+		case bestRank == placed:
+			found.placed++
+		case turn.take(move):
+			found.waiting = append(found.waiting, best)
+		default:
+			continue
+		}
 		found.destinations = append(found.destinations, *move.Destination)
 	}
 	return found, nil

@@ -7,7 +7,7 @@
 //
 // planner.go makes the plans, and execute.go takes each through its phases. On the way a plan withholds devices
 // (rules.go), is checked again (check.go), evicts (evict.go), closes nodes (nodes.go), and lets pods in (admit.go).
-// sweep.go removes the taints that no plan wants any more.
+// sweep.go removes the taints that no plan wants any more. shares.go has what differs where a place is a share.
 package room
 
 import (

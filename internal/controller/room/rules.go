@@ -27,6 +27,7 @@ func (r *reconciler) reservationRules(ctx context.Context) (rules []*resourceapi
 }
 
 // rulesOn returns the rules of all plans for the places' devices. No plan needs another's place, since their places fit together.
+// Only a shared device can be in the places of several plans, and those plans keep its node closed. See shares.go.
 func (r *reconciler) rulesOn(ctx context.Context, places []v1alpha1.Place) ([]*resourceapi.DeviceTaintRule, error) {
 	rules, err := r.reservationRules(ctx)
 	return slices.DeleteFunc(rules, func(rule *resourceapi.DeviceTaintRule) bool {
@@ -34,7 +35,7 @@ func (r *reconciler) rulesOn(ctx context.Context, places []v1alpha1.Place) ([]*r
 		device := v1alpha1.DeviceReference{
 			Driver: ptr.Deref(selector.Driver, ""), Pool: ptr.Deref(selector.Pool, ""), Device: ptr.Deref(selector.Device, ""),
 		}
-		return !slices.ContainsFunc(places, func(place v1alpha1.Place) bool { return slices.Contains(place.Devices, device) })
+		return !slices.ContainsFunc(places, func(place v1alpha1.Place) bool { return names(place, device) })
 	}), err
 }
 

@@ -68,18 +68,19 @@ func (w *world) tryNode(pod *corev1.Pod, node *corev1.Node) bool {
 		return false
 	}
 	if claim := w.claimOf(pod); claim != nil {
-		device := w.deviceOf(pod.Name)
-		if device == "" {
-			if device = w.allocate(claim, node); device == "" {
+		allocation := claim.Status.Allocation
+		if allocation == nil {
+			result := w.allocate(claim, node)
+			if result.Device == "" {
 				return false
 			}
-			w.noteBinding(pod, node, device)
-			w.checkBinding(pod, node.Name, device)
+			result.Pool, allocation = node.Name, &resourceapi.AllocationResult{}
+			allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{result}
+			w.noteBinding(pod, node, result.Device)
+			w.checkBinding(pod, node.Name, result.Device)
 		}
 		update(w, claim, func(claim *resourceapi.ResourceClaim) {
-			result := resourceapi.DeviceRequestAllocationResult{Request: "r", Driver: clustertest.GPUDriver, Pool: node.Name, Device: device}
-			claim.Status.Allocation = &resourceapi.AllocationResult{}
-			claim.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{result}
+			claim.Status.Allocation = allocation
 			claim.Status.ReservedFor = append(claim.Status.ReservedFor, resourceapi.ResourceClaimConsumerReference{UID: pod.UID})
 		})
 	}
@@ -108,12 +109,17 @@ func (w *world) freeCPU(node *corev1.Node) int64 {
 	return free
 }
 
-// allocate returns the name of the device that the allocator gives a claim on a node, or "".
-func (w *world) allocate(claim *resourceapi.ResourceClaim, node *corev1.Node) string {
+// allocate returns the device or share that the allocator gives a claim on a node like this one, or the zero value.
+func (w *world) allocate(claim *resourceapi.ResourceClaim, node *corev1.Node) resourceapi.DeviceRequestAllocationResult {
 	held, tainted := sets.New[string](), sets.New[string]()
+	var shares []resourceapi.DeviceRequestAllocationResult
 	for _, other := range all[*resourceapi.ResourceClaim](w.api) {
 		if allocation := other.Status.Allocation; allocation != nil && allocation.Devices.Results[0].Pool == node.Name {
-			held.Insert(allocation.Devices.Results[0].Device)
+			if result := allocation.Devices.Results[0]; result.ShareID == nil {
+				held.Insert(result.Device)
+			} else {
+				shares = append(shares, result)
+			}
 		}
 	}
 	for _, rule := range all[*resourceapi.DeviceTaintRule](w.scheduler.store) {
@@ -124,20 +130,32 @@ func (w *world) allocate(claim *resourceapi.ResourceClaim, node *corev1.Node) st
 	published := slices.DeleteFunc(all[*resourceapi.ResourceSlice](w.api), func(slice *resourceapi.ResourceSlice) bool {
 		return slice.Spec.Pool.Name != node.Name
 	})
-	chips := len(published[0].Spec.SharedCounters)
-	key := fmt.Sprint(chips, claim.Spec.Devices.Requests[0].Exactly.DeviceClassName, sets.List(held), sets.List(tainted))
-	device, cached := allocations.Load(key)
-	if !cached {
-		device = w.runAllocator(claim, node, published, held, tainted)
-		allocations.Store(key, device)
+	request := claim.Spec.Devices.Requests[0].Exactly
+	if len(shares) > 0 || request.Capacity != nil {
+		return w.runAllocator(claim, node, published, held, tainted, shares)
 	}
-	return device.(string)
+	key := fmt.Sprint(len(published[1].Spec.Devices), request.DeviceClassName, sets.List(held), sets.List(tainted))
+	result, cached := allocations.Load(key)
+	if !cached {
+		result = w.runAllocator(claim, node, published, held, tainted, nil)
+		allocations.Store(key, result)
+	}
+	return result.(resourceapi.DeviceRequestAllocationResult)
 }
 
 func (w *world) runAllocator(
 	claim *resourceapi.ResourceClaim, node *corev1.Node, published []*resourceapi.ResourceSlice, held, tainted sets.Set[string],
-) string {
-	state := structured.AllocatedState{AllocatedDevices: sets.New[structured.DeviceID]()}
+	shares []resourceapi.DeviceRequestAllocationResult,
+) resourceapi.DeviceRequestAllocationResult {
+	state := structured.AllocatedState{
+		AllocatedDevices: sets.New[structured.DeviceID](), AllocatedSharedDeviceIDs: sets.New[structured.SharedDeviceID](),
+		AggregatedCapacity: structured.NewConsumedCapacityCollection(),
+	}
+	for _, share := range shares {
+		id := structured.MakeDeviceID(share.Driver, share.Pool, share.Device)
+		state.AllocatedSharedDeviceIDs.Insert(structured.MakeSharedDeviceID(id, share.ShareID))
+		state.AggregatedCapacity.Insert(structured.NewDeviceConsumedCapacity(id, share.ConsumedCapacity))
+	}
 	for i, slice := range published {
 		published[i] = slice.DeepCopy()
 		for j, d := range slice.Spec.Devices {
@@ -149,16 +167,18 @@ func (w *world) runAllocator(
 			}
 		}
 	}
-	features := structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true}
+	features := structured.Features{
+		AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true, ConsumableCapacity: true,
+	}
 	classes := classList(all[*resourceapi.DeviceClass](w.api))
 	allocator, err := structured.NewAllocator(w.t.Context(), features, state, classes, published, selectorCache)
 	require.NoError(w.t, err)
 	results, err := allocator.Allocate(w.t.Context(), node, []*resourceapi.ResourceClaim{claim})
 	require.NoError(w.t, err)
 	if len(results) == 0 {
-		return ""
+		return resourceapi.DeviceRequestAllocationResult{}
 	}
-	return results[0].Devices.Results[0].Device
+	return results[0].Devices.Results[0]
 }
 
 type classList []*resourceapi.DeviceClass

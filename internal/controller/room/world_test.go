@@ -296,6 +296,7 @@ func ownerKind(pod *corev1.Pod) string {
 func (w *world) replace(pod *corev1.Pod) {
 	request := w.claimOf(pod).Spec.Devices.Requests[0].Exactly
 	next := clustertest.New().Wait(pod.Name+"-next", request.DeviceClassName, 1, request.Selectors...)
+	next.Request().Capacity = request.Capacity
 	next.Labels, next.OwnerReferences, next.Spec = pod.Labels, pod.OwnerReferences, pod.Spec
 	next.Namespace, next.Claim.Namespace, next.Spec.NodeName = pod.Namespace, pod.Namespace, ""
 	next.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool { return t.Key != "" })

@@ -88,7 +88,8 @@ spec:
                       properties:
                         devices:
                           items:
-                            description: DeviceReference names a device of a ResourceSlice.
+                            description: DeviceReference names a device of a ResourceSlice,
+                              or a share of one.
                             properties:
                               device:
                                 type: string
@@ -96,6 +97,13 @@ spec:
                                 type: string
                               pool:
                                 type: string
+                              share:
+                                additionalProperties:
+                                  format: int64
+                                  type: integer
+                                description: Share is what a share consumes of each
+                                  of the device's capacities.
+                                type: object
                             required:
                             - device
                             - driver
@@ -170,7 +178,8 @@ spec:
                 properties:
                   devices:
                     items:
-                      description: DeviceReference names a device of a ResourceSlice.
+                      description: DeviceReference names a device of a ResourceSlice,
+                        or a share of one.
                       properties:
                         device:
                           type: string
@@ -178,6 +187,13 @@ spec:
                           type: string
                         pool:
                           type: string
+                        share:
+                          additionalProperties:
+                            format: int64
+                            type: integer
+                          description: Share is what a share consumes of each
+                            of the device's capacities.
+                          type: object
                       required:
                       - device
                       - driver
