@@ -22,6 +22,8 @@ type Config struct {
 	metav1.TypeMeta `json:",inline"`
 	// Rules apply in order. A later one replaces the settings that it names.
 	Rules []Rule `json:"rules,omitempty"`
+	// Conversion is for the whole cluster.
+	Conversion Conversion `json:"conversion,omitzero"`
 }
 
 // Rule gives settings to the chips that it matches.

@@ -62,11 +62,18 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
+	var sources []templates.Source
+	if options.Conversion {
+		sources = append(sources, &templates.Shares{Slices: manager.GetClient()})
+	}
 	if options.TopologyRuleSet != "" {
 		if err := topology.Setup(manager, clusterModel, options.TopologyRuleSet); err != nil {
 			return err
 		}
-		if err := templates.Setup(ctx, manager, topology.ClaimSpec); err != nil {
+		sources = append(sources, templates.SpecFunc(topology.ClaimSpec))
+	}
+	if len(sources) > 0 {
+		if err := templates.Setup(ctx, manager, sources...); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,9 @@ type Options struct {
 
 	// TopologyRuleSet names the object that the topology policies read, or "" if there are none.
 	TopologyRuleSet string
+
+	// Conversion says whether to make the templates for pods that were written for HAMi and its like.
+	Conversion bool
 }
 
 // AddFlags adds a flag for each option.
@@ -51,4 +54,6 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 	flags.StringVar(&o.TopologyRuleSet, "topology-rule-set", "",
 		"name of the TopologyRuleSet in which to keep the rules for pods with several chips (default: keep none)")
+
+	flags.BoolVar(&o.Conversion, "conversion", false, "make the templates for pods that were written for HAMi, Volcano or KAI")
 }

@@ -112,6 +112,19 @@ controller:
   topology:
     enabled: true
 
+  # Turns what pods ask of HAMi, Volcano, KAI and the device plugin into claims. See docs/reference/converted-pods.md.
+  conversion:
+    enabled: true
+    # HAMi's settings under HAMi's names, such as defaultMemory. Those of ascend are by model.
+    nvidia: {}
+    ascend: {}
+    # The MiB in one unit of volcano.sh/vgpu-memory.
+    volcanoMemoryFactor: 1
+    # How many nvidia.com/gpu.shared make up one GPU's memory.
+    replicasPerGPU: 4
+    # A converted pod goes from these to the default scheduler, as it does from hami-scheduler.
+    replacedSchedulers: [kai-scheduler]
+
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
     retryPrepare: true

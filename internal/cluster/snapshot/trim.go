@@ -21,14 +21,14 @@ import (
 // so that no environment, command or annotation, which can hold secrets, gets into a snapshot.
 func Trim(object runtime.Object) runtime.Object {
 	meta := object.(metav1.Object)
-	kept := v1alpha1.AnnotationDoNotMove
+	kept := []string{v1alpha1.AnnotationDoNotMove, v1alpha1.AnnotationGPUChoice}
 	switch object.(type) {
 	case *resourceapi.DeviceTaintRule:
-		kept = v1alpha1.AnnotationReason
+		kept = []string{v1alpha1.AnnotationReason}
 	case *corev1.PersistentVolumeClaim:
-		kept = volume.AnnSelectedNode
+		kept = []string{volume.AnnSelectedNode}
 	}
-	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return key != kept })
+	maps.DeleteFunc(meta.GetAnnotations(), func(key, _ string) bool { return !slices.Contains(kept, key) })
 	meta.SetManagedFields(nil)
 	switch o := object.(type) {
 	case *resourceapi.ResourceSlice:

@@ -34,7 +34,7 @@ func newFixture(t *testing.T, funcs interceptor.Funcs, objects ...client.Object)
 	recorder := events.NewFakeRecorder(10)
 	store := fake.NewClientBuilder().WithIndex(&corev1.Pod{}, templateIndex, neededTemplates).WithInterceptorFuncs(funcs)
 	specOf := func(name string) (resourceapi.ResourceClaimSpec, bool) { return knownSpec, name == known }
-	return fixture{&reconciler{store.WithObjects(objects...).Build(), recorder, []SpecFunc{specOf}}, t, recorder.Events}
+	return fixture{&reconciler{store.WithObjects(objects...).Build(), recorder, []Source{SpecFunc(specOf)}}, t, recorder.Events}
 }
 
 // reconcile returns the templates that exist afterwards.

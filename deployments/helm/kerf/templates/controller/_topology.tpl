@@ -40,7 +40,7 @@ matchConstraints:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
 matchConditions:
   - name: for-the-default-scheduler
-    expression: object.spec.?nodeName.orValue("") == "" && object.spec.schedulerName == "default-scheduler"
+    expression: object.spec.?nodeName.orValue("") == "" && object.spec.schedulerName in ["default-scheduler", "hami-scheduler"]
   - name: has-a-limit-with-rules
     expression: >-
       has(params.spec.resources) && (object.spec.?initContainers.orValue([]) + object.spec.containers).exists(c,
@@ -51,10 +51,15 @@ variables:
     expression: dyn(params.spec).resources
   - name: containers
     expression: dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.containers)
+  # Policies run in no fixed order. A pod that is still to be converted comes back afterwards, with the limits that are left.
+  - name: premature
+    expression: |-
+      object.spec.schedulerName != "default-scheduler" ||
+      {{- include "kerf.conversion.pending" . | nindent 6 }}
   # The limits that the rules apply to. While a device plugin offers a resource, a pod must stay able to run on its nodes.
   - name: limits
     expression: |-
-      variables.choice == "never" ? [] : variables.containers.transformList(i, c,
+      variables.choice == "never" || variables.premature ? [] : variables.containers.transformList(i, c,
         c.?resources.?limits.orValue({}).transformList(resource, count,
           resource in variables.resources && string(count) != "0" &&
             (variables.choice == "always" || !has(variables.resources[resource].devicePlugin)),

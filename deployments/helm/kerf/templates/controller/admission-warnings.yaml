@@ -23,6 +23,10 @@ spec:
       message: >-
         hami.io/gpu-scheduler-policy has no effect, since all pods of a node get its chips in one order; to spread
         pods over chips, give their nodes a rule with `order: spread` in Kerf's configuration
+    - expression: >-
+        object.spec.schedulerName != "default-scheduler" || !object.metadata.?labels[?"kai.scheduler/queue"].hasValue() ||
+        !object.spec.?resourceClaims.orValue([]).exists(claim, claim.name.startsWith("kerf-share-"))
+      message: the pod's fraction of a GPU has become a claim for the default scheduler, so the pod is not in its KAI queue
     - expression: object.metadata.?annotations[?"kerf.dev/topology"].orValue("auto") in ["auto", "always", "never"]
       message: the annotation kerf.dev/topology has an unknown value, which counts as auto; write auto, always or never
 ---

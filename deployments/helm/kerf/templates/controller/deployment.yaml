@@ -66,6 +66,10 @@ spec:
             - --topology-rule-set={{ include "kerf.topology.name" . }}
             {{- end }}
 
+            {{- if include "kerf.conversion.enabled" . }}
+            - --conversion
+            {{- end }}
+
             {{- range dig "extraArgs" list $values }}
             - {{ replace "$" "$$" . | quote }}
             {{- end }}

@@ -13,12 +13,13 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   matchConditions:
-    - name: for-the-default-scheduler
-      expression: object.spec.?nodeName.orValue("") == "" && object.spec.schedulerName == "default-scheduler"
+    - name: to-be-scheduled
+      expression: object.spec.?nodeName.orValue("") == ""
     - name: asks-for-devices
       expression: |-
         size(object.spec.?resourceClaims.orValue([])) > 0 ||
-        {{- include "kerf.limitsHaveDevice" . | nindent 8 }}
+        {{- include "kerf.limitsHaveDevice" . | nindent 8 }} ||
+        {{- include "kerf.conversion.asks" . | nindent 8 }}
     - name: has-no-preference-of-its-own
       expression: |-
         size(object.spec.?topologySpreadConstraints.orValue([])) == 0 &&
@@ -26,11 +27,21 @@ spec:
         size(object.spec.?affinity.?podAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])) == 0 &&
         size(object.spec.?affinity.?podAntiAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])) == 0
   variables:
+    {{- /* Policies run in no fixed order, so a pod that is still to be converted counts as what it will be. */}}
+    - name: converted
+      expression: |-
+        {{- include "kerf.conversion.pending" . | nindent 8 }}
+    - name: forTheDefaultScheduler
+      expression: |-
+        object.spec.schedulerName == "default-scheduler" ||
+        {{- include "kerf.conversion.namespaceTakesPart" . | nindent 8 }} &&
+          (object.spec.schedulerName == "hami-scheduler" ||
+           variables.converted && object.spec.schedulerName in {{ (include "kerf.conversion.settings" . | fromJson).replacedSchedulers | toJson }})
     - name: hami
       expression: object.metadata.?annotations[?"hami.io/node-scheduler-policy"].orValue("")
     - name: choice
       expression: |-
-        object.metadata.?annotations[?"kerf.dev/steering"].orValue(
+        !variables.forTheDefaultScheduler ? "none" : object.metadata.?annotations[?"kerf.dev/steering"].orValue(
           variables.hami == "spread" ? "spread" :
           variables.hami == "binpack" ? "pack" :
           namespaceObject.metadata.?labels[?"kerf.dev/steering"].orValue("pack"))
@@ -44,7 +55,7 @@ spec:
     */}}
     - name: fullest
       expression: |-
-        size(object.spec.?resourceClaims.orValue([])) > 0 ?
+        size(object.spec.?resourceClaims.orValue([])) > 0 || variables.converted ?
           {{- include "kerf.steering.term" (list 100 "NotIn" "empty" "next" "25" "50" "75") | nindent 10 }} :
           {{- include "kerf.steering.term" (list 100 "In" "100") | nindent 10 }}
     - name: fullerFirst

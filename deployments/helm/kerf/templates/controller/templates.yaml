@@ -1,4 +1,4 @@
-{{- if include "kerf.topology.enabled" . }}
+{{- if or (include "kerf.topology.enabled" .) (include "kerf.conversion.enabled" .) }}
 {{- $name := printf "%s-templates" (include "kerf.controller.name" .) -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "kerf.controller.labels" . | nindent 4 }}
 spec:
-  reinvocationPolicy: Never
+  reinvocationPolicy: IfNeeded
   {{- include "kerf.topology.podPolicy" . | nindent 2 }}
     - name: firstMain
       expression: size(object.spec.?initContainers.orValue([]))

@@ -1,0 +1,233 @@
+{{- if include "kerf.conversion.enabled" . }}
+{{- $name := printf "%s-conversion" (include "kerf.controller.name" .) }}
+{{- $settings := include "kerf.conversion.settings" . | fromJson -}}
+# Turns what a pod asks of HAMi, Volcano, KAI or the device plugin into claims from the controller's templates.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  # A webhook may add what this policy converts, and a LimitRange what it has removed.
+  reinvocationPolicy: IfNeeded
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions: [{key: kerf.dev/convert, operator: NotIn, values: ["false"]}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: written-for-another-project
+      expression: |-
+        object.spec.schedulerName == "hami-scheduler" ||
+        object.metadata.?annotations[?"kubernetes.io/limit-ranger"].hasValue() &&
+          object.spec.?resourceClaims.orValue([]).exists(claim, claim.name.startsWith("kerf-share-")) ||
+        {{- include "kerf.conversion.asks" . | nindent 8 }}
+  variables:
+    # 1. What the pod says.
+    - name: dialects
+      expression: |-
+        [
+          {{- range (include "kerf.conversion.dialects" . | fromJson).dialects }}
+          {{ include "kerf.celMap" . }},
+          {{- end }}
+          {"device": dyn("gpu"), "maxMiB": dyn(1048576), "resources": dyn([]), "triggers": dyn([]), "chooses": dyn(false)}
+        ]
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: containers
+      expression: dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.containers)
+    - name: firstMain
+      expression: size(object.spec.?initContainers.orValue([]))
+    - name: limits
+      expression: variables.containers.map(c, c.?resources.?limits.orValue({}))
+    # By container, the resources that a LimitRange has put back after an earlier run of this policy.
+    - name: restored
+      expression: |-
+        variables.containers.transformList(i, c,
+          !c.?resources.?claims.orValue([]).exists(claim, claim.name.startsWith("kerf-share-")) ? [] :
+          variables.limits[i].filter(name, variables.dialects.exists(d, name in d.resources) &&
+            variables.annotations[?"kubernetes.io/limit-ranger"].orValue("").contains(name)))
+    # By container, the extended resources other than zero. The API server writes 3000 as 3k.
+    - name: amounts
+      expression: |-
+        variables.limits.transformList(i, limits, limits.transformMap(name, amount,
+          name.contains("/") && string(amount) != "0" && !(name in variables.restored[i]),
+          quantity(string(amount)).asApproximateFloat()))
+    - name: lists
+      expression: |-
+        {{- include "kerf.conversion.choiceKeys" . | nindent 8 }}.map(key, {
+          "key": dyn(key),
+          "entries": dyn(variables.annotations[key].split(",").map(entry, entry.trim()).filter(entry, entry != ""))
+        })
+    - name: choice
+      expression: variables.lists.map(list, string(list.key) + "=" + list.entries.join(",")).join(";")
+    # Each dialect that a container uses.
+    - name: used
+      expression: |-
+        variables.amounts.transformList(i, amounts, variables.dialects.filter(d,
+          d.triggers.exists(name, name in amounts) || d.chooses && d.count in amounts && size(variables.lists) > 0
+        ).map(d, {"container": dyn(i), "dialect": dyn(d), "amounts": dyn(amounts)})).flatten()
+    - name: kai
+      expression: |-
+        {{- include "kerf.conversion.asksKAI" . | nindent 8 }}
+    - name: kaiContainer
+      expression: |-
+        !("gpu-fraction-container-name" in variables.annotations) ? variables.firstMain :
+        variables.containers.map(c, string(c.name)).indexOf(variables.annotations["gpu-fraction-container-name"])
+
+    # 2. What that amounts to. Memory is in mib or, if that is 0, in percent. KAI's dialect is the last, and has no resources.
+    - name: asks
+      expression: |-
+        variables.used.map(u, has(u.dialect.replicas) ? {
+          "container": u.container,
+          "dialect": u.dialect,
+          "count": dyn(1),
+          "mib": dyn(0),
+          "percent": dyn(double(int(u.amounts[u.dialect.count]) * 10000 / u.dialect.replicas) / 100.0),
+          "cores": dyn(0)
+        } : {
+          "container": u.container,
+          "dialect": u.dialect,
+          "count": dyn(u.dialect.count in variables.limits[u.container] ? int(u.amounts[?u.dialect.count].orValue(0.0)) : u.dialect.defaultCount),
+          "mib": dyn(u.dialect.memory in u.amounts ? int(u.amounts[u.dialect.memory]) * u.dialect.factor :
+            u.dialect.percent in u.amounts ? 0 : u.dialect.defaultMiB),
+          "percent": dyn(u.amounts[?u.dialect.percent].orValue(100.0)),
+          "cores": dyn(u.dialect.cores in variables.limits[u.container] ? [int(u.amounts[?u.dialect.cores].orValue(0.0)), 100].min() :
+            !(u.dialect.memory in u.amounts) && u.amounts[?u.dialect.percent].orValue(u.dialect.defaultMiB > 0 ? 0.0 : 100.0) == 100.0 ?
+              100 : u.dialect.defaultCores)
+        }) + (!variables.kai ? [] : [{
+          "container": dyn(variables.kaiContainer),
+          "dialect": dyn(variables.dialects[size(variables.dialects) - 1]),
+          "count": dyn(int(variables.annotations[?"gpu-fraction-num-devices"].orValue("1"))),
+          "mib": dyn(int(variables.annotations[?"gpu-memory"].orValue("0"))),
+          "percent": dyn(double(int(double(variables.annotations[?"gpu-fraction"].orValue("1")) * 10000.0 + 0.000001)) / 100.0),
+          "cores": dyn(0)
+        }])
+    # What needs a claim. The rest asks for no chip, or for more of an NPU than a vNPU has, and stays a limit on whole chips.
+    - name: claimed
+      expression: |-
+        variables.asks.filter(a, a.count > 0 &&
+          (a.dialect.device == "gpu" || a.mib > 0 && a.mib <= a.dialect.largest && a.cores <= 50)).sortBy(a, int(a.container))
+    {{- include "kerf.conversion.refusals" . | nindent 4 }}
+
+    # 3. The claims. A claim lasts as long as its pod, so an init container borrows that of a later container if it is enough.
+    - name: lenders
+      expression: |-
+        variables.claimed.map(a,
+          a.container >= variables.firstMain || variables.containers[a.container].?restartPolicy.orValue("") == "Always" ? a :
+          variables.claimed.filter(b, b.container >= a.container && b.dialect.device == a.dialect.device && b.count >= a.count &&
+            (b.mib > 0 ? a.mib > 0 && b.mib >= a.mib : b.percent == 100.0 || a.mib == 0 && b.percent >= a.percent) &&
+            (b.cores >= a.cores || b.cores == 0 && a.cores < 100)).reverse()[0])
+    - name: owners
+      expression: variables.claimed.filter(a, a in variables.lenders)
+    - name: gpuDevice
+      expression: |-
+        namespaceObject.metadata.?labels[?"kerf.dev/isolation"].orValue("") == "hardware" ||
+        ["nvidia.com/vgpu-mode", "volcano.sh/vgpu-mode"].exists(key, variables.annotations[?key].orValue("") == "mig") ? "mig" : "gpu"
+    - name: aloneOnGPU
+      expression: variables.annotations[?"hami.io/gpu-scheduler-policy"].orValue("").contains("mutex")
+    # The same as conversion.Choice.Hash, which explains it.
+    - name: hash
+      expression: |-
+        variables.choice.split("").transformList(i, char,
+          i * 128 + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_ .+/()-,;=".indexOf(char))
+        {{- range until 2 }}
+          .map(x, (x * x % 3037000493 * x + 1234567891) % 3037000493)
+        {{- end }}
+          .sum()
+    # Numbered on from the pod's own claims. The names of the templates are those of conversion.Request.
+    - name: claims
+      expression: |-
+        variables.owners.transformList(i, a, {
+          "name": "kerf-share-" + string(size(object.spec.?resourceClaims.orValue([])) + i),
+          "resourceClaimTemplateName": "kerf-share-" + (a.dialect.device == "gpu" ? variables.gpuDevice : string(a.dialect.device)) +
+            "-" + string(a.count) + "x-" + (a.mib > 0 ? string(a.mib) + "mi-" : string(a.percent) + "pct-") +
+            (a.dialect.device == "gpu" && variables.aloneOnGPU ? "100" : string(a.cores)) + "c" +
+            (a.dialect.device == "gpu" && variables.choice != "" ? "-" + string(variables.hash) : "")
+        })
+
+    # 4. The changes to the pod.
+    - name: paths
+      expression: >-
+        variables.containers.transformList(i, c,
+          (i < variables.firstMain ? "/spec/initContainers/" + string(i) : "/spec/containers/" + string(i - variables.firstMain)) +
+          "/resources")
+    # A kubelet that has lately had a device plugin refuses even a zero of its resource, and HAMi's webhook would take the
+    # pod. So what a claim replaces is removed, and becomes zero only if a LimitRange brings it back.
+    - name: newLimits
+      expression: |-
+        variables.asks.map(a,
+          a.dialect.resources.filter(name, name in variables.limits[a.container]).map(name,
+            {"container": a.container, "name": name, "value": dyn(a in variables.claimed ? "" : "0")}) +
+          (a.count == 0 || a in variables.claimed ? [] :
+            [{"container": a.container, "name": a.dialect.whole, "value": dyn(string([int(a.count), int(a.dialect.fewestWhole)].max()))}])
+        ).flatten() +
+        variables.restored.transformList(i, names, names.map(name, {"container": dyn(i), "name": dyn(name), "value": dyn("0")})).flatten()
+    # HAMi keeps the pods that ask only for what Kerf does not serve.
+    - name: changesScheduler
+      expression: |-
+        size(variables.claims) > 0 && object.spec.schedulerName in {{ toJson $settings.replacedSchedulers }} ||
+        object.spec.schedulerName == "hami-scheduler" && (size(variables.asks) > 0 || variables.amounts.all(amounts, size(amounts) == 0) ||
+          {{- include "kerf.limitsHaveDevice" . | nindent 10 }})
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          // A mutating policy cannot refuse a pod in its own words, so it marks the pod for the validating one.
+          variables.refusal != "" ?
+            (has(object.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/metadata/annotations", value: {}}]) +
+            [JSONPatch{op: "add", path: "/metadata/annotations/kerf.dev~1refused", value: variables.refusal}] :
+
+          // The claims.
+          (size(variables.claims) == 0 || has(object.spec.resourceClaims) ? [] :
+            [JSONPatch{op: "add", path: "/spec/resourceClaims", value: []}]) +
+          variables.claims.map(claim, JSONPatch{op: "add", path: "/spec/resourceClaims/-", value: claim}) +
+          variables.claimed.filter(a, !variables.containers[a.container].?resources.?claims.hasValue()).map(a,
+            JSONPatch{op: "add", path: variables.paths[a.container] + "/claims", value: []}) +
+          variables.claimed.transformList(i, a, JSONPatch{op: "add", path: variables.paths[a.container] + "/claims/-",
+            value: {"name": variables.claims[variables.owners.indexOf(variables.lenders[i])].name}}) +
+
+          // The limits.
+          variables.newLimits.map(l,
+            ["/limits/", "/requests/"].map(field, variables.paths[l.container] + field + string(l.name).replace("/", "~1")).map(path,
+              l.value == "" ? JSONPatch{op: "remove", path: path} : JSONPatch{op: "add", path: path, value: l.value})).flatten() +
+
+          // The annotations and the scheduler.
+          ["gpu-fraction", "gpu-memory"].filter(key, variables.kai && key in variables.annotations).map(key,
+            JSONPatch{op: "remove", path: "/metadata/annotations/" + key}) +
+          (variables.choice == "" || !variables.claimed.exists(a, a.dialect.device == "gpu") ? [] :
+            [JSONPatch{op: "add", path: "/metadata/annotations/kerf.dev~1gpu-choice", value: variables.choice}]) +
+          (variables.changesScheduler ? [JSONPatch{op: "replace", path: "/spec/schedulerName", value: "default-scheduler"}] : [])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: '!object.metadata.?annotations[?"kerf.dev/refused"].hasValue()'
+      messageExpression: string(object.metadata.annotations["kerf.dev/refused"])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}
