@@ -44,7 +44,8 @@ func deviceConfigIn(object *yaml.Node) (*yaml.Node, error) {
 // configConverter turns a device config into Kerf's configuration.
 type configConverter struct {
 	notes
-	models modelTable
+	models     modelTable
+	conversion v1alpha1.Conversion
 }
 
 func (c *configConverter) convert(root *yaml.Node) (Result, error) {
@@ -52,15 +53,27 @@ func (c *configConverter) convert(root *yaml.Node) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	c.noteGPUSettings(get(root, "nvidia"))
-	rules = append(rules, c.npuRules(get(root, "vnpus"))...)
+	nvidia := section{node: get(root, "nvidia")}
+	rules = append(nvidia.shareRules(), rules...)
+	c.conversion.NVIDIA = nvidia.gpuConversion()
+	if rest := nvidia.unread(profileLists...); len(rest) > 0 {
+		c.note("left out: nvidia's %s, for which Kerf has no setting", strings.Join(rest, ", "))
+	}
+	npuRules, err := c.npuRules(get(root, "vnpus"))
+	if err := errors.Join(append(nvidia.errs, err)...); err != nil {
+		return Result{}, err
+	}
+	if c.conversion.NVIDIA != (v1alpha1.GPUConversion{}) || c.conversion.Ascend != nil {
+		c.note("take care: the settings under `conversion` differ from HAMi's defaults; to import workloads, give this result as --config")
+	}
 	if others := keysExcept(root, "nvidia", "vnpus"); len(others) > 0 {
 		c.note("left out: the vendors %s, which Kerf does not serve", strings.Join(others, ", "))
 	}
 	c.note("kept open: a model that no rule names offers all its profiles")
 	output, err := k8syaml.Marshal(v1alpha1.Config{
-		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.ConfigKind},
-		Rules:    rules,
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.ConfigKind},
+		Rules:      append(rules, npuRules...),
+		Conversion: c.conversion,
 	})
 	if err != nil {
 		return Result{}, err
@@ -176,29 +189,9 @@ func (c *configConverter) knownProfiles(name string, model gpuModel, labels []st
 	return profiles
 }
 
-func (c *configConverter) noteGPUSettings(nvidia *yaml.Node) {
-	for _, setting := range []struct{ key, assumed string }{
-		{"memoryFactor", "1"}, {"defaultMemory", "0"}, {"defaultCores", "0"}, {"defaultGPUNum", "1"},
-		{"resourceCountName", gpuCount}, {"resourceMemoryName", gpuMemory}, {"resourceMemoryPercentageName", gpuPercent},
-		{"resourceCoreName", gpuCores}, {"resourcePriorityName", gpuPriority},
-	} {
-		c.expectSetting(nvidia, setting.key, setting.assumed)
-	}
-	if rest := keysExcept(nvidia, profileLists...); len(rest) > 0 {
-		c.note("left out: software sharing and HAMi's resource names, that is nvidia's %s", strings.Join(rest, ", "))
-	}
-}
-
-// expectSetting adds an obstacle if a setting differs from the value that the conversion of workloads assumes.
-func (c *configConverter) expectSetting(section *yaml.Node, key, assumed string) {
-	if value := text(section, key); value != "" && value != assumed {
-		c.obstacle("action needed: %s is %s, and workloads are converted as if it were %s; adjust them first", key, value, assumed)
-	}
-}
-
-func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
+func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule, err error) {
 	if text(vnpus, "hamiVnpuCore") == "true" {
-		c.note("left out: hamiVnpuCore, which is software sharing")
+		c.note("left out: hamiVnpuCore, which shares NPUs in software; such pods get the smallest vNPU that is enough")
 	}
 	// Older versions have the list itself under vnpus.
 	for _, entry := range slices.Concat(items(vnpus), items(vnpus, "configs")) {
@@ -212,12 +205,8 @@ func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
 				cmp.Or(word, text(entry, "chipName")))
 			continue
 		}
-		c.expectSetting(entry, "resourceName", npuDomain+model.Word)
-		c.expectSetting(entry, "resourceMemoryName", npuDomain+model.Word+"-memory")
-		c.expectSetting(entry, "resourceCoreName", npuDomain+model.Word+"-core")
-		c.expectSetting(entry, "memoryFactor", "1")
-		if model.Paired {
-			c.expectSetting(entry, "superPod", "true")
+		if err := c.readNPUSettings(entry, model); err != nil {
+			return nil, err
 		}
 		profiles := c.knownTemplates(entry, model)
 		if !model.Varies {
@@ -226,7 +215,21 @@ func (c *configConverter) npuRules(vnpus *yaml.Node) (rules []v1alpha1.Rule) {
 			c.note("kept open: the templates of %s depend on its cores, so it gets no rule", model.Model)
 		}
 	}
-	return rules
+	return rules, nil
+}
+
+func (c *configConverter) readNPUSettings(entry *yaml.Node, model npuModel) error {
+	settings := section{node: entry}
+	if changed := settings.npuConversion(model); changed != (v1alpha1.NPUConversion{}) {
+		if c.conversion.Ascend == nil {
+			c.conversion.Ascend = map[string]v1alpha1.NPUConversion{}
+		}
+		c.conversion.Ascend[model.Word] = changed
+	}
+	if superPod := text(entry, "superPod"); model.Paired && superPod != "" && superPod != "true" {
+		c.obstacle("action needed: superPod is %.20s, and workloads are converted as if it were true; adjust them first", superPod)
+	}
+	return errors.Join(settings.errs...)
 }
 
 // knownTemplates returns the names of those of an entry's vNPU templates that the model has.

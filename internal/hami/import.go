@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/util/input"
 )
 
@@ -60,11 +61,22 @@ var helmAction = regexp.MustCompile(`(?m)^[^#\n]*\{\{([^}]*\.(Values|Release|Cha
 
 const getConfig = "`kubectl get configmap -n kube-system hami-scheduler-device -o yaml`"
 
+// Options say how workloads are rewritten.
+type Options struct {
+	// Conversion has those of HAMi's settings that differ from its defaults.
+	Conversion v1alpha1.Conversion
+	// Shares gives a share also to a container that a MIG partition would serve.
+	Shares bool
+}
+
+// Import is Options.Import with the defaults.
+func Import(file io.Reader) (Result, error) { return Options{}.Import(file) }
+
 // Import converts a device config into Kerf's configuration, or else rewrites workloads.
-func Import(file io.Reader) (Result, error) { return importFile(file, defaultMaxNodes) }
+func (o Options) Import(file io.Reader) (Result, error) { return o.importFile(file, defaultMaxNodes) }
 
 // importFile is Import with a limit on the keys and values of one document.
-func importFile(file io.Reader, maxNodes int) (Result, error) {
+func (o Options) importFile(file io.Reader, maxNodes int) (Result, error) {
 	text, err := input.Read(file, limit)
 	if err != nil {
 		return Result{}, err
@@ -77,7 +89,7 @@ func importFile(file io.Reader, maxNodes int) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	workloads := newRewriter(models, maxNodes)
+	workloads := newRewriter(models, o, maxNodes)
 	var finder configFinder
 	for document, err := range input.Documents(text) {
 		if err != nil {

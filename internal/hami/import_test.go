@@ -11,8 +11,10 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/node/config"
+	"github.com/kerf-dra/kerf/internal/util/conversion"
 )
 
 // manifest is a pod in the namespace ml. Each argument is the inside of a YAML mapping.
@@ -34,17 +36,16 @@ func decode[T any](t *testing.T, document string) (object T) {
 	return object
 }
 
-const memory = "nvidia.com/gpumem: 6000"
+const memory, useType = "nvidia.com/gpumem: 6000", conversion.UseType
 
 func TestPodsThatCannotKeepTheirMeaningStayAndAreNamed(t *testing.T) {
 	for m, want := range map[manifest]string{
-		{limits: "nvidia.com/gpu: 2, " + memory}:                                            "a CUDA process can use only one",
 		{limits: "nvidia.com/vgpu: 2, " + memory}:                                           "asks for nvidia.com/vgpu",
 		{limits: "example.com/card: 2, " + memory}:                                          "example.com/card, which may be HAMi's count",
-		{limits: "volcano.sh/vgpu-number: 1, volcano.sh/vgpu-memory: 6000"}:                 "volcano.sh/vgpu-memory",
+		{limits: "volcano.sh/vgpu-number: 1, " + memory}:                                    "in two ways at once",
 		{limits: "nvidia.com/gpu: 1, cambricon.com/mlu.smlu.vmemory: 1, " + memory}:         "cambricon.com/mlu.smlu.vmemory",
 		{limits: "aws.amazon.com/neuroncore: 1"}:                                            "aws.amazon.com/neuroncore",
-		{limits: "nvidia.com/gpu.shared: 1"}:                                                "nvidia.com/gpu.shared",
+		{limits: "nvidia.com/gpu.shared: 5"}:                                                "more than the 4 replicas",
 		{limits: "nvidia.com/mig-1g.11gb: 1"}:                                               "nvidia.com/mig-1g.11gb",
 		{limits: "huawei.com/npu-core: 4"}:                                                  "huawei.com/npu-core",
 		{limits: "huawei.com/Ascend950: 1, huawei.com/Ascend950-memory: 1"}:                 "huawei.com/Ascend950-memory",
@@ -53,19 +54,13 @@ func TestPodsThatCannotKeepTheirMeaningStayAndAreNamed(t *testing.T) {
 		{limits: "nvidia.com/gpumem-percentage: 150"}:                                       "HAMi takes up to 100",
 		{limits: "nvidia.com/gpumem: '1e-999999999'"}:                                       "HAMi takes a whole number",
 		{limits: "nvidia.com/gpumem: 8Gi"}:                                                  "memory in MiB",
-		{limits: memory, annotations: "nvidia.com/use-gputype: 'L4,T4'"}:                    "kept to L4, T4",
-		{limits: "nvidia.com/gpumem: 24576", annotations: useType + ": A30"}:                "no MIG partition with 24576 MiB",
+		{limits: "nvidia.com/gpu: 33, " + memory}:                                           "more than the 32 devices",
 		{limits: memory, annotations: useType + `: "A100') || true || ('"`}:                 "not a list of up to 64 names",
-		{limits: memory, annotations: "nvidia.com/vgpu-mode: mps"}:                          "software sharing",
-		{limits: memory, annotations: "hami.io/gpu-scheduler-policy: mutex"}:                "wants its GPU to itself",
-		{limits: "nvidia.com/gpu: 2", annotations: "nvidia.com/numa-bind: 'true'"}:          "numaNode",
-		{limits: "huawei.com/Ascend310P-memory: 1", annotations: npuMode + ": hami-core"}:   "software sharing",
 		{limits: "huawei.com/Ascend310P: 1", annotations: "hami.io/use-Ascend310P-uuid: a"}: "hami.io/use-Ascend310P-uuid",
-		{limits: memory, spec: "nodeSelector: {nvidia.com/gpu.product: Tesla-T4}"}:          "kept to TESLA-T4",
 		{limits: memory, spec: "nodeName: a"}:                                               "has nodeName a",
 		{limits: "nvidia.com/gpu: 1", spec: "runtimeClassName: nvidia"}:                     "runtimeClassName nvidia",
 		{limits: "nvidia.com/gpu: 1", spec: "schedulerName: volcano"}:                       "schedulerName volcano",
-		{limits: "nvidia.com/gpucores: 5", spec: "schedulerName: hami-scheduler"}:           "keeps schedulerName hami-scheduler",
+		{limits: "nvidia.com/priority: 1", spec: "schedulerName: hami-scheduler"}:           "keeps schedulerName hami-scheduler",
 		{limits: memory, container: "env: [{name: CUDA_DISABLE_CONTROL, value: 'true'}]"}:   "CUDA_DISABLE_CONTROL",
 	} {
 		documents, notes, obstacles := importText(t, m.String())
@@ -129,9 +124,9 @@ func TestTemplatesAreInTheirPodsNamespace(t *testing.T) {
 }
 
 func TestLongestSelectorsAreWithinTheAPIServersLimits(t *testing.T) {
-	list := strings.Repeat(strings.Repeat("x", 64)+",", maxEntries-1) + "A100"
+	list := strings.Repeat(strings.Repeat("x", 64)+",", conversion.MaxEntries-1) + "A100"
 	var annotations []string
-	for _, key := range []string{useType, avoidType, useUUID, avoidUUID} {
+	for _, key := range []string{useType, conversion.AvoidType, conversion.UseUUID, conversion.AvoidUUID} {
 		annotations = append(annotations, fmt.Sprintf("%s: %q", key, list))
 	}
 	documents, _, _ := importText(t, manifest{limits: memory, annotations: strings.Join(annotations, ",")}.String())
@@ -192,11 +187,11 @@ func TestLargeInputIsSplitOrRefused(t *testing.T) {
 	const maxNodes = 1000
 	filler := "{kind: Filler, values: [" + strings.Repeat("a,", maxNodes/2) + "]}"
 	list := "{kind: List, items: [" + filler + "," + manifest{limits: memory}.String() + "," + filler + "]}"
-	result, err := importFile(strings.NewReader(list), maxNodes)
+	result, err := Options{}.importFile(strings.NewReader(list), maxNodes)
 	require.NoError(t, err)
 	require.Len(t, strings.Split(string(result.Output), "---\n"), 4, "the three items and a template")
 
-	_, err = importFile(strings.NewReader("{kind: Wrapper, items: ["+filler+","+filler+"]}"), maxNodes)
+	_, err = Options{}.importFile(strings.NewReader("{kind: Wrapper, items: ["+filler+","+filler+"]}"), maxNodes)
 	require.ErrorContains(t, err, "over 1000 keys and values")
 	_, err = Import(strings.NewReader("a: &a " + strings.Repeat("x", 200_000) + "\nb: [" + strings.Repeat("*a,", 20_000) + "]"))
 	require.ErrorContains(t, err, "aliases add over 4 MiB")
@@ -221,16 +216,92 @@ func TestProfilesThatExistAreKept(t *testing.T) {
 	}
 }
 
-func TestSettingsThatChangeWhatWorkloadsMeanAreObstacles(t *testing.T) {
-	for text, want := range map[string]int{
-		"{nvidia: {defaultGPUNum: 1, deviceSplitCount: 5}, hygon: {}}":    0,
-		"nvidia: {defaultGPUNum: 2, resourceCoreName: example.com/cores}": 2,
-		"vnpus: [{commonWord: Ascend310P, memoryFactor: 1024}]":           1,
-		"vnpus: [{commonWord: Ascend910C, superPod: false}]":              1,
+func TestSettingsAreCarriedOver(t *testing.T) {
+	documents, notes, obstacles := importText(t, `
+nvidia:
+  {deviceSplitCount: 5, deviceMemoryScaling: 1.5, deviceCoreScaling: 1, resourceCountName: nvidia.com/vgpu,
+   resourceMemoryName: nvidia.com/gpumem, defaultGPUNum: 1, defaultMemory: 2048, defaultCores: 10, memoryFactor: 1024, overwriteEnv: false}
+vnpus: [{commonWord: Ascend310P, memoryFactor: 1024, resourceMemoryName: example.com/npu-gib}, {commonWord: Ascend910A, memoryFactor: 1}]`)
+	require.Zero(t, obstacles, notes)
+	require.Contains(t, notes, "left out: nvidia's overwriteEnv, for which")
+	parsed, err := config.Parse([]byte(documents[0]), backend.Vendors())
+	require.NoError(t, err)
+	require.Equal(t, v1alpha1.Shares{Max: new(int64(5)), MemoryScaling: new(1.5)}, parsed.For("NVIDIA L4", "gpu-0").Shares)
+	require.Equal(t, v1alpha1.Conversion{
+		NVIDIA: v1alpha1.GPUConversion{ResourceCountName: "nvidia.com/vgpu", DefaultMemory: 2048, DefaultCores: 10, MemoryFactor: 1024},
+		Ascend: map[string]v1alpha1.NPUConversion{"Ascend310P": {ResourceMemoryName: "example.com/npu-gib", MemoryFactor: 1024}},
+	}, parsed.Conversion)
+
+	for limits, want := range map[string]string{
+		"nvidia.com/vgpu: 2, nvidia.com/gpumem: 3":         "share-3072mi-10c-x2",
+		"nvidia.com/vgpu: 1":                               "share-2048mi-10c",
+		"huawei.com/Ascend310P: 1, example.com/npu-gib: 2": "ascend310p3-2048mi",
 	} {
-		_, notes, obstacles := importText(t, text)
-		require.Equal(t, want, obstacles, notes)
+		require.Equal(t, want, templateOf(t, Options{Conversion: parsed.Conversion}, manifest{limits: limits}), limits)
 	}
+}
+
+func TestBadSettingsAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"nvidia:\n  deviceSplitCount: many":                   `line 2: deviceSplitCount is "many"; write a whole number`,
+		"nvidia: {deviceMemoryScaling: '1,5'}":                "write a number such as 1.5",
+		"nvidia: {defaultCores: 101}":                         "a whole number up to 100",
+		"nvidia: {resourceCoreName: cores}":                   "the name of an extended resource",
+		"vnpus: [{commonWord: Ascend310P, memoryFactor: -1}]": "memoryFactor",
+	} {
+		_, err := Import(strings.NewReader(text))
+		require.ErrorContains(t, err, want)
+	}
+	_, _, obstacles := importText(t, "vnpus: [{commonWord: Ascend910C, superPod: false}]")
+	require.Equal(t, 1, obstacles)
+}
+
+// templateOf converts a pod, and returns the name of the one template that takes the place of its limits.
+func templateOf(t *testing.T, options Options, m manifest) string {
+	result, err := options.Import(strings.NewReader(m.String()))
+	require.NoError(t, err)
+	require.Zero(t, result.Obstacles, result.Notes)
+	documents := strings.Split(string(result.Output), "---\n")
+	pod := decode[corev1.Pod](t, documents[len(documents)-1])
+	require.Empty(t, pod.Spec.Containers[0].Resources.Limits, m)
+	require.Len(t, pod.Spec.ResourceClaims, 1, m)
+	name := *pod.Spec.ResourceClaims[0].ResourceClaimTemplateName
+	if request, ofController := conversion.ParseTemplateName(name); ofController {
+		choice, err := conversion.ParseChoice(pod.Annotations[v1alpha1.AnnotationGPUChoice])
+		require.NoError(t, err)
+		require.Equal(t, request.ChoiceHash, choice.Hash())
+		require.Len(t, documents, 1)
+	} else {
+		require.Equal(t, name, decode[resourceapi.ResourceClaimTemplate](t, documents[0]).Name)
+	}
+	return name
+}
+
+func TestWhatNoPartitionServesGetsAShare(t *testing.T) {
+	for m, want := range map[manifest]string{
+		{limits: memory}: "mig-6000mi",
+		{limits: "nvidia.com/gpucores: 30, " + memory}:                                           "share-6000mi-30c",
+		{limits: "nvidia.com/gpucores: 30"}:                                                      "share-30c",
+		{limits: "nvidia.com/gpu: 2, " + memory}:                                                 "share-6000mi-x2",
+		{limits: "nvidia.com/gpumem: 200000"}:                                                    "share-200000mi",
+		{limits: "nvidia.com/gpumem-percentage: 40, nvidia.com/gpucores: 60"}:                    "kerf-share-gpu-1x-40pct-60c",
+		{limits: "nvidia.com/gpumem-percentage: 40", annotations: useType + ": L4"}:              `kerf-share-gpu-1x-40pct-0c-\d+`,
+		{limits: "volcano.sh/vgpu-number: 1, volcano.sh/vgpu-memory: 6000"}:                      "share-6000mi",
+		{limits: "nvidia.com/gpu.shared: 1"}:                                                     "kerf-share-gpu-1x-25pct-0c",
+		{limits: memory, annotations: useType + ": 'L4,T4'"}:                                     `share-6000mi-\w{8}`,
+		{limits: "nvidia.com/gpumem: 24576", annotations: useType + ": A30"}:                     `share-24576mi-\w{8}`,
+		{limits: memory, spec: "nodeSelector: {nvidia.com/gpu.product: Tesla-T4}"}:               "share-6000mi",
+		{limits: memory, annotations: "nvidia.com/vgpu-mode: mps"}:                               "share-6000mi",
+		{limits: "nvidia.com/gpucores: 30, " + memory, annotations: "nvidia.com/vgpu-mode: mig"}: "mig-6000mi-30c",
+		{limits: memory, annotations: "hami.io/gpu-scheduler-policy: mutex"}:                     "gpu-6000mi",
+		{limits: "nvidia.com/gpu: 2", annotations: "nvidia.com/numa-bind: 'true'"}:               "gpu-x2-numa",
+		{limits: "huawei.com/Ascend310P-memory: 1, huawei.com/Ascend310P-core: 25"}:              "ascend310p3-1mi-25c",
+	} {
+		require.Regexp(t, "^"+want+"$", templateOf(t, Options{}, m), m)
+	}
+	require.Equal(t, "share-6000mi", templateOf(t, Options{Shares: true}, manifest{limits: memory}))
+	byDefault := Options{Conversion: v1alpha1.Conversion{NVIDIA: v1alpha1.GPUConversion{DefaultMemory: 1024}}}
+	require.Equal(t, "gpu", templateOf(t, byDefault, manifest{limits: "nvidia.com/gpumem-percentage: 100"}), "a plain count would be a share")
 }
 
 func TestHAMisSchedulerOutsideAPodIsNamed(t *testing.T) {

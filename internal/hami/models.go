@@ -2,7 +2,6 @@ package hami
 
 import (
 	_ "embed" // the table of models
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -54,7 +53,12 @@ type npuModel struct {
 	Memory int64
 	// Templates has the usable MiB of each vNPU template.
 	Templates map[string]int64
+
+	dialect dialect
 }
+
+// resource returns the extended resource by which the chart serves whole chips of the model.
+func (m npuModel) resource() string { return npuDomain + m.Word }
 
 // modelTable is the content of models.yaml. The importer needs its own table, since it runs away from the hardware.
 type modelTable struct {
@@ -62,6 +66,9 @@ type modelTable struct {
 	NPUs []npuModel
 	// PluginResources are the names of Huawei's device plugin that the chart serves by default.
 	PluginResources []string
+
+	// hami is HAMi's dialect for GPUs.
+	hami dialect
 }
 
 var loadModels = sync.OnceValues(parseModels)
@@ -84,20 +91,13 @@ func (t modelTable) largestConfirmed() int64 {
 	return largestPartition(slices.DeleteFunc(slices.Clone(t.GPUs), func(model gpuModel) bool { return model.Unconfirmed }))
 }
 
-// modelRestriction is a list of models of GPU, of which a pod must get one.
-type modelRestriction struct {
-	description string
-	// largest is the MiB of the models' largest MIG partition, or 0 if they have none.
-	largest int64
-}
-
-// restrictionTo returns the restriction to the models that a label or an annotation names, or nil if it names none.
-func (t modelTable) restrictionTo(names []string, source string) []modelRestriction {
+// largestPartitionsOf returns the MiB of the largest MIG partition on the models that a label or an annotation
+// names, which is 0 if they have none. It returns nil if there are no names.
+func (t modelTable) largestPartitionsOf(names []string) []int64 {
 	if len(names) == 0 {
 		return nil
 	}
-	description := fmt.Sprintf("%.100s by %s", strings.ToUpper(strings.Join(names, ", ")), source)
-	return []modelRestriction{{description, largestPartition(t.gpusNamedBy(names))}}
+	return []int64{largestPartition(t.gpusNamedBy(names))}
 }
 
 // gpusNamedBy returns the models with MIG that any of the names can mean. A name such as A100 means several.

@@ -10,6 +10,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/util/conversion"
 )
 
 const (
@@ -26,8 +29,8 @@ type pod struct {
 	owner       object
 	spec        *yaml.Node
 	annotations *annotations
-	// modelRestrictions come from the pod's node selector and annotations. The pod's GPU must meet each of them.
-	modelRestrictions []modelRestriction
+	// largestPartitions has the MiB of the largest MIG partition that the pod's node selector allows, and the same for its annotations.
+	largestPartitions []int64
 	// containers are those that ask for an accelerator, init containers last.
 	containers []container
 	// refused says that the pod must stay as it is.
@@ -52,8 +55,11 @@ type container struct {
 func (r *rewriter) convertPod(owner object, podAnnotations *annotations, spec *yaml.Node) {
 	r.pods++
 	p := &pod{rewriter: r, owner: owner, spec: spec, annotations: podAnnotations, refused: owner.unchangeable}
-	byNodeLabel := r.models.restrictionTo(selectedProducts(spec), "the node label "+productLabel)
-	p.modelRestrictions = slices.Concat(byNodeLabel, podAnnotations.modelRestrictions)
+	p.largestPartitions = slices.Concat(
+		r.models.largestPartitionsOf(selectedProducts(spec)), r.models.largestPartitionsOf(podAnnotations.gpus.Types(conversion.UseType)))
+	if key := podAnnotations.fraction; key != "" {
+		r.note("left as it is: the annotation %s of %s, which Kerf turns into a claim when the pod is created", key, owner.title)
+	}
 	for _, node := range items(spec, "containers") {
 		p.readContainer(node, false)
 	}
@@ -208,16 +214,15 @@ func (p *pod) rewriteContainers() {
 
 // rewriteResources replaces HAMi's resources in a container with a claim or a count of whole chips, and keeps their comments.
 func (p *pod) rewriteResources(c container, s chipRequest) {
-	if s.whole && !c.amounts.has(s.sizeResources...) && c.amounts[s.countResource] == s.count {
-		return
+	replaced := s.dialect.resources()
+	if s.whole {
+		replaced = s.dialect.resources(s.countResource)
+		if !c.amounts.has(replaced...) && c.amounts[s.countResource] == s.Count {
+			return
+		}
+		p.setCount(c, s)
 	}
 	p.changed = true
-	replaced := s.sizeResources
-	if s.whole {
-		p.setCount(c, s)
-	} else {
-		replaced = append([]string{s.countResource}, replaced...)
-	}
 	var comments []string
 	for _, list := range []string{"limits", "requests"} {
 		for _, key := range replaced {
@@ -240,12 +245,12 @@ func (p *pod) rewriteResources(c container, s chipRequest) {
 
 // setCount asks for whole chips. Kubernetes wants an extended resource among the limits, and any request to equal the limit.
 func (p *pod) setCount(c container, s chipRequest) {
-	count := yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.FormatInt(s.count, 10)}
+	count := yaml.Node{Kind: yaml.ScalarNode, Tag: "!!int", Value: strconv.FormatInt(s.Count, 10)}
 	set(child(c.resources, "limits", yaml.MappingNode), s.countResource, new(count))
 	if requests := get(c.resources, "requests"); get(requests, s.countResource) != nil {
 		set(requests, s.countResource, new(count))
 	}
-	if s.count > 0 {
+	if s.Count > 0 {
 		p.note("corrected: %s gets whole chips, as %s", p.owner.title, s.countResource)
 	}
 }
@@ -259,23 +264,30 @@ func (p *pod) addClaim(container string, t template) string {
 	for _, claim := range items(p.spec, "resourceClaims") {
 		taken[text(claim, "name")] = true
 	}
-	stem := cmp.Or(strings.TrimRight(fmt.Sprintf("%.*s", maxNamePrefix, container), "-"), "container") + "-" + string(t.device)
+	stem := cmp.Or(strings.TrimRight(fmt.Sprintf("%.*s", maxNamePrefix, container), "-"), "container") + "-" + t.kind()
 	name := stem
 	for n := 2; taken[name]; n++ {
 		name = fmt.Sprint(stem, "-", n)
 	}
 	t.namespace = p.owner.namespace
 	appendTo(p.spec, "resourceClaims", "name", name, "resourceClaimTemplateName", t.name())
-	if !p.templates[t] {
-		p.templates[t] = true
+	switch key := (templateKey{t.namespace, t.name()}); {
+	case t.NeedsInventory():
+		p.note("take care: a percentage of memory depends on the cluster's GPUs, so kerf-controller makes the templates named kerf-share-*")
+		if t.ChoiceHash != "" {
+			set(p.annotations.mapping, v1alpha1.AnnotationGPUChoice, scalar(t.choice.String()))
+		}
+	case !p.templates[key]:
+		p.templates[key] = true
 		p.pending = append(p.pending, t)
 	}
-	if t.choice != "" {
+	if t.ChoiceHash != "" {
 		p.note("corrected: %s chooses GPUs by its claim's selectors, in place of %s",
-			p.owner.title, strings.Join(p.annotations.gpuKeys, " and "))
+			p.owner.title, strings.Join(p.annotations.gpus.Keys(), " and "))
 	}
-	if t.device == mig {
-		p.note("take care: the claims for GPU memory are for MIG partitions, which GPUs such as the T4 and the L4 do not have")
+	if t.kind() == "mig" {
+		p.note("take care: the claims for GPU memory are for MIG partitions, which GPUs such as the T4 and the L4 do not have; " +
+			"--shares asks for shares instead")
 	}
 	if !p.owner.builtin() {
 		p.note("take care: check that the controller of %s passes resourceClaims on to its pods", p.owner.title)

@@ -5,34 +5,38 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/kerf-dra/kerf/internal/util/conversion"
 	"github.com/kerf-dra/kerf/internal/util/input"
 )
 
 const (
-	// fullPercent is the percentage of memory or cores that asks for a whole chip.
-	fullPercent = 100
+	// maxDevices is the most that a claim can have.
+	maxDevices = resourceapi.AllocationResultsMaxSize
+	// largestVNPUPercent is how much of any chip's cores its largest vNPU has.
+	largestVNPUPercent = 50
 	// maxMiB is more memory than any chip has. It is small enough to catch an amount that was written in bytes.
 	maxMiB = 1 << 20
 )
 
-// amounts are the amounts of NVIDIA's and Huawei's extended resources that a container asks for, by resource.
+// amounts are the amounts of accelerators' extended resources that a container asks for, by resource.
 type amounts map[string]int64
 
 func (a amounts) has(keys ...string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool { _, ok := a[key]; return ok })
 }
 
-// count returns how many chips a resource asks for. HAMi takes a missing count for 1.
-func (a amounts) count(key string) int64 {
+// or returns the amount of a resource, or a default if the container does not name the resource.
+func (a amounts) or(key string, byDefault int64) int64 {
 	if a.has(key) {
 		return a[key]
 	}
-	return 1
+	return byDefault
 }
 
 func parseAmount(node *yaml.Node) (amount int64, ok bool) {
@@ -50,10 +54,10 @@ func parseAmount(node *yaml.Node) (amount int64, ok bool) {
 // chipRequest is what a container asks of one kind of chip.
 type chipRequest struct {
 	template
-	// countResource is the extended resource that counts the chips.
+	// dialect has the resources with which the container asks.
+	dialect dialect
+	// countResource is the extended resource by which the chart serves whole chips of this kind.
 	countResource string
-	// sizeResources are HAMi's extended resources for the memory and the cores of each chip.
-	sizeResources []string
 	// whole says that the container gets whole chips through countResource, and needs no template.
 	whole    bool
 	warnings []string
@@ -63,146 +67,121 @@ type chipRequest struct {
 
 // canReuse reports whether the claim of another request would serve this request too.
 func (s chipRequest) canReuse(other chipRequest) bool {
-	return other.claim != "" && s.device == other.device && s.model == other.model && s.count == other.count && s.mib <= other.mib
+	enoughMemory := other.MiB == 0 && other.MemoryPercent == conversion.Full ||
+		(s.MiB == 0) == (other.MiB == 0) && s.MiB <= other.MiB && s.MemoryPercent <= other.MemoryPercent
+	return other.claim != "" && s.Device == other.Device && s.kind() == other.kind() && s.Count == other.Count &&
+		enoughMemory && s.Compute <= other.Compute
 }
 
 func (s *chipRequest) warn(format string, args ...any) {
 	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
 }
 
-func needsSharing(cause string) error {
-	return fmt.Errorf("needs software sharing for %s; ask for memory alone, or keep it on HAMi", cause)
-}
-
-// gpuRequest returns what serves a container's request for GPUs, or nil if it
+// gpuRequest returns what serves a container's request for GPUs in one dialect, or nil if it
 // makes none. It fails if nothing serves the container as HAMi would.
-func (p *pod) gpuRequest(a amounts) (*chipRequest, error) {
-	sizeResources := []string{gpuMemory, gpuCores, gpuPercent}
-	if a.has(gpuPriority) {
-		return nil, needsSharing(gpuPriority)
-	}
-	if !a.has(gpuCount) && !a.has(sizeResources...) {
+func (p *pod) gpuRequest(c container, d dialect) (*chipRequest, error) {
+	if !c.amounts.has(d.resources()...) {
 		return nil, nil
 	}
-	s := &chipRequest{
-		template:      template{device: mig, mib: a[gpuMemory], count: a.count(gpuCount)},
-		countResource: gpuCount,
-		sizeResources: sizeResources,
+	s := &chipRequest{template: template{Request: d.read(c.amounts, conversion.GPU)}, dialect: d, countResource: gpuCount}
+	if p.annotations.aloneOnGPU {
+		s.Compute = conversion.Full
 	}
-	if s.count > 0 {
-		if err := p.checkGPUs(a); err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case s.count == 0 || s.mib == 0 && len(p.annotations.gpuKeys) == 0:
+	if s.Count == 0 {
 		s.whole = true
 		return s, nil
-	case s.count > resourceapi.AllocationResultsMaxSize:
-		return nil, fmt.Errorf("asks for more than the %d devices that a claim can have", resourceapi.AllocationResultsMaxSize)
-	case s.mib == 0 || a[gpuCores] >= fullPercent:
-		s.device = wholeGPU
-	default:
-		if err := p.checkPartition(s); err != nil {
-			return nil, err
-		}
 	}
-	s.choice = p.annotations.selectors[s.device]
-	if model, found := find(p.models.GPUs, func(m gpuModel) bool { return m.justMisses(s.mib) }); found {
-		s.warn("asks for %d MiB, and %s offers at most %d; ask for that if it is to run there", s.mib, model.Models[0], model.Largest)
+	if err := p.checkGPUs(c, s); err != nil {
+		return nil, err
+	}
+	// With a default for the memory, the admission policy takes a plain count for shares.
+	countMeansWhole := p.models.hami.count != gpuCount || p.models.hami.defaultMiB == 0
+	if s.WholeGPUs() && s.MiB == 0 && !p.annotations.narrowsGPUs(s.Count) && countMeansWhole {
+		s.whole = true
+		return s, nil
+	}
+	if s.Count > maxDevices {
+		return nil, fmt.Errorf("asks for more than the %d devices that a claim can have", maxDevices)
+	}
+	s.choice, s.ChoiceHash = p.annotations.gpus, p.annotations.gpus.Hash()
+	if p.annotations.gpuMode == string(conversion.MIG) || p.prefersPartition(s) {
+		s.Device = conversion.MIG
+	}
+	if s.kind() == "mig" && len(p.annotations.gpus[conversion.UseUUID]) > 0 {
+		s.warn("names its GPUs by UUID, and starts only if one of them has MIG")
+	}
+	if model, found := find(p.models.GPUs, func(m gpuModel) bool { return m.justMisses(s.MiB) }); found {
+		s.warn("asks for %d MiB, and %s offers at most %d; ask for that if it is to run there", s.MiB, model.Models[0], model.Largest)
 	}
 	return s, nil
 }
 
-// checkGPUs refuses what neither whole GPUs nor partitions can give.
-func (p *pod) checkGPUs(a amounts) error {
-	for _, key := range []string{gpuCores, gpuPercent} {
-		if a[key] > 0 && a[key] < fullPercent {
-			return needsSharing(key)
-		}
-	}
-	switch {
-	case a[gpuPercent] > fullPercent:
-		return fmt.Errorf("has %s: %d; HAMi takes up to 100", gpuPercent, a[gpuPercent])
-	case len(p.modelRestrictions) == 0 && a[gpuMemory] > p.models.largestConfirmed():
-		return fmt.Errorf("asks for %d MiB, which no partition has on most GPUs; ask for whole GPUs, or name the model with %s",
-			a[gpuMemory], useType)
-	case p.annotations.badChoice != "":
-		return fmt.Errorf("has the annotation %s, which is not a list of up to %d names; correct it", p.annotations.badChoice, maxEntries)
-	case p.annotations.oneNUMANode && a.count(gpuCount) > 1:
-		return fmt.Errorf("has the annotation %s; write a claim with the constraint matchAttribute: resource.kubernetes.io/numaNode",
-			numaBind)
+// checkGPUs refuses what no claim can give.
+func (p *pod) checkGPUs(c container, s *chipRequest) error {
+	switch d := s.dialect; {
+	case c.amounts.has(d.priority):
+		return fmt.Errorf("has %s, and Kerf gives no share priority over another; remove it, and cap the others' cores", d.priority)
+	case c.amounts[d.percent] > conversion.Full:
+		return fmt.Errorf("has %s: %d; HAMi takes up to 100", d.percent, c.amounts[d.percent])
+	case s.MemoryPercent > conversion.Full:
+		return fmt.Errorf("asks for more than the %d replicas of one GPU; ask for %s to get whole GPUs", d.replicas, gpuCount)
+	case s.MiB > maxMiB:
+		return fmt.Errorf("asks for %d MiB, which no GPU has; check the memoryFactor", s.MiB)
+	case p.annotations.badChoice != nil:
+		return fmt.Errorf("has %w; correct it", p.annotations.badChoice)
+	case c.unlimitedBy != "" && !s.WholeGPUs():
+		return fmt.Errorf("sets %s to use more memory than it asks for; ask for all that it needs, and remove the variable", c.unlimitedBy)
 	}
 	return nil
 }
 
-// checkPartition refuses a request for memory that a MIG partition would not meet as HAMi did.
-func (p *pod) checkPartition(s *chipRequest) error {
-	switch {
-	case s.count > 1:
-		return fmt.Errorf("asks for memory on %d GPUs, and a CUDA process can use only one partition; remove %s to get whole GPUs",
-			s.count, gpuMemory)
-	case p.annotations.softGPU:
-		return needsSharing("the annotation " + gpuMode)
-	case p.annotations.aloneOnGPU:
-		return errors.New("wants its GPU to itself, by the policy mutex; remove " + gpuMemory + " to get a whole GPU")
-	case len(p.annotations.gpus.uuids) > 0:
-		s.warn("names its GPUs by UUID, and starts only if one of them has MIG")
+// prefersPartition reports whether a request is for memory alone, of which one MIG partition has enough on the pod's GPUs.
+func (p *pod) prefersPartition(s *chipRequest) bool {
+	largest := p.models.largestConfirmed()
+	if len(p.largestPartitions) > 0 {
+		largest = slices.Min(p.largestPartitions)
 	}
-	for _, c := range p.modelRestrictions {
-		if c.largest < s.mib {
-			return fmt.Errorf("is kept to %s, where Kerf knows of no MIG partition with %d MiB; remove %s to get a whole GPU",
-				c.description, s.mib, gpuMemory)
-		}
-	}
-	return nil
+	mayBeMIG := p.annotations.gpuMode == "" || strings.Contains(p.annotations.gpuMode, string(conversion.MIG))
+	return !p.alwaysShare && mayBeMIG && s.dialect == p.models.hami && s.Count == 1 && s.Compute == 0 && s.MiB > 0 && s.MiB <= largest
 }
 
 // npuRequest is gpuRequest for one model of NPU.
 func (p *pod) npuRequest(a amounts, model npuModel) (*chipRequest, error) {
-	count, memory, cores := npuDomain+model.Word, npuDomain+model.Word+"-memory", npuDomain+model.Word+"-core"
-	if !a.has(count, memory, cores) {
+	d := model.dialect
+	if !a.has(d.resources()...) {
 		return nil, nil
 	}
-	s := &chipRequest{
-		template:      template{device: vnpu, model: model.Model, mib: a[memory], count: a.count(count)},
-		countResource: count,
-		sizeResources: []string{memory, cores},
-	}
+	request := d.read(a, conversion.Device(strings.ToLower(model.Model)))
+	s := &chipRequest{template: template{Request: request}, dialect: d, countResource: model.resource()}
 	sizes := slices.Sorted(maps.Values(model.Templates))
 	// fit is the index of the smallest size that is large enough, or len(sizes) if there is none.
-	fit, _ := slices.BinarySearch(sizes, s.mib)
-	s.whole = s.count == 0 || s.mib == 0 || fit == len(sizes) || a[cores] >= fullPercent
+	fit, _ := slices.BinarySearch(sizes, s.MiB)
+	s.whole = s.Count == 0 || s.MiB == 0 || fit == len(sizes) || s.Compute > largestVNPUPercent
 	switch {
-	case s.count == 0:
+	case s.Count == 0:
 		return s, nil
 	case p.annotations.npuChoice != "":
 		return nil, fmt.Errorf("has the annotation %s; write a claim that selects by the uuid that `kerf inspect -o yaml` shows",
 			p.annotations.npuChoice)
-	case a[cores] > 0 && a[cores] < fullPercent:
-		return nil, needsSharing(cores)
-	case s.mib > model.Memory:
-		return nil, fmt.Errorf("asks for %d MiB, and HAMi's %s has %d; remove %s to get whole chips",
-			s.mib, model.Word, model.Memory, memory)
-	case !s.whole && p.annotations.softNPU:
-		return nil, needsSharing("the annotation " + npuMode)
-	case !s.whole && s.count > 1:
+	case s.MiB > model.Memory:
+		return nil, fmt.Errorf("asks for %d MiB, and HAMi's %s has %d; remove %s to get whole chips", s.MiB, model.Word, model.Memory, d.memory)
+	case !s.whole && s.Count > 1:
 		return nil, fmt.Errorf("asks for memory on %d NPUs, and a container can have only one vNPU; remove %s to get whole chips",
-			s.count, memory)
+			s.Count, d.memory)
 	}
 	// HAMi rounds by the templates' nominal sizes, which are up to an eighth more than a workload can use.
-	if fit > 0 && s.mib <= sizes[fit-1]*8/7+1 {
-		s.warn("asks for %d MiB and gets the next size; ask for %d if that is enough", s.mib, sizes[fit-1])
+	if fit > 0 && s.MiB <= sizes[fit-1]*8/7+1 {
+		s.warn("asks for %d MiB and gets the next size; ask for %d if that is enough", s.MiB, sizes[fit-1])
 	}
 	switch {
 	case model.Paired && !s.whole:
-		s.warn("asks for a vNPU of %s, which needs the host's die policy to be independent", model.Model)
-	case model.Paired && s.count == 1:
-		s.count = 2
-		s.warn("now asks for 2 of %s, because HAMi gave a request for one die both dies of its module", count)
-	case s.count > 1 && s.count <= model.Ring:
+		s.warn("asks for a vNPU of %s, and gets a whole module unless the host's die policy is independent", model.Model)
+	case model.Paired && s.Count == 1:
+		s.Count = 2
+		s.warn("now asks for 2 of %s, because HAMi gave a request for one die both dies of its module", s.countResource)
+	case s.Count > 1 && s.Count <= model.Ring:
 		s.warn("may get chips of two HCCS rings while any node has %s from HAMi, and then cannot train; "+
-			"annotate the pod with kerf.dev/topology: always to run it on Kerf's nodes, in one ring", count)
+			"annotate the pod with kerf.dev/topology: always to run it on Kerf's nodes, in one ring", s.countResource)
 	}
 	return s, nil
 }
@@ -216,19 +195,20 @@ func (p *pod) requestsOf(c container) (requests []chipRequest, errs []error) {
 			requests = append(requests, *s)
 		}
 	}
-	keep(p.gpuRequest(c.amounts))
+	for _, d := range p.models.gpuDialects() {
+		keep(p.gpuRequest(c, d))
+	}
+	if len(requests) > 1 {
+		errs = append(errs, errors.New("asks for GPUs in two ways at once; keep one"))
+	}
 	for _, model := range p.models.NPUs {
 		keep(p.npuRequest(c.amounts, model))
 	}
 	for _, s := range requests {
 		// HAMi's count can be renamed, and the share would then be converted as one chip.
-		if len(c.unknown) > 0 && !c.amounts.has(s.countResource) {
+		if len(c.unknown) > 0 && !c.amounts.has(s.dialect.count) {
 			errs = append(errs, fmt.Errorf("has no %s but has %.253s, which may be HAMi's count under another name; write %[1]s",
-				s.countResource, c.unknown[0]))
-		}
-		if !s.whole && s.device == mig && c.unlimitedBy != "" {
-			errs = append(errs, fmt.Errorf("sets %s to use more memory than it asks for, which a partition does not allow; "+
-				"ask for all that it needs, and remove the variable", c.unlimitedBy))
+				s.dialect.count, c.unknown[0]))
 		}
 	}
 	return requests, errs

@@ -41,7 +41,7 @@ const (
 	byOthers provider = iota
 	// byKerf is for what the chart's default classes serve.
 	byKerf
-	// byClaim is for HAMi's resources for a part of a chip, which a claim must replace.
+	// byClaim is for the resources for a part of a chip, which a claim must replace.
 	byClaim
 	// byNobody is for an accelerator that Kerf does not serve under that name.
 	byNobody
@@ -56,11 +56,9 @@ func (t modelTable) providerOf(resource string) provider {
 		return byKerf
 	case !extended || strings.HasSuffix(domain, "kubernetes.io") || networkResource.MatchString(resource):
 		return byOthers
-	case slices.Contains([]string{gpuMemory, gpuPercent, gpuCores, gpuPriority}, resource):
-		return byClaim
 	case resource == gpuCount || t.countsPartitions(resource) || t.countsNPUs(resource) || slices.Contains(t.PluginResources, resource):
 		return byKerf
-	case t.countsNPUs(strings.TrimSuffix(resource, "-memory")) || t.countsNPUs(strings.TrimSuffix(resource, "-core")):
+	case t.inDialect(resource):
 		return byClaim
 	case domain+"/" == gpuDomain || domain+"/" == npuDomain || slices.Contains(otherVendors, domain):
 		return byNobody
@@ -91,11 +89,8 @@ func (t modelTable) countsPartitions(resource string) bool {
 
 // remedyFor says what to do about a resource that nobody will serve.
 func remedyFor(resource string) string {
-	switch {
-	case strings.HasPrefix(resource, "volcano.sh/"):
-		return "write it with HAMi's nvidia.com/gpu and nvidia.com/gpumem and import it again, or keep Volcano's device plugin on its nodes"
-	case strings.HasPrefix(resource, gpuDomain) || strings.HasPrefix(resource, npuDomain):
-		return "if it is one of HAMi's, give it its default name and import it again; otherwise give a class that name, or write a claim"
+	if strings.HasPrefix(resource, gpuDomain) || strings.HasPrefix(resource, npuDomain) {
+		return "if it is one of HAMi's, import HAMi's config and give the result as --config; otherwise give a class that name, or write a claim"
 	}
 	return "keep HAMi or the vendor's device plugin on its nodes"
 }

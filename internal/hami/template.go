@@ -1,7 +1,6 @@
 package hami
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -10,66 +9,77 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	k8syaml "sigs.k8s.io/yaml"
 
-	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
+	"github.com/kerf-dra/kerf/internal/util/conversion"
 )
 
-const gpuDriver, npuDriver = "gpu.nvidia.com", "npu.huawei.com"
-
-// deviceType is the `type` attribute of the devices that a claim asks for.
-type deviceType string
-
-const wholeGPU, mig, vnpu deviceType = "gpu", "mig", "vnpu"
-
-// template asks for the smallest devices of a type that have some memory.
+// template is a ResourceClaimTemplate that some of the file's pods need.
 type template struct {
 	namespace string
-	device    deviceType
-	// model, if set, is the NPU's.
-	model      string
-	mib, count int64
-	// choice has the selectors that the pod's annotations amount to, one to a line.
-	choice string
+	conversion.Request
+	choice conversion.Choice
+}
+
+type templateKey struct{ namespace, name string }
+
+// kind names the devices that the template asks for.
+func (t template) kind() string {
+	switch {
+	case t.WholeGPUs():
+		return "gpu"
+	case t.Device == conversion.GPU:
+		return "share"
+	case t.Device == conversion.MIG:
+		return "mig"
+	}
+	return "vnpu"
 }
 
 // name is the same for the same request, so that files which are converted apart agree on a template.
 func (t template) name() string {
-	name := strings.ToLower(cmp.Or(t.model, string(t.device)))
-	if t.mib > 0 {
-		name += fmt.Sprintf("-%dmi", t.mib)
+	if t.NeedsInventory() {
+		return t.TemplateName()
 	}
-	if t.count > 1 {
-		name += fmt.Sprint("-x", t.count)
+	name, uuidAttribute := t.kind(), "uuid"
+	switch name {
+	case "vnpu":
+		name = string(t.Device)
+	case "mig":
+		uuidAttribute = "parentUUID"
 	}
-	if t.choice != "" {
-		name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(t.choice)))
+	if t.MiB > 0 {
+		name += fmt.Sprintf("-%dmi", t.MiB)
+	}
+	if t.Compute > 0 && !t.WholeGPUs() {
+		name += fmt.Sprintf("-%dc", t.Compute)
+	}
+	if t.Count > 1 {
+		name += fmt.Sprint("-x", t.Count)
+	}
+	if t.Count > 1 && t.choice.OneNUMANode() {
+		name += "-numa"
+	}
+	if selectors := t.choice.Selectors(uuidAttribute); len(selectors) > 0 {
+		name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(strings.Join(selectors, "\n"))))
 	}
 	return name
 }
 
-func (t template) object() *resourceapi.ResourceClaimTemplate {
-	class, driver := string(t.device)+".nvidia.com", gpuDriver
-	if t.device == vnpu {
-		class, driver = "vnpu.huawei.com", npuDriver
+func (t template) object() (*resourceapi.ResourceClaimTemplate, error) {
+	object, err := t.Template(t.choice, conversion.Inventory{})
+	if err != nil {
+		return nil, err
 	}
-	var conditions []string
-	if t.mib > 0 {
-		conditions = append(conditions, fmt.Sprintf("device.capacity['%s'].memory.compareTo(quantity('%dMi')) >= 0", driver, t.mib))
-	}
-	if t.model != "" {
-		conditions = append(conditions, fmt.Sprintf("device.attributes['%s'].productName == '%s'", driver, t.model))
-	}
-	if t.choice != "" {
-		conditions = append(conditions, strings.Split(t.choice, "\n")...)
-	}
-	object := claimtemplate.New(class, t.count, conditions)
-	object.Namespace = t.namespace
-	object.Name = t.name()
-	return object
+	object.Namespace, object.Name = t.namespace, t.name()
+	return object, nil
 }
 
 // encode writes the template as YAML in the style of the other documents, without the empty spec.metadata.
 func (t template) encode() ([]byte, error) {
-	data, err := k8syaml.Marshal(t.object())
+	object, err := t.object()
+	if err != nil {
+		return nil, err
+	}
+	data, err := k8syaml.Marshal(object)
 	if err != nil {
 		return nil, err
 	}

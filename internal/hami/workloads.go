@@ -16,20 +16,24 @@ import (
 type rewriter struct {
 	notes
 	models modelTable
+	// alwaysShare is Options.Shares.
+	alwaysShare bool
 	// maxNodes limits the keys and values of one document.
 	maxNodes int
 	out      bytes.Buffer
 	// pods counts the pods that the file has had so far.
 	pods int
 	// templates are all that the file's pods need. pending are those still to be written.
-	templates map[template]bool
+	templates map[templateKey]bool
 	pending   []template
 	// changed says that the present document is no longer as it was written.
 	changed bool
 }
 
-func newRewriter(models modelTable, maxNodes int) *rewriter {
-	return &rewriter{models: models, maxNodes: maxNodes, templates: map[template]bool{}}
+func newRewriter(models modelTable, options Options, maxNodes int) *rewriter {
+	return &rewriter{
+		models: models.with(options.Conversion), alwaysShare: options.Shares, maxNodes: maxNodes, templates: map[templateKey]bool{},
+	}
 }
 
 // object is the Kubernetes object that a pod is part of.
@@ -157,7 +161,7 @@ func (r *rewriter) convertEntries(node *yaml.Node, owner object, isObject bool) 
 		}
 		if isPodSpec(value) {
 			if podAnnotations == nil {
-				podAnnotations = r.models.readAnnotations(get(node, "metadata", "annotations"))
+				podAnnotations = readAnnotations(get(node, "metadata", "annotations"))
 			}
 			r.convertPod(owner, podAnnotations, value)
 		}
@@ -188,10 +192,10 @@ func (r *rewriter) describeObject(node *yaml.Node, around object) object {
 		o.title += fmt.Sprintf(" in %.63s", o.namespace)
 	}
 	// Only the object's own controller knows whether its annotations reach its pods.
-	if key := r.models.readAnnotations(get(metadata, "annotations")).choosingKey(); key != "" && !o.builtin() {
+	if choosing := readAnnotations(get(metadata, "annotations")).choosing(); choosing != "" && !o.builtin() {
 		o.unchangeable = true
-		r.obstacle("unchanged: %s has the annotation %s, which nothing will honour; move it to the pod's template, or write a claim",
-			o.title, key)
+		r.obstacle("unchanged: %s has %s, which nothing will honour; move it to the pod's template, or write a claim",
+			o.title, choosing)
 	}
 	return o
 }
@@ -202,7 +206,7 @@ func (r *rewriter) noteLeftover(owner object, text string) {
 		return
 	}
 	for _, name := range sharingResource.FindAllString(text, -1) {
-		r.obstacle("unchanged: %s still has %s outside a container, and nothing will serve that resource; remove it, or write a claim",
+		r.obstacle("unchanged: %s still has %s outside a container, and no converted pod has that resource; remove it, or write a claim",
 			owner.title, name)
 	}
 }
@@ -217,7 +221,7 @@ func (r *rewriter) noteQuota(quota object, hard *yaml.Node) {
 		case sharingResource.MatchString(key) || counted && scope == "limits":
 			r.obstacle("unchanged: %s still has %.253s, which will limit nothing; %s", quota.title, key, remedy)
 		case counted:
-			r.note("take care: %s has %s, which counts whole chips and no partition; %s", quota.title, key, remedy)
+			r.note("take care: %s has %s, which counts whole chips, and no partition or share; %s", quota.title, key, remedy)
 		}
 	}
 }

@@ -66,7 +66,7 @@ func TestImportedConfigKeepsTheIntent(t *testing.T) {
 	}
 	notes := strings.Join(imported.Notes, "\n")
 	for _, note := range []string{"H100-SXM5-80GB", "7g.79gb", "vir02 has 2048 MiB, not 2184",
-		"left out: vir03_1c_8g", "hygon", "deviceSplitCount"} {
+		"left out: vir03_1c_8g", "hygon"} {
 		require.Contains(t, notes, note)
 	}
 }
@@ -93,9 +93,9 @@ func TestImportersTableAgreesWithTheChips(t *testing.T) {
 
 		bySize := func(a, b device.AllocatableDevice) int { return a.Size.Compare(b.Size) }
 		largest := slices.MaxFunc(devices, bySize).Size.Memory / device.MiB
-		for mib, obstacles := range map[int64]int{largest: 0, largest + 1: 1} {
+		for mib, class := range map[int64]string{largest: "mig.nvidia.com", largest + 1: "shared.gpu.nvidia.com"} {
 			pod := hamiPod("nvidia.com/use-gputype: "+name, fmt.Sprint("nvidia.com/gpumem: ", mib))
-			require.Equal(t, obstacles, importText(t, pod).Obstacles, pod)
+			require.Contains(t, string(importText(t, pod).Output), "deviceClassName: "+class, pod)
 		}
 	}
 	for model, word := range map[string]string{

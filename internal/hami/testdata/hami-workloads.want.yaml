@@ -84,6 +84,23 @@ spec:
             - name: second-vnpu
               resourceClaimTemplateName: ascend910b3-16384mi
 ---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata:
+  name: share-3000mi-30c
+spec:
+  spec:
+    devices:
+      requests:
+        - exactly:
+            capacity:
+              requests:
+                compute: "30"
+                memory: 3000Mi
+            count: 1
+            deviceClassName: shared.gpu.nvidia.com
+          name: device
+---
 apiVersion: v1
 kind: Pod
 metadata: {name: throttled}
@@ -92,4 +109,8 @@ spec:
     - name: main
       image: kerf.local/probe
       resources:
-        limits: {nvidia.com/gpu: 1, nvidia.com/gpumem: 3k, nvidia.com/gpucores: 30}
+        claims:
+          - name: main-share
+  resourceClaims:
+    - name: main-share
+      resourceClaimTemplateName: share-3000mi-30c

@@ -8,13 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kerf-dra/kerf/internal/backend"
 	"github.com/kerf-dra/kerf/internal/hami"
+	"github.com/kerf-dra/kerf/internal/node/config"
 )
 
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "import", Short: "Convert what was written for another system", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	var strict bool
+	var (
+		strict     bool
+		configPath string
+		options    hami.Options
+	)
 	fromHAMi := &cobra.Command{
 		Use:   "hami FILE",
 		Short: "Convert HAMi's device config into Kerf's, or rewrite workloads to use claims",
@@ -22,6 +28,13 @@ func importCommand() *cobra.Command {
 			"The result goes to standard output, and what was corrected or left out to standard error. FILE - is standard input.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if configPath != "" {
+				file, err := config.Read(cmd.Context(), configPath, backend.Vendors())
+				if err != nil {
+					return err
+				}
+				options.Conversion = file.Conversion
+			}
 			input := cmd.InOrStdin()
 			if args[0] != "-" {
 				file, err := os.Open(args[0])
@@ -31,7 +44,7 @@ func importCommand() *cobra.Command {
 				defer file.Close()
 				input = file
 			}
-			result, err := hami.Import(input)
+			result, err := options.Import(input)
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
@@ -48,6 +61,8 @@ func importCommand() *cobra.Command {
 		},
 	}
 	fromHAMi.Flags().BoolVar(&strict, "strict", false, "exit with 1 if anything will not work as it did under HAMi")
+	fromHAMi.Flags().StringVar(&configPath, "config", "", "the imported configuration, whose settings say what the workloads' resources mean")
+	fromHAMi.Flags().BoolVar(&options.Shares, "shares", false, "give a share also to a container that a MIG partition would serve")
 	cmd.AddCommand(fromHAMi)
 	return cmd
 }
