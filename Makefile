@@ -11,6 +11,8 @@ RELEASE = go build $(TAGS) -trimpath -buildvcs=false -ldflags='-s -w $(STAMP)'
 # The container runtime runs the hooks on the host, whose glibc may be older than ours or absent, so they are static.
 # The linker warns of dlopen, which only a subcommand that Kerf never names would call.
 STATIC = -tags=osusergo,netgo -ldflags='-s -w -linkmode=external -extldflags=-static'
+# In a container, ldconfig links a library under its soname.
+LIBRARY = go build -buildmode=c-shared -ldflags='-w -extldflags=-Wl,-soname,$(notdir $1)' -o $1
 
 .PHONY: generate version dist build plugin programs demo test test-unit test-integration test-linker test-e2e soak bench fuzz lint clean
 
@@ -21,10 +23,14 @@ build: plugin
 	go build $(STATIC) -o bin/ $(HOOK)
 	CGO_ENABLED=0 go build -ldflags='-s -w $(STAMP)' -o bin/ ./cmd/kerf-cdi-hook
 	go build -o bin/ ./cmd/kerf-lab
-	go build -buildmode=c-shared -o bin/libnvidia-ml.so.1 ./test/sim/libnvml
-	go build -buildmode=c-shared -o bin/libdcmi.so ./test/sim/libdcmi
+	$(call LIBRARY,bin/libnvidia-ml.so.1) ./test/sim/libnvml
+	$(call LIBRARY,bin/libdcmi.so) ./test/sim/libdcmi
+	$(call LIBRARY,bin/sim/libcuda.so.1) ./test/sim/libcuda
+	gcc -Wall -shared -fPIC -o bin/sim/libvgpu.so test/sim/libvgpu/vgpu.c bin/sim/libcuda.so.1 -ldl -lpthread
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/sim/nvidia-cuda-mps-control ./test/sim/mpscontrol
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/sim/nvidia-smi ./test/sim/smi
-	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/...
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/gate ./test/lab/cmd/runc-wrapper
+	go build -ldflags='-s -w' -o bin/lab/ ./test/lab/cmd/probe
 
 plugin:
 	go build -ldflags='$(STAMP)' -o bin/ ./cmd/kubectl-kerf

@@ -18,6 +18,7 @@ func TestContainersOnTwoGPUs(t *testing.T) {
 	c := startCluster(t, lab.Options{Hardware: "h100-80:2"})
 	c.run("every device is prepared and released", testEveryDevice)
 	c.run("a container gets the driver's libraries", testDriverLibraries)
+	c.run("a container allocates on its own device", testContainersAllocate)
 }
 
 func TestPodsTakeTurnsOnOneGPU(t *testing.T) {

@@ -19,6 +19,9 @@ const (
 	libcuda  = "libcuda.so.580.105.08"
 	libnvml  = "libnvidia-ml.so.580.105.08"
 	firmware = "gsp_ga10x.bin"
+
+	mpsControl = "nvidia-cuda-mps-control"
+	mpsServer  = "nvidia-cuda-mps-server"
 )
 
 // mountedFiles returns the names of the files that a container gets, and fails
@@ -42,16 +45,16 @@ func mountedFiles(t *testing.T, r *rig.Rig, ids []string) (names []string) {
 
 func TestDriverLayouts(t *testing.T) {
 	t.Parallel()
-	everything := []string{libcuda, libnvml, "nvidia-smi", firmware}
+	everything := []string{libcuda, libnvml, "nvidia-smi", mpsControl, mpsServer, firmware}
 	for _, c := range []struct {
 		layout, driverRoot string
 		want               []string
 	}{
 		{"debian", "/", everything},
 		{"talos", "/", everything},
-		{"talos", "/usr/local", []string{libcuda, libnvml, "nvidia-smi"}},
+		{"talos", "/usr/local", []string{libcuda, libnvml, "nvidia-smi", mpsControl, mpsServer}},
 		{"talos-glibc", "/", everything},
-		{"talos-glibc", "/usr/local", []string{libcuda, libnvml, "nvidia-smi"}},
+		{"talos-glibc", "/usr/local", []string{libcuda, libnvml, "nvidia-smi", mpsControl, mpsServer}},
 		{"talos-glibc", "/usr/local/glibc", []string{libcuda, libnvml}},
 		{"bottlerocket", "/", everything},
 		{"bottlerocket", "/usr/lib/nvidia/tesla", []string{libcuda, libnvml}},

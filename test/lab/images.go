@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/kerf-dra/kerf/test/sim"
+	"github.com/kerf-dra/kerf/test/sim/nvidia"
 )
 
 const (
@@ -33,7 +34,7 @@ const (
 
 // publishImages assembles the lab's images and puts them in its registry.
 func (l *Lab) publishImages() error {
-	probe, err := fileLayer(map[string]string{"bin/probe": filepath.Join(l.state.BinDir, probeBinary)})
+	probe, err := l.probeLayer()
 	if err != nil {
 		return err
 	}
@@ -61,29 +62,47 @@ func (l *Lab) publishImages() error {
 	return nil
 }
 
-var loadedLibrary = regexp.MustCompile(`(/\S+) \(0x`)
+// probeLayer holds the probe, and the host's libraries that it and the simulated CUDA link against.
+func (l *Lab) probeLayer() (v1.Layer, error) {
+	files, err := l.linkedLibraries(probeBinary, nvidia.BuildDir+nvidia.CUDALibrary)
+	if err != nil {
+		return nil, err
+	}
+	files["bin/probe"] = filepath.Join(l.state.BinDir, probeBinary)
+	return fileLayer(files)
+}
 
 // driverLayer holds the host's libraries that Kerf and the simulator link against.
 // It also has the controller, whose pod mounts nothing.
 func (l *Lab) driverLayer() (v1.Layer, error) {
-	binDir := l.state.BinDir
-	ldd := exec.Command("ldd", "./"+driverBinary)
-	for _, library := range sim.LibraryNames() {
-		ldd.Args = append(ldd.Args, "./"+library)
+	files, err := l.linkedLibraries(append(sim.LibraryNames(), driverBinary)...)
+	if err != nil {
+		return nil, err
 	}
-	ldd.Dir = binDir
+	if l.state.Controller {
+		files["bin/"+controllerBinary] = filepath.Join(l.state.BinDir, controllerBinary)
+	}
+	return fileLayer(files)
+}
+
+var loadedLibrary = regexp.MustCompile(`(/\S+) \(0x`)
+
+// linkedLibraries returns the host's libraries that files in BinDir need, as fileLayer takes them.
+func (l *Lab) linkedLibraries(files ...string) (map[string]string, error) {
+	ldd := exec.Command("ldd")
+	for _, file := range files {
+		ldd.Args = append(ldd.Args, "./"+file)
+	}
+	ldd.Dir = l.state.BinDir
 	listing, err := ldd.CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("ldd: %w: %s", err, listing)
 	}
-	files := map[string]string{}
-	if l.state.Controller {
-		files["bin/"+controllerBinary] = filepath.Join(binDir, controllerBinary)
-	}
+	libraries := map[string]string{}
 	for _, match := range loadedLibrary.FindAllStringSubmatch(string(listing), -1) {
-		files[match[1][1:]] = match[1]
+		libraries[match[1][1:]] = match[1]
 	}
-	return fileLayer(files)
+	return libraries, nil
 }
 
 func assembleImage(layer v1.Layer, entrypoint []string) (v1.Image, error) {

@@ -6,9 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kerf-dra/kerf/test/sim"
+	"github.com/kerf-dra/kerf/test/sim/core"
 )
 
 // runDir holds the lab's own sockets and scratch files, inside the lab.
@@ -66,8 +70,33 @@ func (s *state) setUpMounts() error {
 			return err
 		}
 	}
+	if !s.ControlPlaneOnly {
+		if err := s.mountSimulator(); err != nil {
+			return err
+		}
+	}
 	// Volumes need shared mounts. These are new peer groups, unknown to the host.
 	return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "")
+}
+
+// mountSimulator gives the simulated host the node's real cgroups, and then mounts
+// the hardware's state where runc-wrapper finds it.
+func (s *state) mountSimulator() error {
+	node, err := sim.Open(filepath.Join(s.clusterDir(), hardwareDir))
+	if err != nil {
+		return err
+	}
+	cgroups := filepath.Join(node.Root(), core.CgroupDir)
+	if i := slices.IndexFunc(s.Cgroups, func(c cgroup) bool { return c.Controllers == "" }); i >= 0 {
+		err = mount(s.Cgroups[i].Mountpoint, cgroups, "", unix.MS_BIND, "")
+	} else {
+		// The simulated host lacks cgroup v2 if the real one does.
+		err = mountTmpfs(cgroups)
+	}
+	if err := errors.Join(err, os.MkdirAll("/"+core.StateDir, 0o755)); err != nil {
+		return err
+	}
+	return mount(filepath.Join(node.Root(), core.StateDir), "/"+core.StateDir, "", unix.MS_BIND|unix.MS_REC, "")
 }
 
 // cover hides dir under a tmpfs, except for those directories in keep that

@@ -124,6 +124,7 @@ func install(root string, groups map[string][]core.Group, libDir string) error {
 	tree.Dir("dev")
 	tree.Dir("sys/bus/pci/devices")
 	tree.Dir(core.LibraryDir())
+	tree.Cgroups()
 	tree.CharMajor(1, "mem")
 	tree.File(bootIDPath, newBootID())
 	if err := tree.Err(); err != nil {
@@ -133,22 +134,16 @@ func install(root string, groups map[string][]core.Group, libDir string) error {
 		if len(groups[v.name]) == 0 {
 			continue
 		}
-		library, err := os.ReadFile(filepath.Join(libDir, v.library))
-		if err != nil {
-			return fmt.Errorf("%w: build the simulated libraries with `make build`", err)
+		for _, a := range v.artifacts {
+			if _, err := os.Stat(filepath.Join(libDir, a.file)); err != nil {
+				return fmt.Errorf("%w: build the simulated libraries with `make build`", err)
+			}
 		}
-		if err := v.install(machine, groups[v.name], library); err != nil {
+		if err := v.install(machine, groups[v.name], os.DirFS(libDir)); err != nil {
 			return err
 		}
-		if v.tool != "" {
-			tool, err := os.ReadFile(filepath.Join(libDir, toolDir, v.tool))
-			if err != nil {
-				return fmt.Errorf("%w: build it with `make build`", err)
-			}
-			tree.Executable("usr/bin/"+v.tool, tool)
-		}
 	}
-	return tree.Err()
+	return nil
 }
 
 func newBootID() string {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"io/fs"
 	"path/filepath"
 
 	"github.com/kerf-dra/kerf/test/sim/ascend"
@@ -12,15 +13,12 @@ import (
 type vendor struct {
 	// name is the vendor field of its model files.
 	name string
-	// library is the file name of its simulated library, and source the
-	// package that builds it.
-	library, source string
-	// tool, if set, is the name of its simulated program, and toolSource the package.
-	tool, toolSource string
-	// installed is where a node has the library, relative to its root.
+	// artifacts are what is built for it, in order. The first is its management library.
+	artifacts []artifact
+	// installed is where a node has that library, relative to its root.
 	installed string
 	// install puts its chips and its driver, library included, on a new node.
-	install func(m *core.Machine, groups []core.Group, library []byte) error
+	install func(m *core.Machine, groups []core.Group, built fs.FS) error
 	// deviceNodes are patterns for its files in dev.
 	deviceNodes []string
 	// unload removes the files of its kernel driver, and load lays them out again.
@@ -31,11 +29,14 @@ type vendor struct {
 }
 
 var vendors = []vendor{{
-	name:        nvidia.Vendor,
-	library:     nvidia.Library,
-	source:      "github.com/kerf-dra/kerf/test/sim/libnvml",
-	tool:        "nvidia-smi",
-	toolSource:  "github.com/kerf-dra/kerf/test/sim/smi",
+	name: nvidia.Vendor,
+	artifacts: []artifact{
+		{nvidia.Library, "libnvml", buildLibrary},
+		{nvidia.BuildDir + nvidia.CUDALibrary, "libcuda", buildLibrary},
+		{nvidia.BuildDir + nvidia.HAMiCore, "libvgpu", buildCUDAPreload},
+		{nvidia.BuildDir + nvidia.SMI, "smi", buildProgram},
+		{nvidia.BuildDir + nvidia.MPSControl, "mpscontrol", buildProgram},
+	},
 	installed:   filepath.Join(core.LibraryDir(), nvidia.Library),
 	install:     nvidia.Install,
 	deviceNodes: nvidia.DeviceNodes,
@@ -44,8 +45,7 @@ var vendors = []vendor{{
 	chips:       nvidia.Chips,
 }, {
 	name:        ascend.Vendor,
-	library:     ascend.Library,
-	source:      "github.com/kerf-dra/kerf/test/sim/libdcmi",
+	artifacts:   []artifact{{ascend.Library, "libdcmi", buildLibrary}},
 	installed:   ascend.LibraryPath,
 	install:     ascend.Install,
 	deviceNodes: ascend.DeviceNodes,
@@ -54,10 +54,10 @@ var vendors = []vendor{{
 	chips:       ascend.Chips,
 }}
 
-// LibraryNames returns the file names of the simulated libraries.
+// LibraryNames returns the file names of the simulated management libraries.
 func LibraryNames() (names []string) {
 	for _, v := range vendors {
-		names = append(names, v.library)
+		names = append(names, v.artifacts[0].file)
 	}
 	return names
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/kerf-dra/kerf/test/sim/core"
 )
 
 // What every container gets. Listing this, and not what vendors add, means
@@ -19,7 +21,9 @@ var (
 		"/dev/termination-log", "/dev/tty", "/dev/urandom", "/dev/zero",
 	}
 	usualMounts = []string{"/dev", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/proc", "/sys", "/var/run/secrets"}
-	usualEnv    = []string{"HOME=", "HOSTNAME=", "KUBERNETES_", "PATH=", "TERM="}
+	// simulatorMounts stand in for a kernel driver, and are nothing that Kerf gives.
+	simulatorMounts = []string{"/" + core.StateDir}
+	usualEnv        = []string{"HOME=", "HOSTNAME=", "KUBERNETES_", "PATH=", "TERM="}
 )
 
 // Collect reports on the calling process's container.
@@ -77,7 +81,7 @@ func mounts() ([]string, error) {
 	}
 	var paths []string
 	for _, m := range all {
-		if m.Mountpoint != "/" && !within(m.Mountpoint, usualMounts) {
+		if m.Mountpoint != "/" && !within(m.Mountpoint, usualMounts) && !within(m.Mountpoint, simulatorMounts) {
 			paths = append(paths, m.Mountpoint)
 		}
 	}

@@ -23,7 +23,27 @@ type Report struct {
 	LDCache bool
 	// Env holds NAME=value entries.
 	Env []string
+	// CUDA is nil unless the probe was told to allocate.
+	CUDA *Allocation
 }
+
+// An Allocation is what happened when the probe asked CUDA for memory.
+type Allocation struct {
+	// Device is CUDA's ordinal.
+	Device int
+	// TotalMiB and FreeMiB are what CUDA reported, with a context but before the allocation.
+	TotalMiB, FreeMiB int64
+	// Multiprocessors is CUDA's count, which MPS lowers.
+	Multiprocessors int
+	// Throttle is the percentage of compute that the stand-in for HAMi-core allows, or 0.
+	Throttle   int
+	RequestMiB int64
+	// Result is the name of the first error, like CUDA_ERROR_OUT_OF_MEMORY, or CUDA_SUCCESS.
+	Result string
+}
+
+// Granted reports whether the probe got the memory.
+func (a Allocation) Granted() bool { return a.Result == "CUDA_SUCCESS" }
 
 // A Device is a device node.
 type Device struct {
@@ -41,6 +61,7 @@ type Link struct{ Path, Target string }
 const (
 	ldCachePath  = "/etc/ld.so.cache"
 	deviceFormat = "%s %s %d:%d owner %d:%d mode %o"
+	cudaFormat   = "device %d total %dMi free %dMi multiprocessors %d throttle %d%% allocate %dMi %s"
 	linkArrow    = " -> "
 	lastLine     = "end"
 )
@@ -63,6 +84,9 @@ func (r Report) String() string {
 	}
 	for _, entry := range r.Env {
 		line("env", strings.ReplaceAll(entry, "\n", `\n`))
+	}
+	if a := r.CUDA; a != nil {
+		line("cuda", fmt.Sprintf(cudaFormat, a.Device, a.TotalMiB, a.FreeMiB, a.Multiprocessors, a.Throttle, a.RequestMiB, a.Result))
 	}
 	return text.String() + lastLine + "\n"
 }
@@ -93,6 +117,13 @@ func Parse(text string) (Report, error) {
 			r.LDCache = true
 		case "env":
 			r.Env = append(r.Env, fact)
+		case "cuda":
+			a := &Allocation{}
+			_, err := fmt.Sscanf(fact, cudaFormat, &a.Device, &a.TotalMiB, &a.FreeMiB, &a.Multiprocessors, &a.Throttle, &a.RequestMiB, &a.Result)
+			if err != nil {
+				return Report{}, fmt.Errorf("read %q: %w", line, err)
+			}
+			r.CUDA = a
 		default:
 			return Report{}, fmt.Errorf("%q is not a line of the probe's", line)
 		}

@@ -10,6 +10,7 @@ func TestParseReadsWhatStringWrites(t *testing.T) {
 	for _, want := range []Report{{}, {
 		Devices: []Device{{Path: "/dev/nvidia-caps/nvidia-cap66", Type: "c", Major: 508, Minor: 66, GID: 44, Mode: 0o444}},
 		Mounts:  []string{"/usr/lib/with space/libcuda.so.580"},
+		CUDA:    &Allocation{1, 6144, 5888, 10, 20, 4096, "CUDA_SUCCESS"},
 		Links:   []Link{{"/usr/lib/libcuda.so", "libcuda.so.1"}},
 		LDCache: true,
 		Env:     []string{"A=the end", "B="},

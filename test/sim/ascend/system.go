@@ -32,7 +32,11 @@ type inventory struct {
 }
 
 // Install puts NPUs and their driver on a new node.
-func Install(m *core.Machine, groups []core.Group, library []byte) error {
+func Install(m *core.Machine, groups []core.Group, built fs.FS) error {
+	library, err := fs.ReadFile(built, Library)
+	if err != nil {
+		return err
+	}
 	root, err := filepath.EvalSymlinks(m.Root())
 	if err != nil {
 		return err

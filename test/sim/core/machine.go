@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -62,6 +63,11 @@ func Create(root string) (*Machine, error) {
 		return nil, err
 	}
 	if err := CreateStore(root, serialStore, uint64(0)); err != nil {
+		return nil, err
+	}
+	// The state is open to whoever has it mounted, but not to the host's other users.
+	state := filepath.Join(root, StateDir)
+	if err := errors.Join(os.Chmod(filepath.Dir(state), 0o700), os.Chmod(state, 0o777)); err != nil {
 		return nil, err
 	}
 	return Open(root)

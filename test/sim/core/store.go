@@ -48,7 +48,8 @@ func CreateStore[T any](root, name string, value T) error {
 		return err
 	}
 	s := &Store[T]{file: file}
-	return errors.Join(s.write(header{Offset: headerSize}, value), file.Close())
+	// Any user of a container can use CUDA. See Create for the users of the host.
+	return errors.Join(file.Chmod(0o666), s.write(header{Offset: headerSize}, value), file.Close())
 }
 
 // OpenStore opens the named store of the node at root. Its file is closed when

@@ -30,6 +30,21 @@ typedef struct {
 } process_t;
 
 typedef struct {
+	unsigned int pid;
+	unsigned long long usedMemory;
+} process_v1_t;
+
+typedef struct {
+	const char *cgroup;
+	unsigned long long soft, hard;
+} memory_limits_t;
+
+typedef struct {
+	memory_limits_t limits;
+	unsigned long long used;
+} memory_usage_t;
+
+typedef struct {
 	unsigned int start, size;
 } placement_t;
 

@@ -9,13 +9,7 @@ import (
 	"github.com/kerf-dra/kerf/test/sim/nvidia"
 )
 
-const (
-	brandNVIDIA = 14
-	mebibyte    = 1 << 20
-	// busyPID is the process that runs on a busy instance. It lies beyond the
-	// kernel's range, so that it never names a real one.
-	busyPID = 1<<22 + 1
-)
+const brandNVIDIA = 14
 
 //export nvmlDeviceGetName
 func nvmlDeviceGetName(h C.handle_t, out *C.char, size C.uint) C.int {
@@ -113,7 +107,11 @@ func nvmlDeviceGetPciInfo_v3(h C.handle_t, out *C.pci_info_t) C.int {
 //export nvmlDeviceGetMemoryInfo
 func nvmlDeviceGetMemoryInfo(h C.handle_t, out *C.memory_t) C.int {
 	return query("nvmlDeviceGetMemoryInfo", h, anyDevice, func(t target) error {
-		return put(out, C.memory_t{total: t.memory(), free: t.memory()})
+		memory, err := t.memory()
+		if err != nil {
+			return err
+		}
+		return put(out, memory)
 	})
 }
 
@@ -126,43 +124,17 @@ func nvmlDeviceGetMemoryInfo_v2(h C.handle_t, out *C.memory_v2_t) C.int {
 		if out.version != structVersion[C.memory_v2_t](2) {
 			return nvidia.ErrVersionMismatch
 		}
-		return put(out, C.memory_v2_t{version: out.version, total: t.memory(), free: t.memory()})
-	})
-}
-
-func (t target) memory() C.ulonglong {
-	if t.kind == gpuKind {
-		return C.ulonglong(t.gpu.Model.MemoryMiB) * mebibyte
-	}
-	return C.ulonglong(t.gpu.ProfileOf(t.gi).MemoryMiB) * mebibyte
-}
-
-//export nvmlDeviceGetComputeRunningProcesses_v3
-func nvmlDeviceGetComputeRunningProcesses_v3(h C.handle_t, count *C.uint, out *C.process_t) C.int {
-	return query("nvmlDeviceGetComputeRunningProcesses_v3", h, anyDevice, func(t target) error {
-		if count == nil {
-			return nvidia.ErrInvalidArgument
-		}
-		devices, err := t.gpu.MIGDevices()
+		memory, err := t.memory()
 		if err != nil {
 			return err
 		}
-		var processes []C.process_t
-		for _, d := range devices {
-			if d.Instance.Busy && (t.kind == gpuKind || d.Compute.Slot == t.ci.Slot) {
-				processes = append(processes, C.process_t{
-					pid: busyPID, gpuInstanceId: C.uint(d.Instance.ID), computeInstanceId: C.uint(d.Compute.ID),
-				})
-			}
-		}
-		room := int(*count)
-		*count = C.uint(len(processes))
-		switch {
-		case len(processes) == 0:
-			return nil
-		case len(processes) > room:
-			return nvidia.ErrInsufficientSize
-		}
-		return putList(out, count, processes)
+		return put(out, C.memory_v2_t{version: out.version, total: memory.total, free: memory.free, used: memory.used})
 	})
+}
+
+func (t target) memory() (C.memory_t, error) {
+	contexts, err := t.contexts()
+	usage := nvidia.Usage{Contexts: contexts}
+	total, used := C.ulonglong(t.device().Memory), C.ulonglong(usage.Used())
+	return C.memory_t{total: total, free: total - used, used: used}, err
 }

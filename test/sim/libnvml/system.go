@@ -47,7 +47,16 @@ func nvmlDeviceGetCount_v2(out *C.uint) C.int {
 
 //export nvmlDeviceGetHandleByIndex_v2
 func nvmlDeviceGetHandleByIndex_v2(index C.uint, out *C.handle_t) C.int {
-	return lookUp("nvmlDeviceGetHandleByIndex_v2", out, nvidia.ErrInvalidArgument, func(n node, gpu *nvidia.GPU) (ref, error) {
+	return byIndex("nvmlDeviceGetHandleByIndex_v2", index, out)
+}
+
+//export nvmlDeviceGetHandleByIndex
+func nvmlDeviceGetHandleByIndex(index C.uint, out *C.handle_t) C.int {
+	return byIndex("nvmlDeviceGetHandleByIndex", index, out)
+}
+
+func byIndex(name string, index C.uint, out *C.handle_t) C.int {
+	return lookUp(name, out, nvidia.ErrInvalidArgument, func(n node, gpu *nvidia.GPU) (ref, error) {
 		return gpuIf(gpu, n.IndexOf(gpu) == int(index)), nil
 	})
 }

@@ -136,7 +136,7 @@ func (g *GPU) DestroyCompute(instanceID, id int) error {
 		if _, err := gi.Compute(id); err != nil {
 			return err
 		}
-		if gi.Busy {
+		if gi.Busy || s.hasContext(instanceID) {
 			return fmt.Errorf("a process runs on compute instance %d: %w", id, ErrInUse)
 		}
 		gi.Computes = slices.DeleteFunc(gi.Computes, func(ci ComputeInstance) bool { return ci.ID == id })

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/kerf-dra/kerf/test/sim/core"
 )
@@ -37,12 +38,14 @@ func Load(m *core.Machine, version string) error {
 	return store.Update(func(inv *inventory) error {
 		tree := m.Tree()
 		if old := inv.Driver.Version; version != "" && version != old {
-			library, err := os.ReadFile(filepath.Join(m.Root(), core.LibraryDir(), "libnvidia-ml.so."+old))
-			if err != nil {
-				return err
+			contents := map[string][]byte{}
+			for _, library := range libraries {
+				if contents[library], err = os.ReadFile(filepath.Join(m.Root(), core.LibraryDir(), versioned(library, old))); err != nil {
+					return err
+				}
 			}
 			tree.RemoveMatches(path.Join(core.LibraryDir(), "lib*.so.1"), path.Join(core.LibraryDir(), "lib*.so."+old), path.Join(firmwareDir, old))
-			layOutUserSpace(tree, version, library)
+			layOutUserSpace(tree, version, contents)
 			inv.Driver.Version = version
 		}
 		layOutKernel(tree, *inv)
@@ -51,7 +54,7 @@ func Load(m *core.Machine, version string) error {
 }
 
 // Probe returns the system as a library sees it that starts now: with the GPUs
-// that are plugged in. One from before an upgrade cannot start.
+// that are plugged in, and that its container has. One from before an upgrade cannot start.
 func (s *System) Probe(m *core.Machine) (*System, error) {
 	inv, err := s.inventory.Load()
 	if err != nil {
@@ -62,6 +65,7 @@ func (s *System) Probe(m *core.Machine) (*System, error) {
 	}
 	probed := *s
 	probed.GPUs, err = core.PluggedIn(m, s.GPUs)
+	probed.GPUs = slices.DeleteFunc(probed.GPUs, func(g *GPU) bool { return !g.mayOpen(g.deviceNode()) })
 	return &probed, err
 }
 

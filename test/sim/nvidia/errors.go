@@ -15,8 +15,10 @@ const (
 	ErrInsufficientSize      Error = 7
 	ErrDriverNotLoaded       Error = 9
 	ErrTimeout               Error = 10
+	ErrFunctionNotFound      Error = 13
 	ErrGPUIsLost             Error = 15
 	ErrResetRequired         Error = 16
+	ErrOperatingSystem       Error = 17
 	ErrLibraryMismatch       Error = 18
 	ErrInUse                 Error = 19
 	ErrInsufficientResources Error = 23
@@ -33,8 +35,10 @@ var errorStrings = map[Error]string{
 	ErrInsufficientSize:      "Insufficient Size",
 	ErrDriverNotLoaded:       "Driver Not Loaded",
 	ErrTimeout:               "Timeout",
+	ErrFunctionNotFound:      "Function Not Found",
 	ErrGPUIsLost:             "GPU is lost",
 	ErrResetRequired:         "GPU requires reset",
+	ErrOperatingSystem:       "GPU access blocked by the operating system",
 	ErrLibraryMismatch:       "Driver/library version mismatch",
 	ErrInUse:                 "In use by another client",
 	ErrInsufficientResources: "Insufficient Resources",

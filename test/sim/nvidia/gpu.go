@@ -30,6 +30,11 @@ type state struct {
 	// TimeSlice is nvidia-smi's number for the interval, 0 being the default.
 	TimeSlice int
 
+	// Contexts may include those of processes that have ended, except during update.
+	Contexts    []Context     `json:",omitempty"`
+	ComputeMode ComputeMode   `json:",omitempty"`
+	Limits      []MemoryLimit `json:",omitempty"`
+
 	// Started is the time of the last reset.
 	Started time.Time
 	// XIDs are the latest since then. Raised counts all there have ever been.
@@ -70,7 +75,7 @@ func (g *GPU) setMIGMode(s *state, on bool) (obstacle Error, err error) {
 		// This withdraws a pending switch.
 	case len(s.Instances) > 0:
 		return 0, fmt.Errorf("destroy the GPU's instances first: %w", ErrInUse)
-	case len(s.Clients) > 0:
+	case len(s.Clients) > 0, s.hasContext(WholeGPU):
 		obstacle = ErrInUse
 	case g.Model.switchNeedsReset():
 		obstacle = ErrResetRequired
@@ -111,7 +116,11 @@ func (g *GPU) TimeSlice() (int, error) {
 // InUse implements core.Chip.
 func (g *GPU) InUse() (bool, error) {
 	s, err := g.store.Load()
-	return len(s.Clients) > 0 || slices.ContainsFunc(s.Instances, func(gi Instance) bool { return gi.Busy }), err
+	if err != nil {
+		return false, err
+	}
+	contexts, err := g.living(s.Contexts)
+	return len(s.Clients)+len(contexts) > 0 || slices.ContainsFunc(s.Instances, func(gi Instance) bool { return gi.Busy }), err
 }
 
 // Reset implements core.Chip.
@@ -134,7 +143,7 @@ func (g *GPU) ProfileByIndex(index int) (Profile, error) {
 		return p, nil
 	}
 	known := len(profileSlices)
-	if g.driver.before(570) {
+	if g.driver.Before(570) {
 		// The graphics and media variants came later.
 		known = max(10, 1+g.Model.largest(func(p Profile) int { return p.Index }))
 	}
@@ -158,7 +167,7 @@ func (g *GPU) ProfileByID(id int) (Profile, error) {
 // RequireProfiles fails where the driver tells nothing of profiles and
 // placements: before 550, while MIG is off.
 func (g *GPU) RequireProfiles() error {
-	if g.driver.before(550) {
+	if g.driver.Before(550) {
 		return g.RequireMIG()
 	}
 	return nil
@@ -183,7 +192,10 @@ func (g *GPU) RequireMIG() error {
 // between, no instance is ever without them.
 func (g *GPU) update(change func(*state) error) error {
 	var before, after []capability
-	err := g.store.Update(func(s *state) error {
+	err := g.store.Update(func(s *state) (err error) {
+		if s.Contexts, err = g.living(s.Contexts); err != nil {
+			return err
+		}
 		before = g.capabilities(s.Instances)
 		if err := change(s); err != nil {
 			return err

@@ -66,7 +66,7 @@ func (g *GPU) SetRecovery(recovery Recovery) error {
 
 // Recovery returns the verdict.
 func (g *GPU) Recovery() (Recovery, error) {
-	if g.driver.before(570) {
+	if g.driver.Before(570) {
 		return 0, fmt.Errorf("driver %s gives no verdict: %w", g.driver.Version, ErrNotSupported)
 	}
 	s, err := g.store.Load()

@@ -2,15 +2,41 @@ package nvidia
 
 import (
 	"fmt"
+	"io/fs"
 	"path"
+	"strings"
 
 	"github.com/kerf-dra/kerf/test/sim/core"
 )
 
-// Library is the name by which programs load NVML.
-const Library = "libnvidia-ml.so.1"
+// The simulated parts of the driver. The libraries have the names by which programs load them.
+const (
+	Library     = "libnvidia-ml.so.1"
+	CUDALibrary = "libcuda.so.1"
+	SMI         = "nvidia-smi"
+	MPSControl  = "nvidia-cuda-mps-control"
+	// mpsServer is a placeholder, since the simulated daemon is its own server.
+	mpsServer = "nvidia-cuda-mps-server"
+)
 
-const firmwareDir = "lib/firmware/nvidia"
+// HAMiCore is the stand-in for HAMi-core's library, and HAMiCorePath is where HAMi puts that on a host.
+const (
+	HAMiCore     = "libvgpu.so"
+	HAMiCorePath = "usr/local/vgpu/" + HAMiCore
+)
+
+// BuildDir has the built files other than NVML. It keeps them off a PATH that has NVML's directory.
+const BuildDir = "sim/"
+
+var (
+	libraries = []string{Library, CUDALibrary}
+	programs  = []string{SMI, MPSControl, mpsServer}
+)
+
+const (
+	programDir  = "usr/bin/"
+	firmwareDir = "lib/firmware/nvidia"
+)
 
 // The first major is fixed; the kernel picks the others when the modules load.
 const (
@@ -19,14 +45,26 @@ const (
 	uvmMajor  = 510
 )
 
-// The simulator has no CUDA, but container tools look for the files.
+// Container tools look for some files that nothing here reads.
 const placeholder = "This file stands in for a part of the NVIDIA driver that is not simulated.\n"
 
 func (b *Board) deviceNode() string { return fmt.Sprintf("dev/nvidia%d", b.Minor) }
 
 // layOut adds what an installed and loaded driver shows on a host.
-func layOut(tree *core.Tree, inv inventory, library []byte) error {
-	layOutUserSpace(tree, inv.Driver.Version, library)
+func layOut(tree *core.Tree, inv inventory, built fs.FS) error {
+	contents := map[string][]byte{mpsServer: []byte(placeholder)}
+	for _, file := range []string{Library, BuildDir + CUDALibrary, BuildDir + SMI, BuildDir + MPSControl, BuildDir + HAMiCore} {
+		content, err := fs.ReadFile(built, file)
+		if err != nil {
+			return err
+		}
+		contents[path.Base(file)] = content
+	}
+	for _, program := range programs {
+		tree.Executable(programDir+program, contents[program])
+	}
+	tree.Executable(HAMiCorePath, contents[HAMiCore])
+	layOutUserSpace(tree, inv.Driver.Version, contents)
 	layOutKernel(tree, inv)
 	tree.Dir("run") // The driver's daemons, which are not simulated, put their sockets here.
 	for _, b := range inv.Boards {
@@ -35,19 +73,21 @@ func layOut(tree *core.Tree, inv inventory, library []byte) error {
 	return tree.Err()
 }
 
-func layOutUserSpace(tree *core.Tree, version string, library []byte) {
-	install := func(name string, content []byte) {
-		tree.Executable(path.Join(core.LibraryDir(), name+"."+version), content)
-		tree.Symlink(path.Join(core.LibraryDir(), name+".1"), name+"."+version)
+// versioned returns the name of a library's file, like "libcuda.so.580.105.08".
+func versioned(library, version string) string { return strings.TrimSuffix(library, "1") + version }
+
+// layOutUserSpace adds the files that have the driver's version in their names.
+func layOutUserSpace(tree *core.Tree, version string, contents map[string][]byte) {
+	for _, library := range libraries {
+		tree.Executable(path.Join(core.LibraryDir(), versioned(library, version)), contents[library])
+		tree.Symlink(path.Join(core.LibraryDir(), library), versioned(library, version))
 	}
-	install("libnvidia-ml.so", library)
-	install("libcuda.so", []byte(placeholder))
 	tree.File(path.Join(firmwareDir, version, "gsp_ga10x.bin"), placeholder)
 }
 
 func layOutKernel(tree *core.Tree, inv inventory) {
 	driver := inv.Driver
-	if driver.before(550) {
+	if driver.Before(550) {
 		tree.CharMajor(gpuMajor, "nvidia-frontend")
 	} else {
 		tree.CharMajor(gpuMajor, "nvidia")

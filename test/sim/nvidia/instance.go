@@ -13,9 +13,10 @@ type Instance struct {
 	ProfileID int
 	Placement Placement
 	Serial    uint64
-	// Busy is set while a process runs on it.
-	Busy     bool              `json:",omitempty"`
-	Computes []ComputeInstance `json:",omitempty"`
+	// Busy stands for a process that runs on it, without a context of the simulated CUDA.
+	Busy        bool              `json:",omitempty"`
+	Computes    []ComputeInstance `json:",omitempty"`
+	ComputeMode ComputeMode       `json:",omitempty"`
 }
 
 // Instances lists the GPU instances by start. MIG must be on.
@@ -179,7 +180,7 @@ func (s *state) destroyInstance(id int) error {
 	if err != nil {
 		return err
 	}
-	if gi.Busy || len(gi.Computes) > 0 {
+	if gi.Busy || s.hasContext(id) || len(gi.Computes) > 0 {
 		return fmt.Errorf("GPU instance %d has processes or compute instances: %w", id, ErrInUse)
 	}
 	if slices.Contains(s.Clients, Monitor) {

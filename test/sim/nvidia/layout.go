@@ -11,8 +11,6 @@ import (
 	"github.com/kerf-dra/kerf/test/sim/core"
 )
 
-const smiPath = "usr/bin/nvidia-smi"
-
 // layouts rearrange a new node, whose driver is laid out as Ubuntu's packages do.
 var layouts = map[string]func(*mover){
 	"debian":       debian,
@@ -45,11 +43,13 @@ func debian(m *mover) {
 	}
 	current := path.Join(core.LibraryDir(), "nvidia/current")
 	m.moveLibraries(current)
-	for _, library := range []string{Library, "libcuda.so.1"} {
+	for _, library := range libraries {
 		alternative(path.Join(core.LibraryDir(), library), path.Join(current, library))
 	}
-	m.move(smiPath, "usr/lib/nvidia/current/nvidia-smi")
-	alternative(smiPath, "usr/lib/nvidia/current/nvidia-smi")
+	for _, program := range programs {
+		m.move(programDir+program, "usr/lib/nvidia/current/"+program)
+		alternative(programDir+program, "usr/lib/nvidia/current/"+program)
+	}
 }
 
 // talos has the driver as a system extension below /usr/local. Older releases
@@ -57,8 +57,10 @@ func debian(m *mover) {
 func talos(m *mover, libraryDir string) {
 	m.moveLibraries(libraryDir)
 	m.Symlink(path.Join(path.Dir(libraryDir), "lib64"), "lib")
-	m.move(smiPath, "usr/local/bin/nvidia-smi")
-	m.Symlink(smiPath, "/usr/local/bin/nvidia-smi")
+	for _, program := range programs {
+		m.move(programDir+program, "usr/local/bin/"+program)
+		m.Symlink(programDir+program, "/usr/local/bin/"+program)
+	}
 	m.move("lib/firmware", "usr/lib/firmware")
 	m.Remove("lib")
 	m.Symlink("lib", "usr/lib")
@@ -68,7 +70,9 @@ func talos(m *mover, libraryDir string) {
 func bottlerocket(m *mover) {
 	const usr = "x86_64-bottlerocket-linux-gnu/sys-root/usr"
 	m.moveLibraries("usr/lib/nvidia/tesla")
-	m.move(smiPath, "usr/libexec/nvidia/tesla/bin/nvidia-smi")
+	for _, program := range programs {
+		m.move(programDir+program, "usr/libexec/nvidia/tesla/bin/"+program)
+	}
 	m.move("lib/firmware", "usr/lib/firmware")
 	m.Remove("lib")
 	m.move("usr", usr)

@@ -22,6 +22,8 @@ type Model struct {
 	ComputeCapability ComputeCapability `json:"computeCapability"`
 	MemoryMiB         int               `json:"memoryMiB"`
 	PCIDeviceID       int               `json:"pciDeviceID"`
+	// Multiprocessors may be left out if a profile has them all.
+	Multiprocessors int `json:"multiprocessors,omitempty"`
 	// OwnPCIDomain gives each GPU a PCI domain, as Grace systems do.
 	OwnPCIDomain bool `json:"ownPCIDomain,omitempty"`
 	// Driver is installed on the node if its first GPU is of this model.
@@ -138,6 +140,8 @@ func (m *Model) validate() error {
 	switch {
 	case m.Product == "" || m.MemoryMiB <= 0 || m.ComputeCapability.Major <= 0:
 		return errors.New("product, memoryMiB and computeCapability are required")
+	case m.Multiprocessors < 0:
+		return errors.New("multiprocessors cannot be negative")
 	case m.Architecture.Code() == 0:
 		return fmt.Errorf("unknown architecture %q: write one like ampere, ada, hopper or blackwell", m.Architecture)
 	case !driverVersion.MatchString(m.Driver.Version) || m.Driver.CUDA <= 0:

@@ -32,7 +32,7 @@ func (g *GPU) partition(gi Instance) core.Partition {
 		p.UUID = g.MIGUUID(devices[0])
 	}
 	for _, c := range g.capabilities([]Instance{gi}) {
-		p.DeviceNodes = append(p.DeviceNodes, fmt.Sprintf("/dev/nvidia-caps/nvidia-cap%d", c.minor))
+		p.DeviceNodes = append(p.DeviceNodes, "/"+c.deviceNode())
 	}
 	return p
 }

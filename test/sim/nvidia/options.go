@@ -77,6 +77,7 @@ func (g *group) apply(option string) (err error) {
 var releases = []Driver{
 	{"525.147.05", 12000}, {"535.104.05", 12020}, {"545.23.08", 12030}, {"550.54.15", 12040}, {"555.42.06", 12050},
 	{"560.35.03", 12060}, {"565.57.01", 12070}, {"570.86.15", 12080}, {"575.57.08", 12090}, defaultDriver, {"590.44.01", 13010},
+	{"615.0", 13040},
 }
 
 var driverBranch = regexp.MustCompile(`^\d{3,4}$`)
@@ -112,5 +113,5 @@ func (d Driver) branch() int {
 	return branch
 }
 
-// before reports whether the driver belongs to an earlier branch.
-func (d Driver) before(branch int) bool { return d.branch() < branch }
+// Before reports whether the driver belongs to an earlier branch.
+func (d Driver) Before(branch int) bool { return d.branch() < branch }

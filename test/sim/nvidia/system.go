@@ -49,8 +49,8 @@ type Board struct {
 // Name is like "gpu-0".
 func (b *Board) Name() string { return fmt.Sprintf("gpu-%d", b.Minor) }
 
-// Install puts GPUs and their driver on a new node.
-func Install(m *core.Machine, groups []core.Group, library []byte) error {
+// Install puts GPUs and their driver on a new node. It copies the driver's files from built.
+func Install(m *core.Machine, groups []core.Group, built fs.FS) error {
 	var boards []Board
 	var chosen Driver
 	for _, described := range groups {
@@ -81,7 +81,7 @@ func Install(m *core.Machine, groups []core.Group, library []byte) error {
 	if err := core.CreateStore(m.Root(), inventoryStore, inv); err != nil {
 		return err
 	}
-	return layOut(m.Tree(), inv, library)
+	return layOut(m.Tree(), inv, built)
 }
 
 // plugIn gives the board its place among count of them.

@@ -1,6 +1,10 @@
-// Command runc-wrapper is the lab's container runtime: runc, after two edits
-// to the container's spec that let the lab run on any host.
+// Command runc-wrapper is the lab's container runtime: runc, after three edits
+// to the container's spec.
 //
+// A container that has NVIDIA's control device gets the simulator's state, which
+// stands in for the kernel driver behind that device.
+//
+// The other edits let the lab run on any host.
 // It drops the seccomp profile, because runc supports one only when built
 // against libseccomp, and the kubelet asks for one on every sandbox. It drops
 // resource limits, because cgroup v2 offers the lab no controllers unless the
@@ -15,6 +19,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/kerf-dra/kerf/test/sim/core"
 )
 
 func main() {
@@ -31,7 +37,7 @@ func run(args []string) error {
 		if err != nil {
 			return err
 		}
-		if spec, err = relax(spec); err != nil {
+		if spec, err = edit(spec); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		if err := os.WriteFile(path, spec, 0o644); err != nil {
@@ -48,7 +54,7 @@ func run(args []string) error {
 // An object keeps the fields that this program does not know.
 type object map[string]json.RawMessage
 
-func relax(data []byte) ([]byte, error) {
+func edit(data []byte) ([]byte, error) {
 	var spec, linux object
 	if err := json.Unmarshal(data, &spec); err != nil {
 		return nil, err
@@ -56,8 +62,11 @@ func relax(data []byte) ([]byte, error) {
 	if err := json.Unmarshal(spec["linux"], &linux); err != nil {
 		return nil, err
 	}
+	err := mountSimulator(spec, linux)
+	if err != nil {
+		return nil, err
+	}
 	delete(linux, "seccomp")
-	var err error
 	if resources, ok := linux["resources"]; ok {
 		if linux["resources"], err = onlyDevices(resources); err != nil {
 			return nil, err
@@ -67,6 +76,25 @@ func relax(data []byte) ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(spec)
+}
+
+// mountSimulator adds the mount of the simulator's state, if the container has a GPU.
+func mountSimulator(spec, linux object) (err error) {
+	type device struct{ Path string }
+	var devices []device
+	if list, ok := linux["devices"]; ok {
+		err = json.Unmarshal(list, &devices)
+	}
+	if err != nil || !slices.Contains(devices, device{"/dev/nvidiactl"}) {
+		return err
+	}
+	var mounts []json.RawMessage
+	if err := json.Unmarshal(spec["mounts"], &mounts); err != nil {
+		return err
+	}
+	state := fmt.Appendf(nil, `{"source": %[1]q, "destination": %[1]q, "type": "bind", "options": ["rbind", "rprivate"]}`, "/"+core.StateDir)
+	spec["mounts"], err = json.Marshal(append(mounts, state))
+	return err
 }
 
 func onlyDevices(data []byte) ([]byte, error) {
