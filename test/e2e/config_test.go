@@ -24,6 +24,8 @@ func TestConfigurationAppliesLive(t *testing.T) {
 		})
 	}
 
+	c.run("a twin shrinks only after its last share", testTwinShrinksAfterItsLastShare)
+
 	c.run("a profile is disallowed while a pod holds it", func(t *testing.T, c *cluster) {
 		c.start("holder", migRequest("4g.40gb"))
 		held := c.allocated("holder")[0]

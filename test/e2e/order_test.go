@@ -32,6 +32,8 @@ func TestSchedulerFollowsTheOrder(t *testing.T) {
 
 	c.stop("large", "packed")
 	c.eventually(func(t *assert.CollectT) { require.Equal(t, orderOf(idle), orderOf(c.slices())) })
+
+	c.run("a share joins the open twin", testSharesFollowTheOrder)
 	requireSamePool(t, idle, c.slices())
 }
 
