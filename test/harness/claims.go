@@ -23,10 +23,12 @@ func Allocate(ctx context.Context, client kubernetes.Interface, driver string, d
 	return store(ctx, client, driver, results...)
 }
 
-// AllocateShare is Allocate for one share of a twin, with so much memory and no cap on compute.
-func AllocateShare(ctx context.Context, client kubernetes.Interface, driver, twin, memory string) (*resourceapi.ResourceClaim, error) {
+// AllocateShare is Allocate for one share of a twin. The amounts are quantities.
+func AllocateShare(
+	ctx context.Context, client kubernetes.Interface, driver, twin, memory, compute string,
+) (*resourceapi.ResourceClaim, error) {
 	consumed := map[resourceapi.QualifiedName]resource.Quantity{
-		"memory": resource.MustParse(memory), "compute": resource.MustParse("0"), "shares": resource.MustParse("1"),
+		"memory": resource.MustParse(memory), "compute": resource.MustParse(compute), "shares": resource.MustParse("1"),
 	}
 	share := resourceapi.DeviceRequestAllocationResult{Device: twin, ShareID: new(uuid.NewUUID()), ConsumedCapacity: consumed}
 	return store(ctx, client, driver, share)

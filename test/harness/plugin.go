@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	dra "k8s.io/kubelet/pkg/apis/dra/v1"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/kerf-dra/kerf/test/lab"
 )
 
 const (
@@ -47,6 +49,23 @@ func Connect(ctx context.Context, cmd *exec.Cmd, registry, driver string) (*Plug
 	if err != nil {
 		return nil, fmt.Errorf("%s has not registered %s in %s: %w", cmd.Path, driver, registry, err)
 	}
+	return connect(endpoint)
+}
+
+// ConnectInLab connects to the driver that runs in a lab's pod.
+func ConnectInLab(l *lab.Lab, driver string) (*Plugin, error) {
+	pattern := l.Path(filepath.Join(lab.KubeletDir, "plugins", driver, "dra*.sock"))
+	sockets, err := filepath.Glob(pattern)
+	if err != nil {
+		return nil, err
+	}
+	if len(sockets) != 1 {
+		return nil, fmt.Errorf("%s matches %d sockets, and should match one", pattern, len(sockets))
+	}
+	return connect(sockets[0])
+}
+
+func connect(endpoint string) (*Plugin, error) {
 	conn, err := dial(endpoint)
 	if err != nil {
 		return nil, err
