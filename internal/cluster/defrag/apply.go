@@ -47,11 +47,8 @@ type run struct {
 func Apply(ctx context.Context, client kubernetes.Interface, plan Plan, timeout time.Duration, progress func(string)) (err error) {
 	r := &run{
 		client: client, plan: plan, timeout: timeout, progress: progress,
-		taints: newRunTaints(plan), remaining: slices.Clone(plan.Moves), notReplacements: sets.New[types.UID](),
+		taints: newRunTaints(plan), remaining: inOrderOfEviction(plan.Moves), notReplacements: sets.New[types.UID](),
 	}
-	// A plan's later moves make room for the replacements of its earlier moves, so the later moves go first.
-	slices.Reverse(r.remaining)
-
 	if err := r.step(ctx, r.preflight); err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
@@ -72,6 +69,21 @@ func Apply(ctx context.Context, client kubernetes.Interface, plan Plan, timeout 
 		return fmt.Errorf("%w; nothing was evicted", err)
 	}
 	return fmt.Errorf("%w; stopped after %d of %d evictions", err, evicted, len(plan.Moves))
+}
+
+// inOrderOfEviction returns a plan's moves in reverse, since the later moves make room for the replacements of the earlier
+// ones. But the moves to one shared device stay together, because that device stays open after the first of them.
+func inOrderOfEviction(moves []Move) (ordered []Move) {
+	for _, move := range slices.Backward(moves) {
+		position := len(ordered)
+		for i, earlier := range ordered {
+			if move.To[0].IsShare() && move.To[0].ID == earlier.To[0].ID {
+				position = i + 1
+			}
+		}
+		ordered = slices.Insert(ordered, position, move)
+	}
+	return ordered
 }
 
 // step calls do with the run's timeout. If the timeout or an interrupt makes do fail, the error says so.
@@ -149,6 +161,9 @@ func (r *run) moveNext(ctx context.Context) error {
 		for _, sibling := range now.siblingsOf(pod) {
 			r.notReplacements.Insert(sibling.UID)
 		}
+	}
+	if err := cordon.Delete(ctx, r.client, r.taints.closing(r.remaining[0])); err != nil {
+		return err
 	}
 	if err := evict(ctx, r.client, pod); err != nil {
 		return err

@@ -88,14 +88,24 @@ func TestMovesOfShares(t *testing.T) {
 	}
 }
 
-func TestDefragForAProfileEmptiesASharedGPUAndLeavesItsDestinationOpen(t *testing.T) {
-	plan := Find(t.Context(), movableShares([]int{2}, []int{4, 4}).Cluster(), nil, &Demand{Profile: cluster.Whole}, roomLimits)
-	require.Equal(t, "move gpu-0-0", summary(plan))
-	var tainted []string
-	for _, rule := range newRunTaints(plan).rules {
-		tainted = append(tainted, *rule.Spec.DeviceSelector.Device)
+func TestDefragOpensOneSharedDestinationAfterAnother(t *testing.T) {
+	s := movableShares([]int{3, 4, 3}, []int{10}, []int{12})
+	for _, pod := range s.Pods[3:] {
+		pod.Labels[v1alpha1.AnnotationDoNotMove] = "true"
 	}
-	require.ElementsMatch(t, []string{"gpu-0", "gpu-0-shared", "gpu-1"}, tainted)
+	plan := Find(t.Context(), s.Cluster(), nil, &Demand{Profile: cluster.Whole}, roomLimits)
+	require.Equal(t, "move gpu-0-0, move gpu-0-1, move gpu-0-2", summary(plan))
+
+	taints := newRunTaints(plan)
+	require.Len(t, taints.rules, 6, "every device starts tainted")
+	var opened []string
+	for _, move := range inOrderOfEviction(plan.Moves) {
+		rule := taints.closing(move)[0]
+		require.Contains(t, taints.rules, rule)
+		require.False(t, taints.devices.Has(move.To[0].ID))
+		opened = append(opened, *rule.Spec.DeviceSelector.Device)
+	}
+	require.Equal(t, []string{"gpu-1-shared", "gpu-1-shared", "gpu-2-shared"}, opened)
 }
 
 func TestAKeptShareKeepsItsDeviceShared(t *testing.T) {

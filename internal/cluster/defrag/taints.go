@@ -22,35 +22,53 @@ import (
 // labels contain the run's id, so that no run mistakes the rules of another run for its own.
 type runTaints struct {
 	// run is the run's id.
-	run     string
-	rules   []*resourceapi.DeviceTaintRule
+	run   string
+	rules []*resourceapi.DeviceTaintRule
+	// devices are those that stay tainted until the run ends.
 	devices sets.Set[structured.DeviceID]
 }
 
 const runIDLength = 8
 
 // newRunTaints returns a rule for every device on the chips of the room and of the destinations, except the destinations.
+// A shared device that is a destination gets a rule too, until its turn comes. The scheduler takes the first device that
+// fits, so a small share would otherwise take a part of the room that another device has for a large one.
 func newRunTaints(plan Plan) runTaints {
 	t := runTaints{run: rand.String(runIDLength), devices: sets.New[structured.DeviceID]()}
 	involved, destinations := slices.Clone(plan.Room), sets.New[*cluster.Device]()
 	for _, move := range plan.Moves {
 		involved = append(involved, move.To...)
 		for _, d := range move.To {
+			if d.IsShare() && !destinations.Has(d.ShareOf) {
+				t.rules = append(t.rules, t.ruleFor(d))
+			}
 			destinations.Insert(d.Published())
 		}
 	}
 	for _, wanted := range involved {
 		for _, d := range wanted.Node.Devices {
 			if d.SharesCounterSet(wanted) && !destinations.Has(d) && !t.devices.Has(d.ID) {
-				rule := cordon.Rule(v1alpha1.TaintDefrag, d)
-				rule.Name += "-" + t.run
-				rule.Labels[v1alpha1.LabelRun] = t.run
-				t.rules = append(t.rules, rule)
+				t.rules = append(t.rules, t.ruleFor(d))
 				t.devices.Insert(d.ID)
 			}
 		}
 	}
 	return t
+}
+
+func (t runTaints) ruleFor(d *cluster.Device) *resourceapi.DeviceTaintRule {
+	rule := cordon.Rule(v1alpha1.TaintDefrag, d)
+	rule.Name += "-" + t.run
+	rule.Labels[v1alpha1.LabelRun] = t.run
+	return rule
+}
+
+// closing returns the rules that close the shared devices among a move's destinations.
+func (t runTaints) closing(move Move) (rules []*resourceapi.DeviceTaintRule) {
+	for _, share := range cluster.FilterDevices(move.To, (*cluster.Device).IsShare) {
+		rules = append(rules, t.ruleFor(share))
+	}
+	return rules
 }
 
 // removalCommand returns the command that deletes the rules of a run. The first release's runs have the id "".
