@@ -20,7 +20,7 @@ func (d *Device) amountsFor(wanted *resourceapi.CapacityRequirements) (amounts A
 				amount = roundUp(requested, offered.RequestPolicy)
 			}
 		}
-		if !grants(offered, amount) {
+		if amount.Sign() < 0 || amount.Cmp(MostConsumed(offered)) > 0 {
 			return nil, false
 		}
 		amounts[string(name)] = amount.Value()
@@ -39,6 +39,17 @@ func defaultAmount(offered resourceapi.DeviceCapacity) resource.Quantity {
 func leastConsumed(offered resourceapi.DeviceCapacity) int64 {
 	least := roundUp(resource.Quantity{}, offered.RequestPolicy)
 	return least.Value()
+}
+
+// MostConsumed returns the most that one share can consume of a capacity.
+func MostConsumed(offered resourceapi.DeviceCapacity) resource.Quantity {
+	most := []resource.Quantity{offered.Value}
+	if policy := offered.RequestPolicy; policy != nil && len(policy.ValidValues) > 0 {
+		most = append(most, policy.ValidValues[len(policy.ValidValues)-1])
+	} else if policy != nil && policy.ValidRange != nil && policy.ValidRange.Max != nil {
+		most = append(most, *policy.ValidRange.Max)
+	}
+	return slices.MinFunc(most, func(a, b resource.Quantity) int { return a.Cmp(b) })
 }
 
 // roundUp returns the next amount that a policy allows. An amount beyond the policy's largest stays beyond it.
@@ -61,18 +72,4 @@ func roundUp(amount resource.Quantity, policy *resourceapi.CapacityRequestPolicy
 	least, step := valid.Min.Value(), valid.Step.Value()
 	steps := (amount.Value() - least + step - 1) / step
 	return *resource.NewQuantity(least+steps*step, resource.BinarySI)
-}
-
-// grants reports whether a capacity and its policy allow an amount that has been rounded up.
-func grants(offered resourceapi.DeviceCapacity, amount resource.Quantity) bool {
-	policy := offered.RequestPolicy
-	switch {
-	case amount.Sign() < 0 || amount.Cmp(offered.Value) > 0:
-		return false
-	case policy == nil:
-		return true
-	case policy.ValidRange != nil:
-		return policy.ValidRange.Max == nil || amount.Cmp(*policy.ValidRange.Max) <= 0
-	}
-	return len(policy.ValidValues) == 0 || slices.ContainsFunc(policy.ValidValues, amount.Equal)
 }

@@ -43,9 +43,9 @@ func (n *Node) ShareCapacity() []ShareCapacity {
 			capacity.InUse = 1
 		}
 		if !n.Unschedulable() && d.InService(nil) && d.HasRoom() && (d.Held() || free[key].Fits(d)) {
-			left := d.Left()
+			left, mostCompute := d.Left(), MostConsumed(d.Capacity[v1alpha1.CapacityCompute])
 			capacity.FreeMemory = left[memoryName]
-			capacity.LargestMemory, capacity.LargestCompute = left[memoryName], left[v1alpha1.CapacityCompute]
+			capacity.LargestMemory, capacity.LargestCompute = left[memoryName], min(left[v1alpha1.CapacityCompute], mostCompute.Value())
 			if !d.Held() {
 				free[key].Consume(d)
 			}

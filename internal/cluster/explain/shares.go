@@ -149,15 +149,17 @@ func (q query) examineOversizedShare(ctx context.Context, n *cluster.Node, reque
 		}
 		largest := slices.MaxFunc(selected, func(a, b *cluster.Device) int { return cmp.Compare(a.Memory, b.Memory) })
 		for _, name := range slices.Sorted(maps.Keys(wanted.Requests)) {
-			amount := wanted.Requests[name]
-			if offered, has := largest.Capacity[name]; has && amount.Cmp(offered.Value) > 0 {
-				detail := fmt.Sprintf("the largest has %s, which is too little %s", formatAmounts(largest.Total()), name)
-				if name == v1alpha1.CapacityShares {
-					detail = fmt.Sprintf("the largest has only %s shares", &offered.Value)
-				}
-				memory := wanted.Requests[v1alpha1.CapacityMemory]
-				return verdict{cause: TooLarge, detail: detail, shortfall: memory.Value() - largest.Memory, oversizedShare: true}, true
+			offered, has := largest.Capacity[name]
+			most := cluster.MostConsumed(offered)
+			if !has || most.Cmp(wanted.Requests[name]) >= 0 {
+				continue
 			}
+			detail := fmt.Sprintf("a share can have at most %s of %s", &most, name)
+			if name == v1alpha1.CapacityMemory {
+				detail = "a share can have at most " + cluster.FormatBytes(most.Value())
+			}
+			memory := wanted.Requests[v1alpha1.CapacityMemory]
+			return verdict{cause: TooLarge, detail: detail, shortfall: memory.Value() - largest.Memory, oversizedShare: true}, true
 		}
 	}
 	return verdict{}, false

@@ -45,9 +45,9 @@ func TestWhyAShareWaits(t *testing.T) {
 			s.WaitForShare("p", 6, 0)
 		}, Fragmented, `gpu-1-shared has 4Gi left, gpu-2-shared has 4Gi left. In the way on node: default/a\.`, ""},
 		"more memory than any device": {func(s scene) { s.AddTwin("gpu-0").AddT4("gpu-1").WaitForShare("p", 30, 0) },
-			TooLarge, `larger than any device.* the largest has 24Gi and 100% compute, which is too little memory`, ""},
+			TooLarge, `larger than any device.* at most 24Gi\.`, ""},
 		"more compute than any device": {func(s scene) { s.AddTwin("gpu-0").WaitForShare("p", 1, 150) },
-			TooLarge, `too little compute`, ""},
+			TooLarge, `at most 100 of compute`, ""},
 		"switched off": {func(s scene) { s.AddTwin("gpu-0-2g-0").WaitForShare("p", 1, 0) },
 			NoSuchDevice, `No GPU offers shares.*shares.enabled`, ""},
 		"not for partitions": {func(s scene) { s.AddTwin("gpu-0").Wait("p", clustertest.SharedMIG, 1).Sharing(1, 0) },
