@@ -23,7 +23,7 @@ func TestPluginAgreesWithTheAllocator(t *testing.T) {
 	for _, hardware := range []string{"h100-80:2,a30,l4", "310p3-duo", "910b4:2", "910c:policy=independent"} {
 		t.Run(hardware, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t, hardware, withoutTwins)
+			r := rig.New(t, hardware)
 			scheduler, random := r.Scheduler(), rand.New(rand.NewPCG(1, 7))
 			causes := map[explain.Cause]int{}
 			for range 12 {
@@ -50,7 +50,7 @@ type randomNode struct {
 func newRandomNode(r *rig.Rig, scheduler *rig.Scheduler, random *rand.Rand) *randomNode {
 	n := &randomNode{Scene: rig.NewScene(r.Vendor.Driver), scheduler: scheduler}
 	n.AddNode(rig.NodeName, r.Slices())
-	n.devices = cluster.New(&n.Snapshot).Nodes[0].Devices
+	n.devices = cluster.FilterDevices(cluster.New(&n.Snapshot).Nodes[0].Devices, (*cluster.Device).IsHardware)
 	for range random.IntN(12) {
 		if d := n.devices[random.IntN(len(n.devices))]; scheduler.Fits(n.held, d.Name) {
 			n.held = append(n.held, d.Name)

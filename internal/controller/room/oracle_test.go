@@ -108,9 +108,9 @@ func (w *world) checkBinding(pod *corev1.Pod, node, device string) {
 		if !plan.Status.EvictionsBegan || plan.Finished() || waiting == nil || waiting.Spec.NodeName != "" || waiting.UID == pod.UID {
 			continue
 		}
-		// Several plans can have room on one shared device.
+		// Several plans can have room on one shared device. If one pod takes another's, evictionsPayOff shows it.
 		hasOwnShare := room.Devices[0].Share != nil && slices.ContainsFunc(w.plans(), func(own *v1alpha1.Plan) bool {
-			return own.Spec.Pod.UID == pod.UID && own.Spec.Room.Devices[0].Device == device
+			return admitted(own, pod)
 		})
 		if !hasOwnShare && spanOf(node, device).overlaps(spanOf(room.Node, room.Devices[0].Device)) &&
 			priorityOf(pod) <= priorityOf(waiting) && !toleratesAll(pod) {

@@ -54,12 +54,16 @@ type soak struct {
 // newSoak returns three nodes of two A30s. For every fourth seed the cluster serves no DeviceTaintRules.
 // Every third seed has mostly small pods of one priority, for which only moves make room.
 func newSoak(t *testing.T, seed uint64) *soak {
+	return newSoakOn(t, seed, clustertest.New().AddA30("gpu-0").AddA30("gpu-1"))
+}
+
+// newSoakOn is newSoak for three nodes like the scene's.
+func newSoakOn(t *testing.T, seed uint64, scene *clustertest.Scene) *soak {
 	// Proving that no long chain of moves helps in a full cluster would take most of the time.
 	limits := SearchLimits
 	SearchLimits.Evictions = 3
 	t.Cleanup(func() { SearchLimits = limits })
 	random := rand.New(rand.NewPCG(seed, 0))
-	scene := clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
 	scene.Nodes[0].Status.Allocatable[corev1.ResourceCPU] = resource.MustParse(pick(random, "6", "10", "100"))
 	addNode(scene, "node-2")
 	addNode(scene, "node-3")
@@ -112,6 +116,10 @@ func (s *soak) addWorkload() {
 	case 4:
 		spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	}
+	var gib, compute int
+	if class == clustertest.SharedGPU {
+		gib, compute = pick(s.random, 4, 6, 10, 14), pick(s.random, 0, 0, 40)
+	}
 	replicas := pick[int32](s.random, 1, 1, 2, 3)
 	// The most tempting victims are the best guarded.
 	if guarded := *spec.Priority < 0; guarded || s.oneIn(3) {
@@ -129,6 +137,9 @@ func (s *soak) addWorkload() {
 	}
 	for i := range replicas {
 		pod := waitFor(clustertest.New(), fmt.Sprint(name, "-", i), class, 0).OwnedBy(owner, name)
+		if gib > 0 {
+			pod.Sharing(gib, compute)
+		}
 		if owner == "" {
 			pod.OwnerReferences = nil
 		}
@@ -193,7 +204,9 @@ func (s *soak) run() {
 	}
 	s.checkNoTaints()
 	s.checkEvents()
-	s.checkNobodyStarves()
+	if !slices.Contains(s.classes, clustertest.SharedGPU) { // this check knows only positions
+		s.checkNobodyStarves()
+	}
 }
 
 // settle runs until nothing happens, not even after a jump of the clock that ends all backoffs and limits on moves.
@@ -235,7 +248,18 @@ func (s *soak) tally(counts map[string]int) {
 	}
 }
 
-func TestSoak(t *testing.T) {
+func TestSoak(t *testing.T) { trySeeds(t, newSoak) }
+
+func TestSoakWithShares(t *testing.T) {
+	trySeeds(t, func(t *testing.T, seed uint64) *soak {
+		s := newSoakOn(t, seed, clustertest.New().AddA30("gpu-0").AddTwin("gpu-0").AddA30("gpu-1").AddTwin("gpu-1"))
+		const share = clustertest.SharedGPU
+		s.classes = []string{share, share, share, share, clustertest.MIG, clustertest.GPU}
+		return s
+	})
+}
+
+func trySeeds(t *testing.T, newSoak func(*testing.T, uint64) *soak) {
 	counts := map[string]int{}
 	for seed := range *soakSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
