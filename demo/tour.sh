@@ -47,8 +47,8 @@ start_pod() {
 	wait_for_probe "$1"
 }
 
-say "Start a real Kubernetes node over two simulated H100s and an Ascend 910B3, and install Kerf with Helm."
-show kerf-lab up --hardware h100-80:2,910b3
+say "Start a real Kubernetes node over two simulated H100s, an L4 and an Ascend 910B3, and install Kerf with Helm."
+show kerf-lab up --hardware h100-80:2,l4,910b3
 show kubectl get daemonsets -n kerf
 
 say "Kerf publishes each chip, and every partition that it could be cut into."
@@ -65,10 +65,15 @@ say "Another asks for at least 19Gi, and gets the smallest partition that has it
 start_pod by-memory
 show kerf-lab partitions
 
-say "A third asks for a whole GPU. The scheduler knows that only the other one is free."
+say "The L4 has no partitions, so two pods share it. Each has 6Gi and a fifth of its compute."
+show kubectl apply -f demo/shares.yaml
+wait_for_probe share-a
+wait_for_probe share-b
+
+say "The next pod asks for a whole GPU. The scheduler knows that only the second H100 is free."
 start_pod whole-gpu
 
-say "A fourth asks for a quarter of the NPU. The same driver carves that too."
+say "The last asks for a quarter of the NPU. The same driver carves that too."
 start_pod vnpu
 show kerf-lab partitions
 
@@ -81,7 +86,7 @@ say "A container gets its partition's device nodes, and the driver's libraries."
 show kubectl logs by-profile
 
 say "The others get theirs, and nobody else's."
-for pod in by-memory whole-gpu vnpu; do
+for pod in by-memory share-a whole-gpu vnpu; do
 	echo "\$ kubectl logs $pod | grep ^device"
 	kubectl logs "$pod" | grep ^device
 done

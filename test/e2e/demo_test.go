@@ -39,7 +39,8 @@ func TestDemo(t *testing.T) {
 	}
 	require.Regexp(t, `(?m)^gpu-0 +3g\.40gb `, output)
 	require.Regexp(t, `(?m)^gpu-0 +1g\.20gb `, output)
-	require.Regexp(t, `(?m)^whole-gpu\S+ +whole-gpu +gpu-1 +\S+Gi +Ready$`, output)
+	require.Regexp(t, `(?m)^whole-gpu\S+ +whole-gpu +gpu-1 +\S+Gi +Ready +- +-$`, output)
+	require.Regexp(t, `(?m)^share-b\S+ +share-b +gpu-2-shared +6Gi +Ready +20% `, output)
 	require.Regexp(t, `(?m)^device +/dev/nvidia-caps/`, output)
 	require.Regexp(t, `(?m)^npu-0 +vir05_1c_16g `, output)
 	require.Regexp(t, `(?m)^device +/dev/davinci1\d\d `, output)
