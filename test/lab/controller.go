@@ -12,7 +12,7 @@ import (
 // ControllerName is the name of the controller's Deployment.
 const ControllerName = Release + "-controller"
 
-// awaitController waits until the controller is ready, if the lab has one.
+// awaitController waits until the controller is ready and its policies apply, if the lab has one.
 func (l *Lab) awaitController(ctx context.Context) error {
 	if !l.state.Controller {
 		return nil
@@ -23,6 +23,9 @@ func (l *Lab) awaitController(ctx context.Context) error {
 	})
 	if err != nil {
 		return fmt.Errorf("wait for %s: %w; see the kubelet's log in %s", ControllerName, err, l.LogDir())
+	}
+	if err := poll(ctx, l.conversionApplies); err != nil {
+		return err
 	}
 	return l.awaitTopologyRules(ctx)
 }

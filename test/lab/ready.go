@@ -121,7 +121,7 @@ func (l *Lab) driverReadiness() (func(context.Context) error, error) {
 				return fmt.Errorf("it has published no ResourceSlice of %s", driver)
 			}
 		}
-		return cmp.Or(poolsComplete(list.Items), allChecked(list.Items))
+		return cmp.Or(poolsComplete(list.Items), allChecked(list.Items), l.mpsRunning(ctx))
 	}, nil
 }
 

@@ -4,11 +4,11 @@
 // A container that has NVIDIA's control device gets the simulator's state, which
 // stands in for the kernel driver behind that device.
 //
-// The other edits let the lab run on any host.
-// It drops the seccomp profile, because runc supports one only when built
-// against libseccomp, and the kubelet asks for one on every sandbox. It drops
-// resource limits, because cgroup v2 offers the lab no controllers unless the
-// host's cgroups are rearranged. Device rules stay in force.
+// Two edits let the lab run on any host. The wrapper drops the seccomp profile,
+// because runc supports one only when built against libseccomp, and the kubelet
+// asks for one on every sandbox. It drops resource limits, because cgroup v2
+// offers the lab no controllers unless the host's cgroups are rearranged. Device
+// rules stay in force.
 package main
 
 import (
