@@ -184,7 +184,16 @@ func TestLabKillsKerfAndReboots(t *testing.T) {
 	stale := l.Path(lab.CDIDir + "/stale.txt")
 	require.NoError(t, os.WriteFile(stale, nil, 0o644))
 
+	requireMPSRestarts := func(want string) {
+		c.eventually(func(t *assert.CollectT) {
+			require.Equal(t, want, c.kubectl("get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name="+lab.MPSName,
+				"-o", "jsonpath={.items[*].status.containerStatuses[*].restartCount}"))
+		})
+	}
+	requireMPSRestarts("0")
+
 	cli.run("reboot").requireSuccess(t)
+	requireMPSRestarts("1")
 	require.NoFileExists(t, stale)
 	require.Len(t, c.partitions(), 1, "the host replays its vNPU")
 	require.NotEmpty(t, c.slices())
