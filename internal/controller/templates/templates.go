@@ -21,10 +21,12 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 // Prefix starts the name of each of the controller's templates. The chart's policy lets the controller write no other.
-const Prefix = "kerf-"
+const Prefix = v1alpha1.TemplatePrefix
 
 const (
 	managedByLabel = "app.kubernetes.io/managed-by"
