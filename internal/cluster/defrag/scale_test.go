@@ -14,7 +14,11 @@ import (
 
 // cloneNodes returns a scene of so many nodes with two A30s each, and a function that runs a movable pod on one of them.
 func cloneNodes(count int) (s *clustertest.Scene, run func(node int, profile, device string)) {
-	s = clustertest.New().AddA30("gpu-0").AddA30("gpu-1")
+	return cloneNodesOf(clustertest.New().AddA30("gpu-0").AddA30("gpu-1"), count)
+}
+
+// cloneNodesOf is cloneNodes for nodes like that of a scene.
+func cloneNodesOf(s *clustertest.Scene, count int) (_ *clustertest.Scene, run func(node int, profile, device string)) {
 	model, published := s.Nodes[0], slices.Clone(s.Slices)
 	s.Nodes, s.Slices = nil, nil
 	nameOf := func(node int) string { return fmt.Sprintf("n%03d", node) }

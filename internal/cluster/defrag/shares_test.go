@@ -120,3 +120,25 @@ func TestAKeptShareKeepsItsDeviceShared(t *testing.T) {
 	require.Equal(t, "no plan", plan(c.Nodes[0].Devices[1].Share(cluster.Amounts{v1alpha1.CapacityMemory: 1 << 30})))
 	require.Equal(t, "preempt a", plan())
 }
+
+func TestMoveOfAShareIsFoundOnTheLastOfManyNodes(t *testing.T) {
+	const nodes = 100
+	s, _ := cloneNodesOf(clustertest.New().AddT4("gpu-0").AddT4("gpu-1"), nodes)
+	for i, node := range s.Nodes {
+		// Every GPU has room for some share. But only the last has one that fits elsewhere, beside the pod that stays.
+		sizes := []int{12, 12}
+		if i == nodes-1 {
+			sizes = []int{11, 5}
+		}
+		for gpu, gib := range sizes {
+			pod := s.RunShare(fmt.Sprint(node.Name, "-", gpu), fmt.Sprint("gpu-", gpu), gib, 0)
+			pod.Labels[v1alpha1.LabelMovable] = fmt.Sprint(gib != 11)
+			pod.Spec.NodeName, pod.Claim.Status.Allocation.Devices.Results[0].Pool = node.Name, node.Name
+		}
+	}
+	s.Wait("waiter", clustertest.GPU, 1)
+	c := s.Cluster()
+	limits := Limits{Evictions: 8, Steps: 500 * nodes}
+	plan := MakeRoom(t.Context(), c, nil, c.Pod(clustertest.Namespace, "waiter"), Allow{Moves: true}, Policy{}, limits)
+	require.Equal(t, "move n099-1", summary(plan))
+}

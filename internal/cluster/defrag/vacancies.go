@@ -13,17 +13,28 @@ import (
 // each pod that the search tries to move costs a look at every node, and a large cluster uses up the steps.
 type vacancies struct {
 	search *search
-	// free has, for each node that has any, the devices that had room before the search made a choice.
-	free [][]*cluster.Device
+	// free has an entry for each node that had a device with room before the search made a choice.
+	free []vacancy
 	// byCriteria has the nodes with a free device for each of some requests, and byDemand has the same lists.
 	byCriteria map[string][]*cluster.Node
 	byDemand   map[*placement][]*cluster.Node
 }
 
+// vacancy is the room that one node had.
+type vacancy struct {
+	devices []*cluster.Device
+	// counters tell which shares fit. They are nil if none of the devices had shares, since all that is selected fits then.
+	counters cluster.Counters
+}
+
 func newVacancies(s *search) *vacancies {
 	v := &vacancies{search: s, byCriteria: map[string][]*cluster.Node{}, byDemand: map[*placement][]*cluster.Node{}}
 	for _, n := range s.cluster.Nodes {
-		if free := cluster.FilterDevices(n.Devices, (*cluster.Device).HasRoom); len(free) > 0 {
+		free := vacancy{devices: cluster.FilterDevices(n.Devices, (*cluster.Device).HasRoom)}
+		if slices.ContainsFunc(free.devices, func(d *cluster.Device) bool { return !d.Fits() }) {
+			free.counters = slices.Clone(n.FreeCounters)
+		}
+		if len(free.devices) > 0 {
 			v.free = append(v.free, free)
 		}
 	}
@@ -68,7 +79,7 @@ func (v *vacancies) nodesFor(ctx context.Context, p *placement) []*cluster.Node 
 	if !cached {
 		for _, free := range v.free {
 			if v.serve(ctx, free, requests) {
-				nodes = append(nodes, free[0].Node)
+				nodes = append(nodes, free.devices[0].Node)
 			}
 		}
 		v.byCriteria[criteria.String()] = nodes
@@ -77,10 +88,14 @@ func (v *vacancies) nodesFor(ctx context.Context, p *placement) []*cluster.Node 
 	return nodes
 }
 
-// serve reports whether some alternative of each request selects one of the devices.
-func (v *vacancies) serve(ctx context.Context, devices []*cluster.Device, requests [][]cluster.Alternative) bool {
+// serve reports whether some alternative of each request selects a device or a share that fitted.
+func (v *vacancies) serve(ctx context.Context, free vacancy, requests [][]cluster.Alternative) bool {
 	selects := func(alternative cluster.Alternative) bool {
-		return len(v.search.evaluate(ctx, devices, alternative)) > 0
+		selected := v.search.evaluate(ctx, free.devices, alternative)
+		if free.counters == nil {
+			return len(selected) > 0
+		}
+		return slices.ContainsFunc(cluster.AsRequested(selected, alternative), free.counters.Fits)
 	}
 	for _, alternatives := range requests {
 		if !slices.ContainsFunc(alternatives, selects) {
