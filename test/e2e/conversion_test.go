@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -45,6 +46,7 @@ func TestConversionPolicy(t *testing.T) {
 	c.run("what cannot be honoured is refused", testConversionRefusals)
 	c.run("other pods stay as they are", testUnconverted)
 	c.run("schedulers", testSchedulers)
+	c.run("a manifest can be applied again", testApplyAgain)
 	c.run("a LimitRange does not bring a limit back", testConversionUnderLimitRange)
 	c.run("the API server accepts every kind of claim, but no share under hardware isolation", testConvertedClaims)
 	c.run("the importer reads NPUs as the policy does", testImporterAgrees)
@@ -60,8 +62,11 @@ const (
 
 func (c *cluster) createNamespace(name, labels string) {
 	c.t.Helper()
-	c.apply(fmt.Sprintf("---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}\n"+
-		"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: %[1]s}}", name, labels))
+	c.apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}", name, labels))
+	// Pods need this account. The controller manager makes it too, if the lab has one.
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+	_, err := c.Client().CoreV1().ServiceAccounts(name).Create(c.t.Context(), account, metav1.CreateOptions{})
+	require.True(c.t, err == nil || apierrors.IsAlreadyExists(err), err)
 }
 
 // installChart installs the chart with its own defaults, on a control plane.
@@ -299,6 +304,22 @@ func testSchedulers(t *testing.T, c *cluster) {
 		assert.Equal(t, want, pod.Spec.SchedulerName, "%+v", p)
 		steered := want == corev1.DefaultSchedulerName && p != foreignPod{spec: forHAMi}
 		assert.Equal(t, steered, steeringOf(*pod) == "pack", "%+v", p)
+	}
+}
+
+func testApplyAgain(t *testing.T, c *cluster) {
+	p := foreignPod{limits: "nvidia.com/gpu: 1, cpu: 1, " + gpumem, spec: "schedulerName: hami-scheduler",
+		more: containerWith("b", "huawei.com/Ascend910C: 1, huawei.com/Ascend910C-memory: 65536", "")}
+	apply := func(manifest string, flags ...string) result {
+		cmd := c.Kubectl(t.Context(), append([]string{"apply", "--filename=-"}, flags...)...)
+		cmd.Stdin = strings.NewReader(manifest)
+		return c.inLab(cmd)
+	}
+	for name, side := range map[string]string{"client": "--server-side=false", "server": "--server-side=true"} {
+		manifest := p.manifest(name)
+		apply(manifest, side).requireSuccess(t)
+		apply(manifest, side).requireSuccess(t)
+		assert.Contains(t, apply(strings.Replace(manifest, "3000", "4000", 1), side).stderr, "pod updates may not change", side)
 	}
 }
 

@@ -23,6 +23,19 @@
     name.contains("/") && string(c.resources.limits[name]) != "0" && name in {{ include "kerf.extendedResources" . }}))
 {{- end }}
 
+{{/* The variables for a pod's containers, the init containers first, and for the JSON paths of their resources. */}}
+{{- define "kerf.containerVariables" -}}
+- name: containers
+  expression: dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.containers)
+- name: firstMain
+  expression: size(object.spec.?initContainers.orValue([]))
+- name: paths
+  expression: >-
+    variables.containers.transformList(i, c,
+      (i < variables.firstMain ? "/spec/initContainers/" + string(i) : "/spec/containers/" + string(i - variables.firstMain)) +
+      "/resources")
+{{- end }}
+
 {{/* A CEL expression for the keys in which two maps differ. Call it with (list BEFORE AFTER). */}}
 {{- define "kerf.changedKeys" -}}
 {{ first . }}.filter(key, !(key in {{ last . }})) + {{ last . }}.filter(key, !(key in {{ first . }}) || {{ first . }}[key] != {{ last . }}[key])

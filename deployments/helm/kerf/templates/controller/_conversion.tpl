@@ -175,6 +175,20 @@ namespaceObject.metadata.?labels[?"kerf.dev/convert"].orValue("") != "false"
 {{ include "kerf.conversion.asks" . }}
 {{- end }}
 
+{{/* Binds a policy that has no parameter. Call it with (list $ "Mutating" NAME), or with "Validating". */}}
+{{- define "kerf.conversion.binding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ index . 1 }}AdmissionPolicyBinding
+metadata:
+  name: {{ last . }}
+  labels: {{- include "kerf.controller.labels" (first .) | nindent 4 }}
+spec:
+  policyName: {{ last . }}
+  {{- if eq (index . 1) "Validating" }}
+  validationActions: [Deny]
+  {{- end }}
+{{- end }}
+
 {{/* An object as a CEL map. A literal's values must have one type, hence dyn. */}}
 {{- define "kerf.celMap" }}
 {{- $entries := list }}

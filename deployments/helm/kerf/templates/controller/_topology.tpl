@@ -49,8 +49,7 @@ variables:
   {{- include "kerf.topology.variables" . | nindent 2 }}
   - name: resources
     expression: dyn(params.spec).resources
-  - name: containers
-    expression: dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.containers)
+  {{- include "kerf.containerVariables" . | nindent 2 }}
   # Policies run in no fixed order. A pod that is still to be converted comes back afterwards, with the limits that are left.
   - name: premature
     expression: |-

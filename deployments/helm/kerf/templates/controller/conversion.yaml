@@ -35,10 +35,7 @@ spec:
         ]
     - name: annotations
       expression: object.metadata.?annotations.orValue({})
-    - name: containers
-      expression: dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.containers)
-    - name: firstMain
-      expression: size(object.spec.?initContainers.orValue([]))
+    {{- include "kerf.containerVariables" . | nindent 4 }}
     - name: limits
       expression: variables.containers.map(c, c.?resources.?limits.orValue({}))
     # By container, the resources that a LimitRange has put back after an earlier run of this policy.
@@ -148,11 +145,6 @@ spec:
         })
 
     # 4. The changes to the pod.
-    - name: paths
-      expression: >-
-        variables.containers.transformList(i, c,
-          (i < variables.firstMain ? "/spec/initContainers/" + string(i) : "/spec/containers/" + string(i - variables.firstMain)) +
-          "/resources")
     # A kubelet that has lately had a device plugin refuses even a zero of its resource, and HAMi's webhook would take the
     # pod. So what a claim replaces is removed, and becomes zero only if a LimitRange brings it back.
     - name: newLimits
@@ -164,6 +156,12 @@ spec:
             [{"container": a.container, "name": a.dialect.whole, "value": dyn(string([int(a.count), int(a.dialect.fewestWhole)].max()))}])
         ).flatten() +
         variables.restored.transformList(i, names, names.map(name, {"container": dyn(i), "name": dyn(name), "value": dyn("0")})).flatten()
+    # A record for people, and for the policy on updates.
+    - name: original
+      expression: |-
+        variables.asks.map(a, a.dialect.resources.filter(name, name in variables.limits[a.container]).map(name,
+          string(variables.containers[a.container].name) + ":" + string(name) + "=" + string(variables.limits[a.container][name]))
+        ).flatten().join(",")
     # HAMi keeps the pods that ask only for what Kerf does not serve.
     - name: changesScheduler
       expression: |-
@@ -174,10 +172,10 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
+          (has(object.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/metadata/annotations", value: {}}]) + (
+
           // A mutating policy cannot refuse a pod in its own words, so it marks the pod for the validating one.
-          variables.refusal != "" ?
-            (has(object.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/metadata/annotations", value: {}}]) +
-            [JSONPatch{op: "add", path: "/metadata/annotations/kerf.dev~1refused", value: variables.refusal}] :
+          variables.refusal != "" ? [JSONPatch{op: "add", path: "/metadata/annotations/kerf.dev~1refused", value: variables.refusal}] :
 
           // The claims.
           (size(variables.claims) == 0 || has(object.spec.resourceClaims) ? [] :
@@ -198,15 +196,11 @@ spec:
             JSONPatch{op: "remove", path: "/metadata/annotations/" + key}) +
           (variables.choice == "" || !variables.claimed.exists(a, a.dialect.device == "gpu") ? [] :
             [JSONPatch{op: "add", path: "/metadata/annotations/kerf.dev~1gpu-choice", value: variables.choice}]) +
-          (variables.changesScheduler ? [JSONPatch{op: "replace", path: "/spec/schedulerName", value: "default-scheduler"}] : [])
+          (variables.original == "" ? [] :
+            [JSONPatch{op: "add", path: "/metadata/annotations/kerf.dev~1converted", value: variables.original}]) +
+          (variables.changesScheduler ? [JSONPatch{op: "replace", path: "/spec/schedulerName", value: "default-scheduler"}] : []))
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingAdmissionPolicyBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
-spec:
-  policyName: {{ $name }}
+{{ include "kerf.conversion.binding" (list $ "Mutating" $name) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -222,12 +216,5 @@ spec:
     - expression: '!object.metadata.?annotations[?"kerf.dev/refused"].hasValue()'
       messageExpression: string(object.metadata.annotations["kerf.dev/refused"])
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
-spec:
-  policyName: {{ $name }}
-  validationActions: [Deny]
+{{ include "kerf.conversion.binding" (list $ "Validating" $name) }}
 {{- end }}

@@ -9,13 +9,6 @@ metadata:
 spec:
   reinvocationPolicy: IfNeeded
   {{- include "kerf.topology.podPolicy" . | nindent 2 }}
-    - name: firstMain
-      expression: size(object.spec.?initContainers.orValue([]))
-    - name: paths
-      expression: >-
-        variables.containers.transformList(i, c,
-          (i < variables.firstMain ? "/spec/initContainers/" + string(i) : "/spec/containers/" + string(i - variables.firstMain)) +
-          "/resources")
     # The limits of the init containers that are not sidecars.
     - name: shortLived
       expression: >-
