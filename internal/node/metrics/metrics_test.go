@@ -101,12 +101,16 @@ func TestNodeGauges(t *testing.T) {
 // Claim a has two shares of a partition's twin, and claim b has one.
 func TestGaugesOfShares(t *testing.T) {
 	const twin = "chip-0-2s-0-shared"
-	records := []journal.Record{nodetest.ShareRecord("a", twin, "1"), nodetest.ShareRecord("a", twin, "2"), nodetest.ShareRecord("b", twin, "3")}
+	records := []journal.Record{
+		nodetest.ShareRecord("a", twin, "1"), nodetest.ShareRecord("a", twin, "2"), nodetest.ShareRecord("b", twin, "3"),
+	}
 	var identified []status.Device
 	for _, record := range records {
 		identified = append(identified, status.Device{Record: record})
 	}
 	catalog := &inventory.Snapshot{Inventory: inventory.Inventory{Cards: []device.Card{fake.SharedCard(0)}}}
+	_, published, _ := catalog.Find(twin)
+	published.Capacity["jpegEngines"] = 0 // no share consumes a twin's other capacities
 	node := Node{
 		Catalog:    func() *inventory.Snapshot { return catalog },
 		State:      func() nodestate.Snapshot { return nodestate.Snapshot{Leading: true} },

@@ -18,8 +18,10 @@ var (
 func (s scrape) openTwins(catalog *inventory.Snapshot, prepared []journal.Record) {
 	for name, used := range journal.ShareUsage(prepared) {
 		_, twin, _ := catalog.Find(name)
-		for capacity, total := range twin.Capacity {
-			s.gauge(twinDesc, float64(used[capacity])/float64(total), name, twin.Chips[0], profileLabel(twin.PartitionSpec), capacity)
+		for capacity, amount := range used {
+			if total := twin.Capacity[capacity]; total > 0 {
+				s.gauge(twinDesc, float64(amount)/float64(total), name, twin.Chips[0], profileLabel(twin.PartitionSpec), capacity)
+			}
 		}
 	}
 }
