@@ -59,6 +59,20 @@ func TestJournal(t *testing.T) {
 	require.ElementsMatch(t, strings.Fields(read(t, host.PluginDir, "journal")), strings.Fields(read(t, rewritten)))
 }
 
+// The release must still find its own lines after a rollback.
+func TestShareChangesNoOtherLineOfTheJournal(t *testing.T) {
+	_, host := releasedNode(t)
+	released := strings.Fields(read(t, host.PluginDir, "journal"))
+	stored := journal.New(filepath.Join(host.PluginDir, "journal"))
+	share := journal.Record{Phase: journal.Prepared, Partition: device.Partition{Share: device.Share{ID: "share"}}}
+	require.NoError(t, stored.Put(share))
+
+	records, err := stored.All()
+	require.NoError(t, err)
+	require.Len(t, records, len(released)+1)
+	require.Subset(t, strings.Fields(read(t, host.PluginDir, "journal")), released)
+}
+
 func TestCards(t *testing.T) {
 	_, host := releasedNode(t)
 	var file struct{ Cards json.RawMessage }
