@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,11 +15,14 @@ import (
 )
 
 // Allocate stores a claim that has these devices of the lab's node, each for a
-// request of its own, as the scheduler would have.
+// request of its own, as the scheduler would have. Of a twin it has a share of 1Gi.
 func Allocate(ctx context.Context, client kubernetes.Interface, driver string, devices ...string) (*resourceapi.ResourceClaim, error) {
 	results := make([]resourceapi.DeviceRequestAllocationResult, len(devices))
 	for i, device := range devices {
 		results[i].Device = device
+		if strings.HasSuffix(device, "-shared") {
+			results[i] = shareOf(device, "1Gi", "0")
+		}
 	}
 	return store(ctx, client, driver, results...)
 }
@@ -27,11 +31,14 @@ func Allocate(ctx context.Context, client kubernetes.Interface, driver string, d
 func AllocateShare(
 	ctx context.Context, client kubernetes.Interface, driver, twin, memory, compute string,
 ) (*resourceapi.ResourceClaim, error) {
+	return store(ctx, client, driver, shareOf(twin, memory, compute))
+}
+
+func shareOf(twin, memory, compute string) resourceapi.DeviceRequestAllocationResult {
 	consumed := map[resourceapi.QualifiedName]resource.Quantity{
 		"memory": resource.MustParse(memory), "compute": resource.MustParse(compute), "shares": resource.MustParse("1"),
 	}
-	share := resourceapi.DeviceRequestAllocationResult{Device: twin, ShareID: new(uuid.NewUUID()), ConsumedCapacity: consumed}
-	return store(ctx, client, driver, share)
+	return resourceapi.DeviceRequestAllocationResult{Device: twin, ShareID: new(uuid.NewUUID()), ConsumedCapacity: consumed}
 }
 
 func store(
