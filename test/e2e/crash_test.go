@@ -28,11 +28,13 @@ func TestCrashSweep(t *testing.T) {
 	for _, test := range []crashCase{
 		{
 			hardware: "h100-80:2", driver: lab.GPUDriver,
-			devices:  []string{"gpu-0-mig-1g10gb-19-0", "gpu-0-mig-3g40gb-9-4", "gpu-1"},
+			rules:    "- shares: {profiles: [3g.40gb]}",
+			devices:  []string{"gpu-0-mig-1g10gb-19-0", "gpu-0-mig-3g40gb-9-4-shared", "gpu-0-mig-3g40gb-9-4-shared", "gpu-1"},
 			profiles: []string{"1g.10gb", "3g.40gb"},
 		},
 		{
 			hardware: "910b3:2", driver: lab.NPUDriver,
+			rules:    "- mode: dynamic",
 			devices:  []string{"npu-0-vnpu-vir05-1c-16g-0", "npu-0-vnpu-vir10-3c-32g-0", "npu-1-vnpu-vir05-1c-16g-0"},
 			profiles: []string{"vir05_1c_16g", "vir05_1c_16g", "vir10_3c_32g"},
 		},
@@ -61,7 +63,7 @@ func TestCrashSweep(t *testing.T) {
 }
 
 type crashCase struct {
-	hardware, driver string
+	hardware, driver, rules string
 	// devices make up the claim, and profiles, sorted, are its partitions.
 	devices, profiles []string
 }
@@ -102,6 +104,7 @@ type victim struct {
 	*cluster
 	crashCase
 	dir    string
+	config string
 	cmd    *exec.Cmd
 	wire   *tripwire
 	plugin *harness.Plugin
@@ -113,6 +116,7 @@ func newVictim(t *testing.T, test crashCase) *victim {
 	require.NoError(t, err)
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "plugins_registry"), 0o700))
 	v := &victim{cluster: startCluster(t, lab.Options{Hardware: test.hardware, ControlPlaneOnly: true}), crashCase: test, dir: dir}
+	v.config = configWithRules(t, test.rules)
 	t.Cleanup(func() {
 		v.kill()
 		if t.Failed() {
@@ -132,7 +136,7 @@ func (v *victim) start() {
 	defer log.Close()
 	// With no sweep but the first, every hardware call is one of the claim's.
 	v.cmd = exec.Command(bin("kerf"), "run", "-v=2", "--sync-interval=1h", "--node-name", lab.NodeName,
-		"--kubeconfig", v.Kubeconfig(), "--kubelet-dir", v.dir, "--cdi-dir", v.cdiDir())
+		"--kubeconfig", v.Kubeconfig(), "--kubelet-dir", v.dir, "--cdi-dir", v.cdiDir(), "--config", v.config)
 	v.cmd.Env, v.cmd.Stderr = v.Node().Env(), log
 	require.NoError(v.t, v.InNetwork(func() (err error) {
 		if v.wire, err = layTripwire(); err != nil {
@@ -204,7 +208,7 @@ func (v *victim) crash(trap trap, point int, call func() error) (killed bool) {
 }
 
 // requirePrepares asserts that each partition exists once, whole, and that
-// exactly one of the claim's CDI ids leads to it.
+// one of the claim's CDI ids leads to it.
 func (v *victim) requirePrepares(claim *resourceapi.ResourceClaim) {
 	ids, err := v.plugin.Prepare(v.t.Context(), claim)
 	require.NoError(v.t, err)

@@ -39,13 +39,16 @@ func (d device) profile() string {
 
 func (d device) isTwin() bool { return strings.HasSuffix(d.Name, "-shared") }
 
+// hardwareName is the device's name, or that of the device whose twin it is.
+func (d device) hardwareName() string { return strings.TrimSuffix(d.Name, "-shared") }
+
 func (d device) multiprocessors() int {
 	capacity := d.Capacity["multiprocessors"].Value
 	return int(capacity.Value())
 }
 
 func (d device) is(p sim.Partition) bool {
-	return p.Chip == d.chip() && p.Profile == d.profile() && strconv.Itoa(p.Start) == trailingNumber.FindString(d.Name)
+	return p.Chip == d.chip() && p.Profile == d.profile() && strconv.Itoa(p.Start) == trailingNumber.FindString(d.hardwareName())
 }
 
 func profilesOf(devices []device) []string {
@@ -120,7 +123,7 @@ func (c *cluster) partitionOf(d device) sim.Partition {
 	partitions := c.partitions()
 	i := slices.IndexFunc(partitions, d.is)
 	require.GreaterOrEqual(c.t, i, 0, "%s is not among the partitions %+v", d.Name, partitions)
-	require.Equal(c.t, d.multiprocessors(), partitions[i].ComputeUnits, "multiprocessors of %s", d.Name)
+	require.Equal(c.t, c.device(d.hardwareName()).multiprocessors(), partitions[i].ComputeUnits, "multiprocessors of %s", d.Name)
 	return partitions[i]
 }
 

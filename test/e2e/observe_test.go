@@ -64,6 +64,7 @@ func TestStatusAndMetrics(t *testing.T) {
 	})
 
 	c.run("a failure", func(t *testing.T, c *cluster) {
+		c.start("share", tenantRequest("gpu", "1Gi")) // for the dashboard
 		require.NoError(t, c.Node().Inject(sim.Fault{Call: "nvmlDeviceCreateGpuInstanceWithPlacement", Effect: sim.Fail}))
 		c.submitResidents("failing-mig")
 		status := c.awaitDeviceStatus("failing-mig", v1alpha1.ReasonPrepareFailed)

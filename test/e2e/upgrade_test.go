@@ -95,6 +95,14 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	c.deletePods("by-limit")
 	c.stop(r.pods...)
 	c.requireNothingLeft()
+
+	checkRollbackUnderShares(t, c, func() {
+		require.NoError(t, renameio.Symlink(releasedPrograms, programs))
+		c.helm("rollback", lab.Release)
+	}, func() {
+		require.NoError(t, renameio.Symlink(bin(""), programs))
+		c.helm("upgrade", lab.Release, chart, "--reuse-values")
+	})
 }
 
 // resourceNamesByClass has the extended resource of each DeviceClass, or "".

@@ -86,7 +86,8 @@ func (n *node) newClaim(dev device.AllocatableDevice) *claim {
 	if dev.Shared {
 		return n.newShare(dev, dev.Capacity[device.Memory]/4)
 	}
-	return claimWith(dev, allocator.Result{Request: "device", Driver: n.hardware.Vendor().Driver, Pool: allocator.NodeName, Device: dev.DeviceName})
+	driver := n.hardware.Vendor().Driver
+	return claimWith(dev, allocator.Result{Request: "device", Driver: driver, Pool: allocator.NodeName, Device: dev.DeviceName})
 }
 
 func claimWith(dev device.AllocatableDevice, result allocator.Result) *claim {
