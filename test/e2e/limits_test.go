@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -139,6 +140,7 @@ func TestLimits(t *testing.T) {
 		c.requireUndisturbed(pods...)
 
 		report := c.kerf("doctor").requireSuccess(t)
+		require.NotRegexp(t, `(?m)^warn`, report)
 		require.Regexp(t, `ok +nvidia shares by cgroup +gpu-0, gpu-1, gpu-6: limits memory\n`, report)
 		require.Regexp(t, `ok +nvidia shares by hami-core +gpu-2, gpu-3: limits memory and compute\n`, report)
 		require.Regexp(t, `ok +nvidia shares of partitions by mps +gpu-6: limits memory and compute\n`, report)
@@ -146,7 +148,7 @@ func TestLimits(t *testing.T) {
 		c.requireIdle(gpus)
 	})
 
-	c.run("several GPUs, and a shared partition", func(t *testing.T, c *cluster) {
+	c.run("several GPUs and a shared partition, through a reboot", func(t *testing.T, c *cluster) {
 		// The two requests cannot fit on one L4.
 		c.createClaim("unequal", enforcedBy("small", "cgroup", 1, 10240, 0), enforcedBy("large", "cgroup", 1, 20480, 0))
 		c.createClaim("hami-core", enforcedBy("gpus", "hami-core", 2, 2048, 0))
@@ -165,6 +167,15 @@ func TestLimits(t *testing.T) {
 		if c.allocated("unequal")[0].Name != "gpu-0-shared" {
 			small = 1
 		}
+		// The limits are checked after a reboot, which they must survive.
+		require.NoError(t, c.Reboot(t.Context(), lab.RebootOptions{}))
+		c.eventually(func(t *assert.CollectT) {
+			c.kubectl("annotate", "pods", "--all", "--overwrite", fmt.Sprint("poke=", time.Now().UnixNano()))
+			for _, name := range pods {
+				status := c.pod(name).Status.ContainerStatuses[0]
+				require.True(t, status.State.Running != nil && status.RestartCount > 0, "%s: %+v", name, status)
+			}
+		})
 		c.requireRoom("unequal", small, 10240-contextMiB)
 		c.requireRoom("unequal", 1-small, 20480-contextMiB)
 		c.requireRoom("hami-core", 1, 2048-contextMiB)
@@ -174,7 +185,7 @@ func TestLimits(t *testing.T) {
 		c.requireIdle(gpus)
 	})
 
-	c.run("NVIDIA's configurations", func(t *testing.T, c *cluster) {
+	c.run("NVIDIA's configurations, through an upgrade", func(t *testing.T, c *cluster) {
 		const config = `{"defaultActiveThreadPercentage": 50, "defaultPinnedDeviceMemoryLimit": "2Gi"}`
 		l4 := selecting(fmt.Sprintf(`device.attributes[%q].productName == "NVIDIA L4"`, gpuDriver))
 		c.createClaimWithMPS("whole", "GpuConfig", config, request("gpu", lab.GPUClass, 1, l4...))
@@ -183,6 +194,9 @@ func TestLimits(t *testing.T) {
 		c.submitHolder("mig", 0, 1024)
 		require.EqualValues(t, 28, c.awaitHolder("whole").Multiprocessors)
 		require.EqualValues(t, 8, c.awaitHolder("mig").Multiprocessors)
+		// This changes the template of both DaemonSets.
+		c.upgrade("--set", "podAnnotations.release=next")
+		c.requireUndisturbed("whole", "mig")
 		c.requireRoom("whole", 0, 2048-contextMiB)
 		c.requireRoom("mig", 0, 2048-contextMiB)
 		gpu := c.allocated("whole")[0].Name

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
@@ -44,10 +45,10 @@ func mentions(class resourceapi.DeviceClass, driver string) bool {
 }
 
 // classNames returns the names that the chart gives to the classes of a device:
-// that of its type, such as mig.nvidia.com, and that of its profile or model.
+// that of its type, such as mig.nvidia.com or shared.mig.nvidia.com, and that of its profile or model.
 func classNames(driver string, dev device.AllocatableDevice) []string {
 	_, domain, _ := strings.Cut(driver, ".")
-	ofType := attribute(dev, "type") + "." + domain
+	ofType := strings.Replace(attribute(dev, "type"), v1alpha1.TwinTypePrefix, "shared.", 1) + "." + domain
 	kind := strings.NewReplacer("+", ".", "_", "-").Replace(strings.ToLower(profileOrModel(dev)))
 	return []string{ofType, kind + "." + ofType}
 }
@@ -98,7 +99,7 @@ func (d *diagnosis) checkClassCoverage(v presentVendor, classes []resourceapi.De
 	for _, dev := range v.devices() {
 		served := slices.ContainsFunc(selectors, func(s selector) bool { return s.selects(v.Driver, dev) })
 		switch {
-		case served || len(dev.Chips) > 1: // Extended resources count single chips.
+		case served || len(dev.Chips) > 1 || dev.Shared: // Extended resources count single chips, and cannot name a share's amounts.
 		case dev.Whole():
 			models.Insert(profileOrModel(dev))
 		default:
