@@ -12,6 +12,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/kerf-dra/kerf/internal/device"
+	"github.com/kerf-dra/kerf/internal/util/input"
 )
 
 const (
@@ -38,6 +39,9 @@ type parameters struct {
 
 // decodeParameters reads one opaque configuration, and refuses what Kerf would not honour.
 func decodeParameters(raw []byte) (p parameters, err error) {
+	if err := input.CheckQuantities[parameters](raw); err != nil {
+		return p, fmt.Errorf("%w; see GpuConfig and MigDeviceConfig in %s", err, parametersVersion)
+	}
 	unknown, err := strictjson.UnmarshalStrict(raw, &p)
 	if err := errors.Join(append(unknown, err)...); err != nil {
 		return p, fmt.Errorf("%w; see GpuConfig and MigDeviceConfig in %s", err, parametersVersion)

@@ -31,6 +31,7 @@ var parameterCases = []struct{ raw, refusal string }{
 	{withMPS(`{"defaultActiveThreadPercentage": 101}`), "from 0 to 100"},
 	{withMPS(`{"defaultPinnedDeviceMemoryLimit": "1M"}`), "below 1Mi"},
 	{withMPS(`{"defaultPerDevicePinnedMemoryLimit": {"0": "1e30"}}`), `for "0" is below 1Mi or beyond any GPU`},
+	{withMPS(`{"defaultPinnedDeviceMemoryLimit": "1e-999999999"}`), "an exponent beyond"},
 	{withMPS(`{"threads": 1}`), "unknown field"},
 	{header + `"VfioDeviceConfig", "iommu": {"backendPolicy": "LegacyOnly"}}`, "VFIO"},
 	{header + `"GpuConfig", "Sharing": {}}`, `unknown field "Sharing"`},

@@ -53,5 +53,8 @@ func New(vendors ...device.Vendor) *cobra.Command {
 // A worker is among them because its parent needs the worker for that.
 func CleansUp(root *cobra.Command, args []string) bool {
 	cmd, _, err := root.Find(args)
-	return err == nil && (slices.Contains([]string{"run", "selftest", "cleanup", "worker"}, cmd.Name()) || cmd.Annotations[serviceAnnotation] != "")
+	if err != nil {
+		return false
+	}
+	return slices.Contains([]string{"run", "selftest", "cleanup", "worker"}, cmd.Name()) || cmd.Annotations[serviceAnnotation] != ""
 }
