@@ -15,6 +15,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/test/harness"
 	"github.com/kerf-dra/kerf/test/lab"
+	"github.com/kerf-dra/kerf/test/sim"
 )
 
 // timedTwin is shared, while gpu-0 is partitioned.
@@ -25,50 +26,59 @@ func shareCommand() *cobra.Command {
 	samples := cmd.Flags().Uint("samples", 500, "claims of each kind to time")
 	drivers := cmd.Flags().UintSlice("drivers", []uint{580, 615}, "versions of NVIDIA's driver, which decide what limits a share")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t := table{{"DRIVER", "MEMORY LIMITED BY", "SHARE", "PARTITION", "SHARE / PARTITION"}}
+		t := table{{"MEMORY LIMITED BY", "A GPU INSTANCE IS CREATED IN", "SHARE", "PARTITION", "SHARE / PARTITION"}}
 		for _, driver := range *drivers {
-			times, err := timeShareInLab(cmd.Context(), fmt.Sprint("h100-80:2:driver=", driver), max(int(*samples), 1))
-			if err != nil {
+			if err := timeShareInLab(cmd.Context(), &t, fmt.Sprint("h100-80:2:driver=", driver), max(int(*samples), 1)); err != nil {
 				return err
 			}
-			ours, theirs := quantile(times.share, 0.5), quantile(times.partition, 0.5)
-			verdict := judgeRatio("the time to prepare a share under "+times.mechanism, ours.Seconds(), theirs.Seconds(), 1)
-			t.add(fmt.Sprint(driver), times.mechanism, milliseconds(ours), milliseconds(theirs), verdict)
 		}
-		t.print("The median time to prepare one claim, on hardware that answers at once")
+		t.print("The median time to prepare one claim")
 		return nil
 	}
 	return cmd
 }
 
-// prepareTimes are those of one node.
-type prepareTimes struct {
-	mechanism        string
-	share, partition []time.Duration
-}
-
-// timeShareInLab calls a Kerf that the chart has installed, and so has its MPS pod, in the kubelet's place.
-func timeShareInLab(ctx context.Context, hardware string, samples int) (times prepareTimes, err error) {
+// timeShareInLab adds the rows of one node to the table. In the kubelet's place, it calls
+// a Kerf that the chart has installed, and which therefore has its MPS pod.
+func timeShareInLab(ctx context.Context, t *table, hardware string, samples int) (err error) {
 	dir, err := os.MkdirTemp("", "kerf-")
 	if err != nil {
-		return times, err
+		return err
 	}
 	defer os.RemoveAll(dir)
 	l, err := lab.Up(ctx, lab.Options{Dir: filepath.Join(dir, "lab"), Hardware: hardware})
 	if err != nil {
-		return times, err
+		return err
 	}
 	defer func() { err = errors.Join(err, l.Down()) }()
+	mechanism, err := mechanismOf(ctx, l, timedTwin)
+	if err != nil {
+		return err
+	}
 	plugin, err := harness.ConnectInLab(l, lab.GPUDriver)
 	if err != nil {
-		return times, err
+		return err
 	}
 	defer plugin.Close()
-	if times.mechanism, err = mechanismOf(ctx, l, timedTwin); err != nil {
-		return times, err
+	share, partition, err := claimsBesideNeighbours(ctx, l, plugin)
+	if err != nil {
+		return err
 	}
-	times.share, times.partition, err = timeShareAndPartition(ctx, l, plugin, samples)
-	return times, err
+	for _, run := range []struct {
+		create  time.Duration
+		samples int
+	}{{0, samples}, {createTime, 1 + samples/10}} {
+		if err := l.Node().SetLatency(sim.Latency{Calls: map[string]time.Duration{createCall: run.create}}); err != nil {
+			return err
+		}
+		ours, theirs, err := medianPrepares(ctx, plugin, share, partition, run.samples)
+		if err != nil {
+			return err
+		}
+		what := fmt.Sprintf("the time to prepare a share under %s, beside a partition that is created in %s,", mechanism, run.create)
+		t.add(mechanism, run.create.String(), milliseconds(ours), milliseconds(theirs), judgeRatio(what, ours.Seconds(), theirs.Seconds(), 1))
+	}
+	return nil
 }
 
 func mechanismOf(ctx context.Context, l *lab.Lab, twin string) (string, error) {
@@ -86,9 +96,9 @@ func mechanismOf(ctx context.Context, l *lab.Lab, twin string) (string, error) {
 	return "", fmt.Errorf("%s is not published", twin)
 }
 
-// timeShareAndPartition times the two in turn, each on a GPU where one other claim of its kind stays prepared.
-func timeShareAndPartition(ctx context.Context, l *lab.Lab, plugin *harness.Plugin, samples int) (
-	shareTimes, partitionTimes []time.Duration, err error,
+// claimsBesideNeighbours returns two claims, each for a GPU on which it has prepared another of the same kind.
+func claimsBesideNeighbours(ctx context.Context, l *lab.Lab, plugin *harness.Plugin) (
+	share, partition *resourceapi.ResourceClaim, err error,
 ) {
 	var partitions, shares [2]*resourceapi.ResourceClaim
 	for i := range 2 {
@@ -104,18 +114,24 @@ func timeShareAndPartition(ctx context.Context, l *lab.Lab, plugin *harness.Plug
 			return nil, nil, err
 		}
 	}
-	share, partition := shares[1], partitions[1]
+	return shares[1], partitions[1], nil
+}
+
+// medianPrepares prepares and releases two claims in turn.
+func medianPrepares(ctx context.Context, plugin *harness.Plugin, first, second *resourceapi.ResourceClaim, samples int) (
+	firstTime, secondTime time.Duration, err error,
+) {
 	times := map[*resourceapi.ResourceClaim][]time.Duration{}
 	for round := range samples {
-		for _, claim := range inTurn([]*resourceapi.ResourceClaim{share, partition}, round) {
+		for _, claim := range inTurn([]*resourceapi.ResourceClaim{first, second}, round) {
 			began := time.Now()
 			_, err := plugin.Prepare(ctx, claim)
 			times[claim] = append(times[claim], time.Since(began))
 			if err := errors.Join(err, plugin.Unprepare(ctx, claim)); err != nil {
-				return nil, nil, err
+				return 0, 0, err
 			}
 			time.Sleep(2 * pace)
 		}
 	}
-	return times[share], times[partition], nil
+	return quantile(times[first], 0.5), quantile(times[second], 0.5), nil
 }

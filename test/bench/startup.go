@@ -16,6 +16,8 @@ const (
 	gpus, slots             = 8, 7
 	allButOne               = gpus*slots - 1
 	createTime, destroyTime = 150 * time.Millisecond, 100 * time.Millisecond
+	// createCall is the call of NVML that takes createTime.
+	createCall = "nvmlDeviceCreateGpuInstanceWithPlacement"
 	// rest lets a driver finish what it does in the background, and its rate
 	// limiter fill up.
 	rest = 3 * time.Second

@@ -33,7 +33,7 @@ func (t *trial) begin(ctx context.Context) {
 
 func (t *trial) bursts(ctx context.Context) {
 	setLatency := func(latency sim.Latency) { t.err = errors.Join(t.err, t.lab.Node().SetLatency(latency)) }
-	calls := map[string]time.Duration{"nvmlDeviceCreateGpuInstanceWithPlacement": createTime, "nvmlGpuInstanceDestroy": destroyTime}
+	calls := map[string]time.Duration{createCall: createTime, "nvmlGpuInstanceDestroy": destroyTime}
 	f := &t.figures
 
 	f.memoryAtStart = t.measureMemory()
