@@ -52,6 +52,7 @@ func TestConversionPolicy(t *testing.T) {
 	c.run("the importer reads NPUs as the policy does", testImporterAgrees)
 	c.run("the other policies see the converted pod", testWithOtherPolicies)
 	c.run("imported settings apply", testConversionSettings)
+	c.run("an upgrade takes no pod from a device plugin", testConversionAfterUpgrade)
 }
 
 const (
@@ -431,15 +432,22 @@ vnpus: [{commonWord: Ascend310P, resourceName: example.com/npu, memoryFactor: 10
 		{limits: "example.com/npu: 1, huawei.com/Ascend310P-memory: 3"}: "ascend310p3-1x-3072mi-0c",
 		{limits: "example.com/npu: 2"}:                                  "npu=0 Ascend310P=2",
 	})
+}
 
-	// With --reuse-values, a release from before the conversion has no such values.
-	const older = "controller=null"
-	c.kubectl("patch", "node", lab.NodeName, "--subresource=status", "--patch", `{"status": {"capacity": {"nvidia.com/gpu": "10"}}}`)
-	c.installChart("--set", older)
-	c.awaitOutcome(foreignPod{limits: gpumem}, "gpumem=3k")
+func testConversionAfterUpgrade(t *testing.T, c *cluster) {
+	offerGPUs := func(count string) {
+		c.kubectl("patch", "node", lab.NodeName, "--subresource=status", "--patch", `{"status": {"capacity": {"nvidia.com/gpu": "`+count+`"}}}`)
+	}
+	// A release from before the conversion has neither the policy nor, for --reuse-values, the controller's values.
+	c.kubectl("delete", "mutatingadmissionpolicy", "kerf-controller-conversion")
+	offerGPUs("10")
+	c.installChart("--set", "controller=null")
+	require.NotContains(t, c.kubectl("get", "mutatingadmissionpolicies", "--output=name"), "conversion")
 	require.Contains(t, c.helm("get", "notes", lab.Release), "a device plugin serves the node "+lab.NodeName)
-	c.kubectl("patch", "node", lab.NodeName, "--subresource=status", "--patch", `{"status": {"capacity": {"nvidia.com/gpu": "0"}}}`)
-	c.installChart("--set", older, "--set-json", `deviceClasses.extendedResourceNames={"1g.10gb.mig.nvidia.com": "nvidia.com/gpu.shared"}`)
+
+	offerGPUs("0")
+	c.installChart("--set", "controller=null",
+		"--set-json", `deviceClasses.extendedResourceNames={"1g.10gb.mig.nvidia.com": "nvidia.com/gpu.shared"}`)
 	c.awaitOutcome(foreignPod{limits: gpumem}, "gpu-1x-3000mi-0c")
 	require.Equal(t, "gpu.shared=1", c.outcome(foreignPod{limits: "nvidia.com/gpu.shared: 1"}), "a class serves that name")
 }

@@ -114,7 +114,8 @@ controller:
 
   # Turns what pods ask of HAMi, Volcano, KAI and the device plugin into claims. See docs/reference/converted-pods.md.
   conversion:
-    enabled: true
+    # Unless this is set, it is on, but an upgrade does not turn it on while a device plugin serves GPUs or NPUs.
+    # enabled: true
     # HAMi's settings under HAMi's names, such as defaultMemory. Those of ascend are by model.
     nvidia: {}
     ascend: {}

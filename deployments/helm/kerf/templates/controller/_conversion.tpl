@@ -5,14 +5,15 @@
 {{- end }}
 
 {{/*
-Why pods are not converted although the values do not say so, or empty. The values of a release from before the conversion
-do not mention it. Where a device plugin serves such a cluster's pods, an upgrade must not take them away from it.
+Why pods are not converted although the values do not say so, or empty. Unless the values insist, an upgrade does not start
+the conversion where a device plugin may be serving such pods. The nodes are listed only once.
 */}}
 {{- define "kerf.conversion.obstacle" }}
 {{- $enabled := dig "controller" "conversion" "enabled" nil .Values.AsMap }}
+{{- $policy := printf "%s-conversion" (include "kerf.controller.name" .) }}
 {{- if not (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy") -}}
 the API server does not serve MutatingAdmissionPolicy
-{{- else if kindIs "invalid" $enabled }}
+{{- else if and (kindIs "invalid" $enabled) .Release.IsUpgrade (not (lookup "admissionregistration.k8s.io/v1" "MutatingAdmissionPolicy" "" $policy)) }}
 {{- if not (hasKey . "pluginNodes") }}
 {{- $_ := set . "pluginNodes" list }}
 {{- range $node := lookup "v1" "Node" "" "" | dig "items" list }}
