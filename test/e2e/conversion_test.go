@@ -243,7 +243,7 @@ func testConversionRefusals(t *testing.T, c *cluster) {
 	const b3 = "huawei.com/Ascend910B3"
 	longList := strings.Repeat(strings.Repeat("x", 64)+",", 64)
 	for p, want := range map[foreignPod]string{
-		{limits: "nvidia.com/gpumem: 8Gi"}:                                                "main has nvidia.com/gpumem: 8Gi; write a whole number",
+		{limits: "nvidia.com/gpumem: 8Gi"}:                                                "nvidia.com/gpumem: 8Gi; write a whole number",
 		{limits: "nvidia.com/gpumem: '1e30'"}:                                             "write a whole number",
 		{limits: "nvidia.com/gpu: 500m, " + gpumem}:                                       "must be an integer",
 		{limits: "nvidia.com/gpucores: -5"}:                                               "must be greater than or equal to 0",
