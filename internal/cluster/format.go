@@ -2,25 +2,28 @@ package cluster
 
 import (
 	"fmt"
-	"math"
-	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-const mebibyte, gibibyte = 1 << 20, 1 << 30
-
-// FormatBytes writes an amount of memory in GiB with at most one decimal, or in MiB if it is less than a GiB.
-// It rounds down, so that a request for the written amount never misses what has that amount.
+// FormatBytes writes an amount of memory in GiB, with at most one decimal.
 func FormatBytes(amount int64) string {
-	if amount > 0 && amount < gibibyte {
-		return fmt.Sprint(amount/mebibyte, "Mi")
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(amount)/(1<<30)), ".0") + "Gi"
+}
+
+// FormatExactBytes writes an amount of memory as a claim would ask for it, as in "6Gi" or "3000Mi".
+func FormatExactBytes(amount int64) string {
+	if amount == 0 {
+		return FormatBytes(0) // a quantity of zero has no unit
 	}
-	return strconv.FormatFloat(math.Floor(float64(amount)*10/gibibyte)/10, 'f', -1, 64) + "Gi"
+	return resource.NewQuantity(amount, resource.BinarySI).String()
 }
 
 // FormatShare writes a share's size, as in "6Gi and 20% compute". A share of no compute has no cap, so it is "6Gi".
 func FormatShare(memory, compute int64) string {
 	if compute == 0 {
-		return FormatBytes(memory)
+		return FormatExactBytes(memory)
 	}
-	return fmt.Sprintf("%s and %d%% compute", FormatBytes(memory), compute)
+	return fmt.Sprintf("%s and %d%% compute", FormatExactBytes(memory), compute)
 }

@@ -141,9 +141,3 @@ func TestShareCapacity(t *testing.T) {
 	whole := n.FreeCapacity()[0]
 	require.Equal(t, []int{0, 1, 0}, []int{whole.Fit, whole.Held, int(whole.Stranded)})
 }
-
-func TestFormatBytesNeverOverstates(t *testing.T) {
-	for mebibytes, want := range map[int64]string{0: "0Gi", 1: "1Mi", 1023: "1023Mi", 1024: "1Gi", 9984: "9.7Gi", 20479: "19.9Gi"} {
-		require.Equal(t, want, cluster.FormatBytes(mebibytes<<20))
-	}
-}

@@ -132,5 +132,8 @@ func totalSize(devices []view.Device) string {
 	for _, d := range devices {
 		memory += d.Memory
 	}
+	if slices.ContainsFunc(devices, func(d view.Device) bool { return d.Share != nil }) {
+		return cluster.FormatExactBytes(memory)
+	}
 	return cluster.FormatBytes(memory)
 }

@@ -36,7 +36,7 @@ func shareLines(chip view.Chip, partial bool) (lines []string) {
 		if sharing == nil {
 			continue
 		}
-		left := []string{cluster.FormatBytes(sharing.Left.Memory)}
+		left := []string{cluster.FormatExactBytes(sharing.Left.Memory)}
 		if sharing.Enforcement != (cluster.Enforcement{}) {
 			left = append(left, fmt.Sprintf("%d%% compute", sharing.Left.Compute))
 		}

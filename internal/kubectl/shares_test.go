@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -137,4 +138,35 @@ func TestClaimWithoutShareNeverChoosesATwin(t *testing.T) {
 	slices.Reverse(s.Slices[1].Spec.Devices)
 	require.Contains(t, run(t, s, "claim", "--memory", "6Gi").stdout, "deviceClassName: gpu.nvidia.com")
 	require.Contains(t, run(t, s, "claim", "--profile", "whole", "--count", "2").stderr, "a node holds at most 1")
+}
+
+func setMemory(d resourceapi.Device, memory string) {
+	capacity := d.Capacity[v1alpha1.CapacityMemory]
+	capacity.Value = resource.MustParse(memory)
+	d.Capacity[v1alpha1.CapacityMemory] = capacity
+}
+
+func TestTablesRoundTheSizesOfDevices(t *testing.T) {
+	s := clustertest.New().AddT4("gpu-0")
+	setMemory(s.Slices[1].Spec.Devices[0], "9984Mi")
+	s.Run("a", clustertest.GPU, "gpu-0")
+	require.Contains(t, run(t, s, "free").stdout, " 9.8Gi ")
+	require.Contains(t, run(t, s, "claims").stdout, " 9.8Gi ")
+	require.Contains(t, run(t, s, "claim", "--memory", "1Gi").stdout, "# This gets whole (9984Mi) on Tesla T4.\n")
+}
+
+func TestTheSizesOfSharesAreExact(t *testing.T) {
+	s := clustertest.New().AddT4("gpu-0")
+	s.RunShare("a", "gpu-0", 0, 0).Request().Capacity.Requests[v1alpha1.CapacityMemory] = resource.MustParse("13394Mi")
+	s.WaitForShare("p", 0, 0).Request().Capacity.Requests[v1alpha1.CapacityMemory] = resource.MustParse("3000Mi")
+	require.Regexp(t, `a share of 3000Mi .* has 2990Mi left`, run(t, s, "why", "p").stdout)
+	require.Regexp(t, `has left: 2990Mi.*\n.*a has 13394Mi`, run(t, s, "map").stdout)
+	require.Contains(t, run(t, s, "claims").stdout, " 13394Mi ")
+	require.Contains(t, run(t, s, "free").stdout, " 2990Mi and 100% compute ")
+}
+
+func TestClaimFindsTheLargerTwinOfOneModel(t *testing.T) {
+	s := clustertest.New().AddT4("gpu-0").AddT4("gpu-1")
+	setMemory(s.Slices[1].Spec.Devices[3], "32Gi")
+	require.Contains(t, run(t, s, "claim", "--share", "--memory", "20Gi").stdout, "a share of 20Gi of whole (32Gi)")
 }

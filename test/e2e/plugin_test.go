@@ -212,7 +212,7 @@ func TestPluginMakesRoom(t *testing.T) {
 
 	missed := c.plugin("claim", "--memory", "20Gi")
 	require.Contains(t, missed.requireSuccess(t), "This gets 3g.40gb")
-	require.Contains(t, missed.stderr, "2g.20gb (19.6Gi) on NVIDIA H100 80GB HBM3 just misses 20Gi")
+	require.Contains(t, missed.stderr, "2g.20gb (20096Mi) on NVIDIA H100 80GB HBM3 just misses 20Gi")
 	c.apply(c.plugin("claim", "--memory", "9000Mi", "--name", "small").requireSuccess(t))
 
 	// While a 3g has the upper half, the 1g lands in the only place for a 4g.

@@ -104,7 +104,7 @@ func (ch *choice) selectors() (expressions []string) {
 		const compareMemory = "device.capacity[%q].memory.compareTo(quantity(%q))"
 		expressions = append(expressions,
 			fmt.Sprintf(compareMemory+" >= 0", driver, &ch.leastMemory),
-			fmt.Sprintf(compareMemory+" <= 0", driver, memoryOf(largest)))
+			fmt.Sprintf(compareMemory+" <= 0", driver, cluster.FormatExactBytes(largest.Memory)))
 	} else if smallest.Attribute("profile") != "" {
 		expressions = append(expressions, fmt.Sprintf("device.attributes[%q].profile == %q", driver, ch.Profile))
 	}
@@ -189,11 +189,7 @@ func (ch *choice) needsOneGroup(c *cluster.Cluster) bool {
 
 // Describe names a device's profile, memory and model.
 func Describe(d *cluster.Device) string {
-	return fmt.Sprintf("%s (%s) on %s", d.Profile(), cluster.FormatBytes(d.Memory), d.Model())
-}
-
-func memoryOf(d *cluster.Device) *resource.Quantity {
-	return resource.NewQuantity(d.Memory, resource.BinarySI)
+	return fmt.Sprintf("%s (%s) on %s", d.Profile(), cluster.FormatExactBytes(d.Memory), d.Model())
 }
 
 func sameType(a, b *cluster.Device) bool { return a.Driver() == b.Driver() && a.Type() == b.Type() }

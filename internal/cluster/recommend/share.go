@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
@@ -45,26 +43,25 @@ func chooseTwins(c *cluster.Cluster, options Options) (*choice, claimtemplate.Sh
 		return nil, share, err
 	}
 	share.Memory = memory.Value()
-	offered := c.SampleDevices(func(d *cluster.Device) bool { return d.IsTwin() && options.allows(d) && d.Profile() == options.Profile })
+	isOffered := func(d *cluster.Device) bool { return d.IsTwin() && options.allows(d) && d.Profile() == options.Profile }
+	offered := c.SampleDevices(isOffered)
 	if len(offered) == 0 {
 		return nil, share, fmt.Errorf("no device with the profile %s offers shares, or none of that --model and --vendor; "+
 			"`kubectl kerf free` lists those that do, and the rule `shares` in Kerf's configuration adds others", options.Profile)
 	}
-	// The amount goes into the request, so the selectors must not ask for it too.
-	ch := &choice{Options: options, offered: offered}
-	ch.Memory = ""
-	for _, d := range offered {
-		total := d.Total()
-		enough := total[v1alpha1.CapacityMemory] >= share.Memory && total[v1alpha1.CapacityCompute] >= share.Compute
-		if enough && (len(ch.devices) == 0 || sameType(d, ch.devices[0])) {
-			ch.devices = append(ch.devices, d)
-		}
-	}
-	if len(ch.devices) == 0 {
+	// The samples of offered will not do here, since the rules can scale the twins of one model differently on each node.
+	largeEnough := c.SampleDevices(func(d *cluster.Device) bool {
+		return isOffered(d) && d.Memory >= share.Memory && d.Total()[v1alpha1.CapacityCompute] >= share.Compute
+	})
+	if len(largeEnough) == 0 {
 		largest := offered[len(offered)-1]
 		return nil, share, fmt.Errorf("no device has a share that large; the largest is %s with %d%% compute, so ask for less, with --count",
 			Describe(largest), largest.Total()[v1alpha1.CapacityCompute])
 	}
+	ch := &choice{Options: options, offered: offered}
+	ch.devices = cluster.FilterDevices(largeEnough, func(d *cluster.Device) bool { return sameType(d, largeEnough[0]) })
+	// The amount goes into the request, so the selectors must not ask for it too.
+	ch.Memory = ""
 	// The scheduler rounds a share up to whole MiB, and the template should say what its claims get.
 	share.Memory = (share.Memory + mebibyte - 1) / mebibyte * mebibyte
 	return ch, share, nil
@@ -76,7 +73,7 @@ func shareName(options Options, share claimtemplate.Share) string {
 	if options.Profile != cluster.Whole {
 		name += "-" + options.Profile
 	}
-	name += "-" + resource.NewQuantity(share.Memory, resource.BinarySI).String()
+	name += "-" + cluster.FormatExactBytes(share.Memory)
 	if share.Compute > 0 {
 		name += fmt.Sprintf("-%dc", share.Compute)
 	}
