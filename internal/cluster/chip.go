@@ -50,6 +50,14 @@ func (c *Chip) FreeMemory() (free int64) {
 	return free
 }
 
+// MemoryOf returns how much of the chip's memory a device covers. A twin may offer its shares more or less than that.
+func (c *Chip) MemoryOf(d *Device) int64 {
+	if counter, found := c.counters[memoryName]; found {
+		return d.Consumes(counter)
+	}
+	return d.Memory
+}
+
 // compareChips keeps each driver's chips together, and puts gpu-2 before gpu-10.
 func compareChips(a, b *Chip) int {
 	prefixA, _, _ := strings.Cut(a.Name, "-")

@@ -75,7 +75,7 @@ func enoughMemoryIsFree(matches []requestMatch) bool {
 	var allNeeded int64
 	for _, match := range matches {
 		devices := match.tolerated()
-		if match.leastMemory <= 0 || usableFreeMemory(devices) < match.leastMemory || match.wantsShares() && !match.twinsHaveEnough() {
+		if match.leastMemory <= 0 || usableFreeMemory(devices) < match.leastMemory || match.wantsShares() && !match.sharesAreFragmented() {
 			return false
 		}
 		allDevices = append(allDevices, devices...)

@@ -22,6 +22,26 @@ func (m requestMatch) wantsShares() bool {
 	return len(m.candidates) > 0 && !slices.ContainsFunc(m.candidates, func(c candidate) bool { return !c.IsShare() || !c.IsAccelerator() })
 }
 
+// sharesAreFragmented reports whether a request for shares lacks nothing but room in one piece.
+func (m requestMatch) sharesAreFragmented() bool { return m.twinsHaveEnough() || m.chipsHaveEnough() }
+
+// chipsHaveEnough reports whether partitions leave enough memory, in pieces, for the idle twins of some size.
+func (m requestMatch) chipsHaveEnough() bool {
+	bySize := map[int64][]*cluster.Device{}
+	for _, share := range m.tolerated() {
+		if twin := share.ShareOf; !hasShares(twin) {
+			size := twin.Chips[0].MemoryOf(twin)
+			bySize[size] = append(bySize[size], twin)
+		}
+	}
+	for size, twins := range bySize {
+		if usableFreeMemory(twins) >= max(m.count, 1)*size {
+			return true
+		}
+	}
+	return false
+}
+
 // twinsHaveEnough reports whether the devices that have room for some share have enough left together for the request's.
 func (m requestMatch) twinsHaveEnough() bool {
 	count, twins, left, least := max(m.count, 1), sets.New[*cluster.Device](), cluster.Amounts{}, cluster.Amounts{}
@@ -72,7 +92,7 @@ func shortageOf(share *cluster.Device) shortage {
 	case wanted[v1alpha1.CapacityShares] > left[v1alpha1.CapacityShares]:
 		return shortage{"no share left", fmt.Sprintf("%s has all of its %d shares taken", name, twin.Total()[v1alpha1.CapacityShares])}
 	case wanted[v1alpha1.CapacityMemory] > left[v1alpha1.CapacityMemory]:
-		return shortage{"too little memory left", fmt.Sprintf("%s has %s left", name, cluster.FormatBytes(left[v1alpha1.CapacityMemory]))}
+		return shortage{"too little memory left", fmt.Sprintf("%s has %s left", name, cluster.FormatExactBytes(left[v1alpha1.CapacityMemory]))}
 	case wanted[v1alpha1.CapacityCompute] > left[v1alpha1.CapacityCompute]:
 		return shortage{"too little compute left", fmt.Sprintf("%s has %d%% compute left", name, left[v1alpha1.CapacityCompute])}
 	}
@@ -156,7 +176,7 @@ func (q query) examineOversizedShare(ctx context.Context, n *cluster.Node, reque
 			}
 			detail := fmt.Sprintf("a share can have at most %s of %s", &most, name)
 			if name == v1alpha1.CapacityMemory {
-				detail = "a share can have at most " + cluster.FormatBytes(most.Value())
+				detail = "a share can have at most " + cluster.FormatExactBytes(most.Value())
 			}
 			memory := wanted.Requests[v1alpha1.CapacityMemory]
 			return verdict{cause: TooLarge, detail: detail, shortfall: memory.Value() - largest.Memory, oversizedShare: true}, true

@@ -44,6 +44,15 @@ func TestWhyAShareWaits(t *testing.T) {
 			s.RunShare("b", "gpu-2", 12, 0)
 			s.WaitForShare("p", 6, 0)
 		}, Fragmented, `gpu-1-shared has 4Gi left, gpu-2-shared has 4Gi left. In the way on node: default/a\.`, ""},
+		"partitions that would fit on one GPU": {func(s scene) {
+			s.AddTwin("gpu-0").AddA30("gpu-1").AddTwin("gpu-1").Run("a", small, "gpu-0-1g-0")
+			s.Run("b", small, "gpu-1-1g-0")
+			s.WaitForShare("p", 1, 0)
+		}, Fragmented, `gpu-0 is partitioned, gpu-1 is partitioned. In the way on node: default/a\.`, ""},
+		"a partition in the place of the one that has a twin": {func(s scene) {
+			s.AddTwin("gpu-0-2g-0").Run("a", small, "gpu-0-1g-0")
+			s.Wait("p", clustertest.SharedMIG, 1).Sharing(1, 0)
+		}, Fragmented, `In the way on node: default/a\.`, ""},
 		"more memory than any device": {func(s scene) { s.AddTwin("gpu-0").AddT4("gpu-1").WaitForShare("p", 30, 0) },
 			TooLarge, `larger than any device.* at most 24Gi\.`, ""},
 		"more compute than any device": {func(s scene) { s.AddTwin("gpu-0").WaitForShare("p", 1, 150) },
