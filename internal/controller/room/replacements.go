@@ -2,7 +2,6 @@ package room
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,7 +43,7 @@ type replacements struct {
 func (r *reconciler) findReplacements(ctx context.Context, plan *v1alpha1.Plan) (found replacements, err error) {
 	counted := sets.New(plan.Spec.Pod.UID)
 	var turn shareTurn
-	for _, move := range slices.SortedStableFunc(slices.Values(movesOf(plan)), compareSharedDevices) {
+	for _, move := range movesInTurn(plan) {
 		var pods []*corev1.Pod
 		if err := model.List(ctx, r.client, &corev1.PodList{}, &pods, client.InNamespace(move.Pod.Namespace)); err != nil {
 			return found, err

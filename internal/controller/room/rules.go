@@ -35,7 +35,7 @@ func (r *reconciler) rulesOn(ctx context.Context, places []v1alpha1.Place) ([]*r
 		device := v1alpha1.DeviceReference{
 			Driver: ptr.Deref(selector.Driver, ""), Pool: ptr.Deref(selector.Pool, ""), Device: ptr.Deref(selector.Device, ""),
 		}
-		return !slices.ContainsFunc(places, func(place v1alpha1.Place) bool { return names(place, device) })
+		return !slices.ContainsFunc(places, func(place v1alpha1.Place) bool { return hasDevice(place, device) })
 	}), err
 }
 

@@ -12,8 +12,8 @@ import (
 // A taint is on a device, and never on a share of it. So a plan that opens a shared device for one pod also opens the
 // room that is kept there for others. From then on only the taint of the node can hold that room.
 
-// names reports whether a place has a device, or a share of it.
-func names(place v1alpha1.Place, device v1alpha1.DeviceReference) bool {
+// hasDevice reports whether a place has a device, or a share of it.
+func hasDevice(place v1alpha1.Place, device v1alpha1.DeviceReference) bool {
 	return slices.ContainsFunc(place.Devices, func(ref v1alpha1.DeviceReference) bool {
 		return ref.Driver == device.Driver && ref.Pool == device.Pool && ref.Device == device.Device
 	})
@@ -30,7 +30,7 @@ func nodesSharedWith(plan *v1alpha1.Plan, others history) (nodes []string) {
 		theirs = append(theirs, placesOf(other)...)
 	}
 	willOpen := func(share v1alpha1.DeviceReference) bool {
-		return slices.ContainsFunc(theirs, func(place v1alpha1.Place) bool { return names(place, share) })
+		return slices.ContainsFunc(theirs, func(place v1alpha1.Place) bool { return hasDevice(place, share) })
 	}
 	for _, place := range placesOf(plan) {
 		if slices.ContainsFunc(sharesIn(place), willOpen) {
@@ -57,8 +57,19 @@ func sharedDeviceOf(move v1alpha1.Eviction) string {
 	return shares[0].Driver + "/" + shares[0].Pool + "/" + shares[0].Device
 }
 
-func compareSharedDevices(a, b v1alpha1.Eviction) int {
-	return cmp.Compare(sharedDeviceOf(a), sharedDeviceOf(b))
+// movesInTurn returns a plan's moves in the order in which their shared devices take turns. The room's
+// device comes first, since it has been opened already, for the plan's pod.
+func movesInTurn(plan *v1alpha1.Plan) []v1alpha1.Eviction {
+	inRoom := func(share v1alpha1.DeviceReference) bool { return hasDevice(plan.Spec.Room, share) }
+	turnOf := func(move v1alpha1.Eviction) string {
+		if slices.ContainsFunc(sharesIn(*move.Destination), inRoom) {
+			return ""
+		}
+		return sharedDeviceOf(move)
+	}
+	moves := movesOf(plan)
+	slices.SortStableFunc(moves, func(a, b v1alpha1.Eviction) int { return cmp.Compare(turnOf(a), turnOf(b)) })
+	return moves
 }
 
 // shareTurn is the shared device whose replacements are being let in. Shared devices take turns, because the scheduler

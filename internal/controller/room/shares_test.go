@@ -99,3 +99,21 @@ func TestAShareThatHasBeenPlacedIsNoLongerKept(t *testing.T) {
 	replacement.Spec.Tolerations = []corev1.Toleration{tolerationOf(plan)}
 	require.Len(t, pendingOf(s.Cluster(), plan).Unclaimed(), 1)
 }
+
+func TestTheRoomsDeviceHasTheFirstTurn(t *testing.T) {
+	// The scheduler tries gpu-2 first. It opens for the waiter, and what the waiter leaves of it is for b-medium.
+	s := clustertest.New().AddT4("gpu-2").AddT4("gpu-0").AddT4("gpu-1")
+	runMovableShare(s, "a-large", "gpu-2", 8)
+	runMovableShare(s, "c-small", "gpu-2", 2)
+	runMovableShare(s, "b-medium", "gpu-0", 4)
+	s.RunShare("x", "gpu-2", 6, 0)
+	s.RunShare("y", "gpu-0", 8, 50) // keeps the waiter off gpu-0
+	s.RunShare("z", "gpu-1", 14, 0)
+	waitFor(s, "waiter", clustertest.SharedGPU, 0).Sharing(6, 60)
+	w := newWorld(t, s)
+	w.run(2 * planSeconds)
+	w.requireOutcome(1, v1alpha1.PlanSucceeded, "a-large", "b-medium", "c-small")
+	for pod, gpu := range map[string]string{"waiter": "gpu-2", "a-large-next": "gpu-0", "b-medium-next": "gpu-2", "c-small-next": "gpu-1"} {
+		require.Equal(t, gpu+v1alpha1.TwinSuffix, w.deviceOf(pod), pod)
+	}
+}
