@@ -45,9 +45,13 @@ type run struct {
 // While Apply runs, the chips that the plan involves are tainted, except for the planned destinations.
 // So a replacement lands on its destination or on some other chip, and never in the room that is being made.
 func Apply(ctx context.Context, client kubernetes.Interface, plan Plan, timeout time.Duration, progress func(string)) (err error) {
+	moves, ordered := inOrderOfEviction(plan.Moves)
+	if !ordered {
+		return errors.New(sharesWouldTrade)
+	}
 	r := &run{
 		client: client, plan: plan, timeout: timeout, progress: progress,
-		taints: newRunTaints(plan), remaining: inOrderOfEviction(plan.Moves), notReplacements: sets.New[types.UID](),
+		taints: newRunTaints(plan), remaining: moves, notReplacements: sets.New[types.UID](),
 	}
 	if err := r.step(ctx, r.preflight); err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
@@ -69,21 +73,6 @@ func Apply(ctx context.Context, client kubernetes.Interface, plan Plan, timeout 
 		return fmt.Errorf("%w; nothing was evicted", err)
 	}
 	return fmt.Errorf("%w; stopped after %d of %d evictions", err, evicted, len(plan.Moves))
-}
-
-// inOrderOfEviction returns a plan's moves in reverse, since the later moves make room for the replacements of the earlier
-// ones. But the moves to one shared device stay together, because that device stays open after the first of them.
-func inOrderOfEviction(moves []Move) (ordered []Move) {
-	for _, move := range slices.Backward(moves) {
-		position := len(ordered)
-		for i, earlier := range ordered {
-			if move.To[0].IsShare() && move.To[0].ID == earlier.To[0].ID {
-				position = i + 1
-			}
-		}
-		ordered = slices.Insert(ordered, position, move)
-	}
-	return ordered
 }
 
 // step calls do with the run's timeout. If the timeout or an interrupt makes do fail, the error says so.
@@ -162,7 +151,7 @@ func (r *run) moveNext(ctx context.Context) error {
 			r.notReplacements.Insert(sibling.UID)
 		}
 	}
-	if err := cordon.Delete(ctx, r.client, r.taints.closing(r.remaining[0])); err != nil {
+	if err := cordon.Delete(ctx, r.client, r.taints.open(r.remaining[0])); err != nil {
 		return err
 	}
 	if err := evict(ctx, r.client, pod); err != nil {

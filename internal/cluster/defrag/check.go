@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -78,7 +79,7 @@ func (s *currentCluster) check(ctx context.Context, plan Plan, unreplaced []*clu
 	if !s.fitWithout(ctx, leaving, target) {
 		return fmt.Errorf("the room on %s has been taken or withheld", plan.Room[0].Node.Name)
 	}
-	if !s.fitWithout(ctx, leaving, append(s.replacements(leaving), target)...) {
+	if !s.fitWithout(ctx, leaving, append(replacementsOf(leaving, s.taints.devices), target)...) {
 		return errors.New("a place that an evicted pod needs has been taken or withheld")
 	}
 	return nil
@@ -117,16 +118,16 @@ func (s *currentCluster) stillWaits(demand *Demand) bool {
 	return true
 }
 
-// canReplace reports whether each pod's replacement has a place once these pods have gone.
+// canReplace reports whether each pod's replacement has a place, on the devices that are open by now, once these pods have gone.
 func (s *currentCluster) canReplace(ctx context.Context, pods []*cluster.Pod) bool {
-	return s.fitWithout(ctx, pods, s.replacements(pods)...)
+	return s.fitWithout(ctx, pods, replacementsOf(pods, s.taints.devices.Union(s.taints.closed))...)
 }
 
-// replacements returns what the pods' replacements will ask for. They cannot have the devices that the run has tainted.
-func (s *currentCluster) replacements(pods []*cluster.Pod) (placements []*placement) {
+// replacementsOf returns what the pods' replacements will ask for. They cannot have the tainted devices.
+func replacementsOf(pods []*cluster.Pod, tainted sets.Set[structured.DeviceID]) (placements []*placement) {
 	for _, pod := range pods {
 		p := newReplacement(pod)
-		p.restriction = func(d *cluster.Device) bool { return !s.taints.devices.Has(d.ID) }
+		p.restriction = func(d *cluster.Device) bool { return !tainted.Has(d.ID) }
 		placements = append(placements, p)
 	}
 	return placements

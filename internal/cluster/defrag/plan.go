@@ -57,6 +57,13 @@ type Plan struct {
 func Find(ctx context.Context, c *cluster.Cluster, budgets []*policyv1.PodDisruptionBudget, demand *Demand, limits Limits) Plan {
 	s := newSearch(c, limits.Steps)
 	s.policy = evictionPolicy{cluster: c, budgets: budgets, maxPriority: demand.priority()}
+	s.accept = func() bool {
+		_, safe := inOrderOfEviction(s.moves())
+		if !safe {
+			s.rejections.Insert(sharesWouldTrade)
+		}
+		return safe
+	}
 	plan := s.find(ctx, demand, limits.Evictions)
 	plan.Caveats = caveats(plan)
 	return plan
@@ -67,16 +74,7 @@ func (s *search) find(ctx context.Context, demand *Demand, evictions int) Plan {
 	plan := Plan{For: demand}
 	s.target = newPlacement(demand)
 	s.queue = []*placement{s.target}
-	s.onFound = func() {
-		plan.Room = slices.Clone(s.target.chosen)
-		for _, pod := range s.evicted {
-			move := Move{Pod: pod, From: pod.HeldDevices()}
-			if !s.preempted.Has(pod) {
-				move.To = slices.Clone(s.replacements[pod].chosen)
-			}
-			plan.Moves = append(plan.Moves, move)
-		}
-	}
+	s.onFound = func() { plan.Room, plan.Moves = slices.Clone(s.target.chosen), s.moves() }
 
 	// Each round allows one more eviction, so the first plan that is found has the fewest.
 	releasing := releasingDevices(s.cluster)

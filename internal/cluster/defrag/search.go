@@ -95,6 +95,18 @@ func (s *search) placements() []*placement {
 	return all
 }
 
+// moves returns the evictions of the present choices, each with its replacement's place.
+func (s *search) moves() (moves []Move) {
+	for _, pod := range s.evicted {
+		move := Move{Pod: pod, From: pod.HeldDevices()}
+		if !s.preempted.Has(pod) {
+			move.To = slices.Clone(s.replacements[pod].chosen)
+		}
+		moves = append(moves, move)
+	}
+	return moves
+}
+
 // placeQueue places every demand in the queue. It starts with the largest, which is the likeliest to fail.
 func (s *search) placeQueue(ctx context.Context) bool {
 	if len(s.queue) == 0 {

@@ -3,6 +3,7 @@ package defrag
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -81,9 +82,7 @@ func TestMovesOfShares(t *testing.T) {
 				s.WaitForShare("waiter", test.share, 0)
 			}
 			require.Equal(t, test.want, summary(makeRoom(t, s, everyMeans, Policy{})))
-			c := s.Cluster()
-			waiter := c.Pod(clustertest.Namespace, "waiter")
-			require.Equal(t, test.want, summary(Find(t.Context(), c, nil, &Demand{Pod: waiter, Claims: c.UnallocatedClaims(waiter)}, roomLimits)))
+			require.Equal(t, test.want, summary(findForWaiter(t, s)))
 		})
 	}
 }
@@ -99,13 +98,70 @@ func TestDefragOpensOneSharedDestinationAfterAnother(t *testing.T) {
 	taints := newRunTaints(plan)
 	require.Len(t, taints.rules, 6, "every device starts tainted")
 	var opened []string
-	for _, move := range inOrderOfEviction(plan.Moves) {
-		rule := taints.closing(move)[0]
-		require.Contains(t, taints.rules, rule)
+	ordered, _ := inOrderOfEviction(plan.Moves)
+	for _, move := range ordered {
+		for _, rule := range taints.open(move) {
+			require.Contains(t, taints.rules, rule)
+		}
 		require.False(t, taints.devices.Has(move.To[0].ID))
-		opened = append(opened, *rule.Spec.DeviceSelector.Device)
+		opened = append(opened, move.To[0].Name)
 	}
 	require.Equal(t, []string{"gpu-1-shared", "gpu-1-shared", "gpu-2-shared"}, opened)
+	require.Empty(t, taints.closed)
+}
+
+// tradingShares returns a scene in which the waiter fits only if gpu-0-0 and gpu-1-0 trade their devices.
+func tradingShares() *clustertest.Scene {
+	s := movableShares([]int{8}, []int{4})
+	s.RunShare("x", "gpu-0", 6, 0).Labels[v1alpha1.AnnotationDoNotMove] = "true"
+	s.RunShare("y", "gpu-1", 8, 50).Labels[v1alpha1.AnnotationDoNotMove] = "true"
+	s.WaitForShare("waiter", 6, 60)
+	return s
+}
+
+func findForWaiter(t *testing.T, s *clustertest.Scene) Plan {
+	c := s.Cluster()
+	waiter := c.Pod(clustertest.Namespace, "waiter")
+	return Find(t.Context(), c, nil, &Demand{Pod: waiter, Claims: c.UnallocatedClaims(waiter)}, roomLimits)
+}
+
+func TestOnlyTheControllerLetsSharesTradeDevices(t *testing.T) {
+	require.Equal(t, "move gpu-0-0, move gpu-1-0", summary(makeRoom(t, tradingShares(), everyMeans, Policy{})))
+	plan := findForWaiter(t, tradingShares())
+	require.Equal(t, "no plan", summary(plan))
+	require.Contains(t, plan.Obstacles, sharesWouldTrade)
+}
+
+func TestSharesLeaveADeviceBeforeOthersArrive(t *testing.T) {
+	s := tradingShares().AddT4("gpu-2")
+	s.RunShare("z", "gpu-2", 12, 0).Labels[v1alpha1.AnnotationDoNotMove] = "true"
+	plan := findForWaiter(t, s)
+	require.Equal(t, "move gpu-0-0, move gpu-1-0", summary(plan))
+	for range 2 {
+		ordered, _ := inOrderOfEviction(plan.Moves)
+		require.Equal(t, []string{"gpu-2-shared", "gpu-1-shared"}, []string{ordered[0].To[0].Name, ordered[1].To[0].Name})
+		slices.Reverse(plan.Moves)
+	}
+
+	// The pod's old device is the next destination, so it is no place for the replacement while it is tainted.
+	ordered, _ := inOrderOfEviction(plan.Moves)
+	taints, evicted := newRunTaints(plan), []*cluster.Pod{ordered[0].Pod}
+	now := newCurrentCluster(&s.Snapshot, taints)
+	require.False(t, now.canReplace(t.Context(), evicted))
+	taints.open(ordered[0])
+	require.True(t, now.canReplace(t.Context(), evicted))
+}
+
+func TestAMovedPodMayKeepOneOfItsSharedDevices(t *testing.T) {
+	s := movableShares([]int{4}, nil, nil)
+	mover := s.Claims[0]
+	second := mover.Status.Allocation.Devices.Results[0]
+	second.Device, mover.Spec.Devices.Requests[0].Exactly.Count = "gpu-1-shared", 2
+	mover.Status.Allocation.Devices.Results = append(mover.Status.Allocation.Devices.Results, second)
+	s.RunShare("x", "gpu-1", 4, 0).Labels[v1alpha1.AnnotationDoNotMove] = "true"
+	s.RunShare("y", "gpu-2", 4, 0).Labels[v1alpha1.AnnotationDoNotMove] = "true"
+	s.Wait("waiter", clustertest.GPU, 1)
+	require.Equal(t, "move gpu-0-0", summary(findForWaiter(t, s)))
 }
 
 func TestAKeptShareKeepsItsDeviceShared(t *testing.T) {

@@ -26,6 +26,8 @@ type runTaints struct {
 	rules []*resourceapi.DeviceTaintRule
 	// devices are those that stay tainted until the run ends.
 	devices sets.Set[structured.DeviceID]
+	// closed are the shared devices that are destinations, and are tainted until their turn comes.
+	closed sets.Set[structured.DeviceID]
 }
 
 const runIDLength = 8
@@ -34,13 +36,14 @@ const runIDLength = 8
 // A shared device that is a destination gets a rule too, until its turn comes. The scheduler takes the first device that
 // fits, so a small share would otherwise take a part of the room that another device has for a large one.
 func newRunTaints(plan Plan) runTaints {
-	t := runTaints{run: rand.String(runIDLength), devices: sets.New[structured.DeviceID]()}
+	t := runTaints{run: rand.String(runIDLength), devices: sets.New[structured.DeviceID](), closed: sets.New[structured.DeviceID]()}
 	involved, destinations := slices.Clone(plan.Room), sets.New[*cluster.Device]()
 	for _, move := range plan.Moves {
 		involved = append(involved, move.To...)
 		for _, d := range move.To {
-			if d.IsShare() && !destinations.Has(d.ShareOf) {
+			if d.IsShare() && !t.closed.Has(d.ID) {
 				t.rules = append(t.rules, t.ruleFor(d))
+				t.closed.Insert(d.ID)
 			}
 			destinations.Insert(d.Published())
 		}
@@ -63,10 +66,13 @@ func (t runTaints) ruleFor(d *cluster.Device) *resourceapi.DeviceTaintRule {
 	return rule
 }
 
-// closing returns the rules that close the shared devices among a move's destinations.
-func (t runTaints) closing(move Move) (rules []*resourceapi.DeviceTaintRule) {
-	for _, share := range cluster.FilterDevices(move.To, (*cluster.Device).IsShare) {
-		rules = append(rules, t.ruleFor(share))
+// open takes a move's destinations out of closed, and returns the rules that must be deleted for that.
+func (t runTaints) open(move Move) (rules []*resourceapi.DeviceTaintRule) {
+	for _, d := range move.To {
+		if t.closed.Has(d.ID) {
+			rules = append(rules, t.ruleFor(d))
+			t.closed.Delete(d.ID)
+		}
 	}
 	return rules
 }
