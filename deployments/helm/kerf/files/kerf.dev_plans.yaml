@@ -191,8 +191,8 @@ spec:
                           additionalProperties:
                             format: int64
                             type: integer
-                          description: Share is what a share consumes of each
-                            of the device's capacities.
+                          description: Share is what a share consumes of each of the
+                            device's capacities.
                           type: object
                       required:
                       - device
