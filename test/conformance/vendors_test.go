@@ -27,7 +27,8 @@ type simulatedVendor struct {
 var simulatedVendors = map[string]simulatedVendor{
 	"nvidia": {
 		// Kerf switches MIG mode, an operator has switched it on, and there is no MIG.
-		hardware: []string{"h100-80:2", "a30:2:mig=on", "l4:2"},
+		// The last one's driver limits the memory of shares.
+		hardware: []string{"h100-80:2", "a30:2:mig=on", "l4:2:driver=615"},
 		setFaulty: func(node *sim.Node, chip string, faulty bool) error {
 			if faulty {
 				return node.SetRecovery(chip, sim.RecoveryReset)
