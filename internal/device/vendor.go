@@ -42,6 +42,8 @@ type Vendor struct {
 	// Hooks are the programs, shipped beside kerf, that the vendor's CDI edits run
 	// from Host.PluginDir.
 	Hooks []string
+	// LimitsHook is the one of Hooks that only containers with limits need, if any. Kerf serves the others without it.
+	LimitsHook string
 
 	// What goes with the backend's optional capabilities:
 

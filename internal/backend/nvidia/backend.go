@@ -23,6 +23,7 @@ var Vendor = device.Vendor{
 	Name:            "nvidia",
 	Driver:          "gpu.nvidia.com",
 	Hooks:           []string{hookName, hook.Name},
+	LimitsHook:      hook.Name,
 	ThreadSafe:      true,
 	Library:         library,
 	Open:            open,

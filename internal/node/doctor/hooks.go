@@ -22,6 +22,10 @@ func (d *diagnosis) checkHooks(ctx context.Context, v Vendor) {
 	check := v.Name + " CDI hook"
 	for _, hook := range v.Hooks {
 		shipped, installed := filepath.Join(d.HookDir, hook), filepath.Join(v.Host.PluginDir, hook)
+		if _, err := os.Stat(shipped); errors.Is(err, fs.ErrNotExist) && hook == v.LimitsHook {
+			d.report(Warn, check, "%s is missing, and containers with limits need it; put the one that `make build` makes there", shipped)
+			continue
+		}
 		if err := runHook(ctx, "/", shipped); err != nil {
 			d.report(Fail, check, "%s does not run: %v; put the one that `make build` makes beside kerf, or set --hook-dir", shipped, err)
 			continue

@@ -52,6 +52,13 @@ func TestMissingShippedHook(t *testing.T) {
 	requireFinding(t, d, Fail, "--hook-dir")
 }
 
+func TestMissingLimitsHookOnlyWarns(t *testing.T) {
+	d, v := nodeWithHook(t)
+	d.HookDir, v.LimitsHook = t.TempDir(), "hook"
+	d.checkHooks(t.Context(), v)
+	requireFinding(t, d, Warn, "containers with limits need it")
+}
+
 // The hook's interpreter exists where doctor runs, and not in the host's root.
 func TestHookRunsInTheHostsRoot(t *testing.T) {
 	d, v := nodeWithHook(t)

@@ -141,11 +141,12 @@ func (d *Driver) Run(ctx context.Context) error {
 	defer unlockFormat()
 
 	var wg sync.WaitGroup
-	if err := d.installHooks(); durable.IsFull(err) {
+	if err := d.installHooks(ctx); durable.IsFull(err) {
 		// Pods must be able to end on a full disk, so this is no reason to stop.
 		logger.Error(err, "Serving without the present CDI hooks until the disk has room")
 		wg.Go(func() {
-			_ = loop.UntilSuccess(ctx, d.options.Interval, func(context.Context) bool { return d.installHooks() == nil }) // fails only with ctx
+			installed := func(ctx context.Context) bool { return d.installHooks(ctx) == nil }
+			_ = loop.UntilSuccess(ctx, d.options.Interval, installed) // fails only with ctx
 		})
 	} else if err != nil {
 		return err

@@ -67,10 +67,10 @@ func TestHooksAreInstalledAndUpdated(t *testing.T) {
 	n := newNode(t)
 	n.options.Vendor.Hooks, n.options.HookDir = []string{"hook"}, t.TempDir()
 	d := New(n.options)
-	require.ErrorContains(t, d.installHooks(), "--hook-dir")
+	require.ErrorContains(t, d.installHooks(t.Context()), "--hook-dir")
 	for _, version := range []string{"first", "second"} {
 		require.NoError(t, os.WriteFile(filepath.Join(n.options.HookDir, "hook"), []byte(version), 0o600))
-		require.NoError(t, d.installHooks())
+		require.NoError(t, d.installHooks(t.Context()))
 		installed, err := os.ReadFile(filepath.Join(n.options.Host.PluginDir, "hook"))
 		require.NoError(t, err)
 		require.Equal(t, version, string(installed))
