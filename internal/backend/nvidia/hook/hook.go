@@ -63,7 +63,7 @@ func Run(ctx context.Context, argument string, input io.Reader, proc string) err
 	}
 	// A client that finds no daemon would run without limits.
 	if own.MPS.ID != "" {
-		if err := own.MPS.Dir.AwaitRunning(ctx, own.MPS.ID); err != nil {
+		if err := own.MPS.Dir.AwaitReachable(ctx, own.MPS.ID); err != nil {
 			return fmt.Errorf("%s: %w", own.Device, err)
 		}
 	}

@@ -99,7 +99,7 @@ func (p *process) spawn(at paths) error {
 func (p *process) configure(ctx context.Context, commands []string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for p.send(ctx, "get_default_active_thread_percentage") != nil {
+	for p.ping(ctx) != nil {
 		select {
 		case <-p.exited:
 			return p.exitErr
@@ -115,13 +115,20 @@ func (p *process) configure(ctx context.Context, commands []string) error {
 	return errs
 }
 
+// ping returns nil if the daemon answers where its clients look for it.
+func (p *process) ping(ctx context.Context) error {
+	return p.send(ctx, "get_default_active_thread_percentage")
+}
+
 // send gives the daemon one command.
 func (p *process) send(ctx context.Context, command string) error {
 	return p.mounter.enter(p.home, func(at paths) error {
 		cmd := p.command(ctx, at)
 		cmd.Stdin = strings.NewReader(command + "\n")
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("nvidia-cuda-mps-control refused %q: %w: %s", command, err, bytes.TrimSpace(output))
+		var output lastOutput
+		cmd.Stdout, cmd.Stderr = &output, &output
+		if err := cmd.Run(); err != nil {
+			return fmt.Errorf("nvidia-cuda-mps-control refused %q: %w: %q", command, err, output.String())
 		}
 		return nil
 	})

@@ -17,6 +17,8 @@ const answerTimeout = quitTimeout + startTimeout + 3*time.Second
 // question asks the supervisor to bring one daemon in line with the requests. Without a daemon, it only asks for an answer.
 type question struct {
 	Daemon string `json:"daemon,omitempty"`
+	// Probe also has the supervisor check that a running daemon answers.
+	Probe bool `json:"probe,omitempty"`
 }
 
 type answer struct {
@@ -46,7 +48,16 @@ func (d Dir) Ping(ctx context.Context) error {
 
 // AwaitRunning returns nil once a daemon that the cards have asked for runs.
 func (d Dir) AwaitRunning(ctx context.Context, id string) error {
-	a, err := d.ask(ctx, question{id})
+	return d.await(ctx, question{Daemon: id})
+}
+
+// AwaitReachable is AwaitRunning, and also checks that a client would find the daemon. That takes a run of its program.
+func (d Dir) AwaitReachable(ctx context.Context, id string) error {
+	return d.await(ctx, question{Daemon: id, Probe: true})
+}
+
+func (d Dir) await(ctx context.Context, q question) error {
+	a, err := d.ask(ctx, q)
 	switch {
 	case err != nil || a.Running:
 		return err
@@ -58,7 +69,7 @@ func (d Dir) AwaitRunning(ctx context.Context, id string) error {
 
 // AwaitEnded returns nil once a daemon whose request has been withdrawn no longer holds its devices.
 func (d Dir) AwaitEnded(ctx context.Context, id string) error {
-	if _, err := d.ask(ctx, question{id}); !errors.Is(err, ErrNoSupervisor) {
+	if _, err := d.ask(ctx, question{Daemon: id}); !errors.Is(err, ErrNoSupervisor) {
 		return err
 	}
 	return nil

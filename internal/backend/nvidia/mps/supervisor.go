@@ -92,16 +92,36 @@ func (s *Supervisor) listen(ctx context.Context) error {
 		return err
 	}
 	s.listener = listener
-	go serve(listener, func(q question) answer {
-		if q.Daemon == "" {
-			return answer{}
-		}
-		a, err := s.sync(ctx, q.Daemon)
-		if err != nil {
-			a.Error = err.Error()
-		}
-		return a
-	})
+	go serve(listener, func(q question) answer { return s.respond(ctx, q) })
+	return nil
+}
+
+func (s *Supervisor) respond(ctx context.Context, q question) answer {
+	if q.Daemon == "" {
+		return answer{}
+	}
+	a, err := s.sync(ctx, q.Daemon)
+	if a.Running && q.Probe {
+		err = s.probe(ctx, q.Daemon)
+	}
+	if err != nil {
+		return answer{Error: err.Error()}
+	}
+	return a
+}
+
+// probe fails if a new client would not find a daemon. The daemon is not restarted, since its present clients may be at work.
+func (s *Supervisor) probe(ctx context.Context, id string) error {
+	p := s.process(id)
+	if p == nil {
+		return errors.New("the MPS daemon has just ended")
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if err := p.ping(ctx); err != nil {
+		return fmt.Errorf("the MPS daemon for %v does not answer, perhaps because a client has emptied %s: %w; "+
+			"delete the pods that use it, or this node's MPS pod", p.launch.Devices, PipeMount, err)
+	}
 	return nil
 }
 

@@ -157,6 +157,31 @@ func TestRestartsKeepTheDirectoryThatClientsHaveMounted(t *testing.T) {
 	require.NoFileExists(t, filepath.Join(n.PipeDir("d"), "planted"))
 }
 
+// A client that runs `rm -rf /tmp/*` as root does this to its neighbours.
+func TestDaemonWithoutItsFilesIsUnreachable(t *testing.T) {
+	n := newNode(t)
+	n.supervise()
+	n.ask("a", "GPU-1", Daemon{Devices: []string{"a"}})
+	require.NoError(t, n.AwaitReachable(t.Context(), "d"))
+	pid := n.pid()
+
+	require.NoError(t, emptyDir(n.PipeDir("d")))
+	require.NoError(t, n.AwaitRunning(t.Context(), "d"))
+	require.ErrorContains(t, n.AwaitReachable(t.Context(), "d"), "does not answer")
+	require.NoError(t, syscall.Kill(pid, 0), "the daemon's clients may be at work")
+}
+
+func TestRequestWithoutUUIDsEndsItsDaemon(t *testing.T) {
+	n := newNode(t)
+	n.supervise()
+	daemon := Daemon{Devices: []string{"a"}}
+	n.ask("a", "GPU-1", daemon)
+	require.NoError(t, n.AwaitRunning(t.Context(), "d"))
+	pid := n.pid()
+	require.NoError(t, n.Write("a", Requests{"d": {Daemon: daemon}}))
+	n.eventually(func() bool { return syscall.Kill(pid, 0) != nil })
+}
+
 func TestFailedStartGivesItsCause(t *testing.T) {
 	n := newNode(t)
 	n.supervise()
