@@ -92,6 +92,11 @@ type Service struct {
 	Name, Summary string
 	// Run serves until ctx ends. It must not load the vendor's library, which most nodes lack.
 	Run func(ctx context.Context, pluginDir string)
+	// Withdraw ends what the service runs for a card, except for these partitions. It stands in for SyncLimits while
+	// the card cannot be reached, and needs no library. A later SyncLimits does the rest.
+	Withdraw func(pluginDir string, card Address, remaining []Partition) error
+	// CleanUp removes what the service has left on an idle node, and what would keep the plugin directory from being removed.
+	CleanUp func(pluginDir string) error
 }
 
 // MechanismCheck is the state of one mechanism for the shares of one device.

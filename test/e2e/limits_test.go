@@ -75,10 +75,14 @@ func (c *cluster) requireIdle(gpus int) {
 	c.t.Helper()
 	c.requireNothingLeft()
 	require.Empty(c.t, c.mpsDaemons())
+	c.requireNoContexts(c.t, gpus)
+}
+
+func (c *cluster) requireNoContexts(t require.TestingT, gpus int) {
 	for i := range gpus {
 		contexts, err := c.Node().Contexts(fmt.Sprint("gpu-", i))
-		require.NoError(c.t, err)
-		require.Empty(c.t, contexts)
+		require.NoError(t, err)
+		require.Empty(t, contexts)
 	}
 }
 
@@ -206,7 +210,15 @@ func TestLimits(t *testing.T) {
 			return mode
 		}
 		require.Equal(t, nvidia.ComputeExclusiveProcess, computeMode())
+		// The GPU Operator ends the pods during a pause, and then unloads the driver.
+		c.kerf("pause", "nvidia").requireSuccess(t)
 		c.stop("whole", "mig")
+		c.eventually(func(t *assert.CollectT) { c.requireNoContexts(t, gpus) })
+		c.kerf("resume", "nvidia").requireSuccess(t)
+		c.eventually(func(t *assert.CollectT) {
+			journal, _ := c.driverFiles()
+			require.Empty(t, journal)
+		})
 		c.requireIdle(gpus)
 		require.Equal(t, nvidia.ComputeDefault, computeMode())
 	})

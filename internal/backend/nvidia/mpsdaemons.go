@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"k8s.io/klog/v2"
@@ -18,6 +19,28 @@ var mpsService = &device.Service{
 	Name:    "mps",
 	Summary: "Run the MPS daemons that Kerf asks for on this node",
 	Run:     func(ctx context.Context, pluginDir string) { mps.NewSupervisor(mps.DirIn(pluginDir)).Run(ctx) },
+
+	Withdraw: withdrawMPSRequests,
+	CleanUp:  func(pluginDir string) error { return mps.DirIn(pluginDir).RemoveHomes() },
+}
+
+// withdrawMPSRequests ends those of a card's daemons that none of the remaining partitions has. A request loses
+// its UUIDs and otherwise stays, since it tells SyncLimits which compute mode is to be restored.
+func withdrawMPSRequests(pluginDir string, card device.Address, remaining []device.Partition) error {
+	dir := mps.DirIn(pluginDir)
+	requests, err := dir.Read(card.ID)
+	changed := false
+	for id, request := range requests {
+		needed := slices.ContainsFunc(remaining, func(p device.Partition) bool { return daemonID(p) == id })
+		if !needed && len(request.UUIDs) > 0 {
+			request.UUIDs = nil
+			requests[id], changed = request, true
+		}
+	}
+	if !changed {
+		return err
+	}
+	return dir.Write(card.ID, requests)
 }
 
 // SyncLimits implements device.Limiter. It writes down which MPS daemons the card needs, and waits for the
@@ -45,7 +68,7 @@ func (b *backend) SyncLimits(ctx context.Context, card device.Address, partition
 	}
 	var errs error
 	for id, request := range before {
-		if len(wanted[id].UUIDs) < len(request.UUIDs) {
+		if now, kept := wanted[id]; !kept || len(now.UUIDs) < len(request.UUIDs) {
 			errs = errors.Join(errs, dir.AwaitEnded(ctx, id))
 		}
 	}

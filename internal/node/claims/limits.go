@@ -83,6 +83,24 @@ func (t *cardTxn) liftStrayLimits(ctx context.Context) {
 	}
 }
 
+// withdrawLimits ends the daemons of released devices on a card that cannot be read. A daemon holds the kernel
+// driver open, and the GPU Operator ends the pods only after it has paused Kerf to unload that driver.
+func (t *cardTxn) withdrawLimits(ctx context.Context) {
+	service := t.m.vendor.Service
+	if service == nil {
+		return
+	}
+	var remaining []device.Partition
+	for _, record := range t.records {
+		if record.Partition.NeedsLimits() && record.Live() {
+			remaining = append(remaining, record.Partition)
+		}
+	}
+	if err := service.Withdraw(t.m.host.PluginDir, t.address, remaining); err != nil {
+		klog.FromContext(ctx).Error(err, "Cannot end the daemons of released devices", "chip", t.chipNames)
+	}
+}
+
 // unrecordedLimits returns records for the card's limited devices that only CDI files know
 // of, without storing them. Between the loss of the journal and the next adoption, they
 // keep the release of one share from taking the daemon or the partition of the others.

@@ -57,6 +57,7 @@ func (t *cardTxn) load(ctx context.Context) (err error) {
 	}
 	t.records = append(t.records, filter(unrecorded, func(r journal.Record) bool { return t.indexOf(r) < 0 })...)
 	if err := t.observe(ctx); err != nil {
+		t.withdrawLimits(ctx)
 		return err
 	}
 	// If a partition seems to be missing, look again. One wrong reading must not make

@@ -75,6 +75,11 @@ func Run(ctx context.Context, options Options) error {
 
 	// 3. Remove the files, now that nothing can fail that would need them again.
 	for _, vendor := range used {
+		if vendor.Service != nil {
+			if err := vendor.Service.CleanUp(vendor.Host.PluginDir); err != nil {
+				return err
+			}
+		}
 		if err := driver.RemoveState(vendor.Host, options.KubeletDir); err != nil {
 			return err
 		}

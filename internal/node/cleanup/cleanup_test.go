@@ -57,6 +57,14 @@ func TestOneBusyVendorStopsAllCleaning(t *testing.T) {
 	require.False(t, first.cleanedUp)
 }
 
+func TestServiceCleansUpBeforeItsDirectoryIsRemoved(t *testing.T) {
+	options, _, _ := newNode(t)
+	stillMounted := errors.New("a directory is still mounted")
+	options.Vendors[0].Service = &device.Service{CleanUp: func(string) error { return stillMounted }}
+	require.ErrorIs(t, Run(t.Context(), options), stillMounted)
+	require.DirExists(t, options.Vendors[0].Host.PluginDir)
+}
+
 func TestFilesStayUntilAllHardwareIsRestored(t *testing.T) {
 	options, _, second := newNode(t)
 	host := options.Vendors[0].Host
