@@ -66,6 +66,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # cgo expands a call that passes a pointer into a check with "0 == 0".
+      - path: test/lab/cmd/probe/cuda.go
+        text: dupSubExpr
 formatters:
   enable:
     - gofmt

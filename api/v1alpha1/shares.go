@@ -57,9 +57,10 @@ const (
 	DefaultMaxShares = 10
 	// MostShares is the largest valid Shares.Max.
 	MostShares = 1000
-	// LeastScaling and MostScaling bound Shares.MemoryScaling and Shares.ComputeScaling.
-	// The least leaves a twin one percent of compute.
-	LeastScaling, MostScaling = 0.01, 100
+	// LeastScaling is the smallest valid Shares.MemoryScaling and Shares.ComputeScaling. It leaves a twin one percent of compute.
+	LeastScaling = 0.01
+	// MostScaling is the largest.
+	MostScaling = 100
 )
 
 // Shares says which twins an NVIDIA GPU in dynamic mode gets. A later rule replaces only the fields that it names.

@@ -79,7 +79,7 @@ func TestPartitionBesideASharedPartition(t *testing.T) {
 			require.EqualValues(t, 11445<<20, share.MemoryBytes, "12G, rounded up to whole MiB")
 			require.Equal(t, v1alpha1.MechanismMPS, share.Enforcement)
 			require.True(t, c.probe(name).CUDA.Granted())
-			require.Less(t, int64(c.probe(name).CUDA.FreeMiB)<<20, share.MemoryBytes, "the memory that CUDA offers")
+			require.Less(t, c.probe(name).CUDA.FreeMiB<<20, share.MemoryBytes, "the memory that CUDA offers")
 		}
 		c.awaitMetric(fmt.Sprintf(`kerf_twin_allocated_ratio{capacity="shares",chip="gpu-0",device=%q,driver=%q,profile="4g.40gb"} 0.3`,
 			twin.Name, gpuDriver))
@@ -125,7 +125,7 @@ func TestPartitionBesideASharedPartition(t *testing.T) {
 		c.requireCarved(hard, twin)
 	})
 
-	c.run("whole again", func(t *testing.T, c *cluster) {
+	c.run("whole again", func(_ *testing.T, c *cluster) {
 		c.createClaim("whole", gpuRequest())
 		c.createPod("whole", "whole")
 		c.stop("hard", "a", "b")

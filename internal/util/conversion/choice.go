@@ -10,9 +10,11 @@ import (
 
 // HAMi's annotations with which a pod chooses among GPUs.
 const (
-	UseType, AvoidType = "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
-	UseUUID, AvoidUUID = "nvidia.com/use-gpuuuid", "nvidia.com/nouse-gpuuuid"
-	NUMABind           = "nvidia.com/numa-bind"
+	UseType   = "nvidia.com/use-gputype"
+	AvoidType = "nvidia.com/nouse-gputype"
+	UseUUID   = "nvidia.com/use-gpuuuid"
+	AvoidUUID = "nvidia.com/nouse-gpuuuid"
+	NUMABind  = "nvidia.com/numa-bind"
 )
 
 // ChoiceKeys are those annotations, in the order in which a Choice has them.
