@@ -28,6 +28,9 @@ type GPUConversion struct {
 	DefaultCores  uint32 `json:"defaultCores,omitempty"`
 	// MemoryFactor is the MiB in one unit of the memory resource.
 	MemoryFactor uint32 `json:"memoryFactor,omitempty"`
+	// SharePlainCounts gives a container that names only a count shares with the defaults, in place of whole GPUs.
+	// HAMi has no such setting, and did so until September 2025.
+	SharePlainCounts bool `json:"sharePlainCounts,omitempty"`
 }
 
 // NPUConversion is the part of Conversion for one model of Ascend NPU.

@@ -66,6 +66,10 @@ func (c *configConverter) convert(root *yaml.Node) (Result, error) {
 	if c.conversion.NVIDIA != (v1alpha1.GPUConversion{}) || c.conversion.Ascend != nil {
 		c.note("take care: the settings under `conversion` differ from HAMi's defaults; to import workloads, give this result as --config")
 	}
+	if c.conversion.NVIDIA.DefaultMemory > 0 {
+		c.note("take care: in spite of defaultMemory, a container that names only a count gets whole GPUs, " +
+			"as in HAMi since September 2025; for shares, add `sharePlainCounts: true` beside that setting")
+	}
 	if others := keysExcept(root, "nvidia", "vnpus"); len(others) > 0 {
 		c.note("left out: the vendors %s, which Kerf does not serve", strings.Join(others, ", "))
 	}

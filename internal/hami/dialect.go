@@ -16,6 +16,8 @@ type dialect struct {
 	factor int64
 	// The defaults are for a container that names no such amount.
 	defaultCount, defaultMiB, defaultCores int64
+	// sharesCounts says that a container that names only a count gets the defaults, in place of whole GPUs.
+	sharesCounts bool
 	// replicas, if set, is how many units of count make up one GPU.
 	replicas int64
 }
@@ -36,7 +38,7 @@ func gpuDialect(s v1alpha1.GPUConversion) dialect {
 		cores:    cmp.Or(s.ResourceCoreName, gpuCores),
 		priority: cmp.Or(s.ResourcePriorityName, gpuPriority),
 		factor:   int64(max(s.MemoryFactor, 1)), defaultCount: int64(max(s.DefaultGPUNum, 1)),
-		defaultMiB: int64(s.DefaultMemory), defaultCores: int64(s.DefaultCores),
+		defaultMiB: int64(s.DefaultMemory), defaultCores: int64(s.DefaultCores), sharesCounts: s.SharePlainCounts,
 	}
 }
 
@@ -94,7 +96,8 @@ func (d dialect) read(a amounts, device conversion.Device) conversion.Request {
 		r.MemoryPercent = float64(cmp.Or(a[d.percent], conversion.Full))
 	}
 	unnamedCores := d.defaultCores
-	if a[d.memory] == 0 && (a[d.percent] == conversion.Full || a[d.percent] == 0 && r.MiB == 0) {
+	// A container that names all of the memory, or no memory at all, has the GPU to itself.
+	if !d.sharesCounts && a[d.memory] == 0 && (a[d.percent] == conversion.Full || !a.has(d.memory, d.percent)) {
 		unnamedCores = conversion.Full
 	}
 	r.Compute = min(a.or(d.cores, unnamedCores), conversion.Full)

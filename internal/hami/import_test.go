@@ -234,7 +234,7 @@ vnpus: [{commonWord: Ascend310P, memoryFactor: 1024, resourceMemoryName: example
 
 	for limits, want := range map[string]string{
 		"nvidia.com/vgpu: 2, nvidia.com/gpumem: 3":         "share-3072mi-10c-x2",
-		"nvidia.com/vgpu: 1":                               "share-2048mi-10c",
+		"nvidia.com/vgpu: 1, nvidia.com/gpucores: 5":       "share-2048mi-5c",
 		"huawei.com/Ascend310P: 1, example.com/npu-gib: 2": "ascend310p3-2048mi",
 	} {
 		require.Equal(t, want, templateOf(t, Options{Conversion: parsed.Conversion}, manifest{limits: limits}), limits)
@@ -300,8 +300,37 @@ func TestWhatNoPartitionServesGetsAShare(t *testing.T) {
 		require.Regexp(t, "^"+want+"$", templateOf(t, Options{}, m), m)
 	}
 	require.Equal(t, "share-6000mi", templateOf(t, Options{Shares: true}, manifest{limits: memory}))
-	byDefault := Options{Conversion: v1alpha1.Conversion{NVIDIA: v1alpha1.GPUConversion{DefaultMemory: 1024}}}
-	require.Equal(t, "gpu", templateOf(t, byDefault, manifest{limits: "nvidia.com/gpumem-percentage: 100"}), "a plain count would be a share")
+}
+
+func TestWhatAPlainCountGets(t *testing.T) {
+	withDefault := v1alpha1.GPUConversion{DefaultMemory: 1024, DefaultCores: 10}
+	options := Options{Conversion: v1alpha1.Conversion{NVIDIA: withDefault}}
+	plain := manifest{limits: "nvidia.com/gpu: 1"}
+	result, err := options.Import(strings.NewReader(plain.String()))
+	require.NoError(t, err)
+	require.Equal(t, decode[corev1.Pod](t, plain.String()), decode[corev1.Pod](t, string(result.Output)))
+	require.Equal(t, "share-1024mi-10c", templateOf(t, options, manifest{limits: "nvidia.com/gpu: 1, nvidia.com/gpumem: 0"}))
+
+	options.Conversion.NVIDIA.SharePlainCounts = true
+	require.Equal(t, "share-1024mi-10c", templateOf(t, options, plain))
+	require.Equal(t, "gpu", templateOf(t, options, manifest{limits: "nvidia.com/gpucores: 100, nvidia.com/gpumem-percentage: 100"}),
+		"a plain count would be a share")
+}
+
+func TestZeroOfAnotherProjectAsksForNothing(t *testing.T) {
+	for limits, want := range map[string]int64{
+		"nvidia.com/gpu: 0, volcano.sh/vgpu-number: 2": 2,
+		"nvidia.com/gpu: 1, nvidia.com/gpu.shared: 0":  1,
+	} {
+		documents, notes, obstacles := importText(t, manifest{limits: limits}.String())
+		require.Zero(t, obstacles, notes)
+		require.Equal(t, want, new(decode[corev1.Pod](t, documents[0]).Spec.Containers[0].Resources.Limits[gpuCount]).Value(), limits)
+	}
+}
+
+func TestSplitCountAboveKerfsLimitIsLowered(t *testing.T) {
+	documents, _, _ := importText(t, "nvidia: {deviceSplitCount: 5000}")
+	require.Contains(t, documents[0], "max: 1000")
 }
 
 func TestHAMisSchedulerOutsideAPodIsNamed(t *testing.T) {

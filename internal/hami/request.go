@@ -94,9 +94,8 @@ func (p *pod) gpuRequest(c container, d dialect) (*chipRequest, error) {
 	if err := p.checkGPUs(c, s); err != nil {
 		return nil, err
 	}
-	// With a default for the memory, the admission policy takes a plain count for shares.
-	countMeansWhole := p.models.hami.count != gpuCount || p.models.hami.defaultMiB == 0
-	if s.WholeGPUs() && s.MiB == 0 && !p.annotations.narrowsGPUs(s.Count) && countMeansWhole {
+	countMeansWhole := p.models.hami.count != gpuCount || !p.models.hami.sharesCounts
+	if s.WholeGPUs() && c.amounts[d.memory] == 0 && !p.annotations.narrowsGPUs(s.Count) && countMeansWhole {
 		s.whole = true
 		return s, nil
 	}
@@ -197,6 +196,10 @@ func (p *pod) requestsOf(c container) (requests []chipRequest, errs []error) {
 	}
 	for _, d := range p.models.gpuDialects() {
 		keep(p.gpuRequest(c, d))
+	}
+	// Beside a request in another dialect, a count of zero must not take the place of that request's count.
+	if asking := slices.DeleteFunc(slices.Clone(requests), func(s chipRequest) bool { return s.Count == 0 }); len(asking) > 0 {
+		requests = asking
 	}
 	if len(requests) > 1 {
 		errs = append(errs, errors.New("asks for GPUs in two ways at once; keep one"))

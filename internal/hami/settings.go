@@ -75,7 +75,7 @@ func (s *section) unread(except ...string) []string {
 func (s *section) shareRules() []v1alpha1.Rule {
 	shares := v1alpha1.Shares{MemoryScaling: s.scaling("deviceMemoryScaling"), ComputeScaling: s.scaling("deviceCoreScaling")}
 	if count := s.number("deviceSplitCount", 0, math.MaxInt32); count > 0 {
-		shares.Max = new(int64(count))
+		shares.Max = new(min(int64(count), v1alpha1.MostShares))
 	}
 	if shares.Max == nil && shares.MemoryScaling == nil && shares.ComputeScaling == nil {
 		return nil

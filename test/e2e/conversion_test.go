@@ -56,7 +56,8 @@ func TestConversionPolicy(t *testing.T) {
 }
 
 const (
-	gpumem = "nvidia.com/gpumem: 3000"
+	gpumem          = "nvidia.com/gpumem: 3000"
+	forHAMi, forKAI = "schedulerName: hami-scheduler", "schedulerName: kai-scheduler"
 	// refusedPrefix starts the outcome of a pod that the API server has refused.
 	refusedPrefix = "refused: "
 )
@@ -170,6 +171,7 @@ func testAmounts(_ *testing.T, c *cluster) {
 		{annotations: "gpu-fraction: '0.07'"}:                                                          "gpu-1x-7pct-0c",
 		{annotations: "gpu-fraction: '0.29'"}:                                                          "gpu-1x-29pct-0c",
 		{annotations: "gpu-fraction: '.33333', gpu-fraction-num-devices: '2'"}:                         "gpu-2x-33.33pct-0c",
+		{annotations: "gpu-memory: '2000'", limits: "nvidia.com/gpu: 0"}:                               "gpu-1x-2000mi-0c gpu=0",
 		{annotations: "gpu-memory: '2000'"}:                                                            "gpu-1x-2000mi-0c",
 
 		{limits: b3 + ": 1, " + b3 + "-memory: 2000"}:                             "ascend910b3-1x-2000mi-0c",
@@ -185,9 +187,9 @@ func testContainers(t *testing.T, c *cluster) {
 	first := func(limits, fields string) string {
 		return "initContainers: [" + containerWith("first", limits, fields) + "]"
 	}
-	const small, large, share = "nvidia.com/gpumem: 1000", "nvidia.com/gpumem: 9000", "gpu-1x-3000mi-0c"
+	const small, large, share, whole = "nvidia.com/gpumem: 1000", "nvidia.com/gpumem: 9000", "gpu-1x-3000mi-0c", "gpu-1x-100pct-100c"
 	var many []string
-	for i := range 31 {
+	for i := range 63 {
 		many = append(many, containerWith(fmt.Sprint("c", i), gpumem, ""))
 	}
 	for _, test := range []struct {
@@ -198,6 +200,8 @@ func testContainers(t *testing.T, c *cluster) {
 		{foreignPod{limits: gpumem, more: containerWith("b", gpumem, "") + "," + containerWith("c", "", "")}, share + ", " + share + ", ", 2},
 		{foreignPod{limits: gpumem, more: containerWith("b", "nvidia.com/gpu: 1", "")}, share + ", gpu=1", 1},
 		{foreignPod{limits: gpumem, spec: first(small, "")}, share + ", " + share, 1},
+		{foreignPod{limits: "nvidia.com/gpu: 1", spec: first(small, "")}, whole + ", " + whole, 1},
+		{foreignPod{limits: "nvidia.com/gpu: 1", spec: first(gpumem, "restartPolicy: Always")}, share + ", gpu=1", 1},
 		{foreignPod{limits: gpumem, spec: first(large, "")}, "gpu-1x-9000mi-0c, " + share, 2},
 		{foreignPod{limits: gpumem, spec: first(small, "restartPolicy: Always")}, "gpu-1x-1000mi-0c, " + share, 2},
 		{foreignPod{spec: "initContainers: [" + containerWith("a", small, "") + "," + containerWith("b", gpumem, "") + "]"},
@@ -252,7 +256,7 @@ func testConversionRefusals(t *testing.T, c *cluster) {
 		{limits: "nvidia.com/priority: 0, " + gpumem}:                                     "no share priority over another",
 		{limits: "nvidia.com/gpu.shared: 5"}:                                              "more than the 4 replicas",
 		{limits: "volcano.sh/vgpu-number: 1, " + gpumem}:                                  "in two ways at once",
-		{limits: "nvidia.com/gpu: 1", annotations: "gpu-fraction: '0.5'"}:                 "in two ways at once",
+		{limits: "nvidia.com/gpu: 1", annotations: "gpu-fraction: '0.5'", spec: forKAI}:   "in two ways at once",
 		{limits: gpumem, spec: "nodeName: a"}:                                             "use a nodeSelector",
 		{limits: gpumem, container: "env: [{name: CUDA_DISABLE_CONTROL, value: 'true'}]"}: "remove the variable",
 		{limits: gpumem, annotations: `nvidia.com/use-gputype: "A100') || true || ('"`}:   "use-gputype is not a list of up to 64 names",
@@ -272,7 +276,21 @@ func testConversionRefusals(t *testing.T, c *cluster) {
 	}
 }
 
-func testUnconverted(_ *testing.T, c *cluster) {
+func testUnconverted(t *testing.T, c *cluster) {
+	// Outside KAI, its annotations on a pod that has a device are only remarks.
+	for _, remark := range []string{"gpu-fraction: '0.5'", "gpu-memory: '32'"} {
+		c.checkOutcomes(map[foreignPod]string{
+			{annotations: remark, limits: "nvidia.com/gpu: 1"}:                                                   "gpu=1",
+			{annotations: remark, limits: "huawei.com/Ascend910B3: 1"}:                                           "Ascend910B3=1",
+			{annotations: remark, limits: "amd.com/gpu: 1"}:                                                      "gpu=1",
+			{annotations: remark, limits: "deviceclass.resource.kubernetes.io/mig.nvidia.com: 1"}:                "mig.nvidia.com=1",
+			{annotations: remark, spec: "initContainers: [" + containerWith("a", "nvidia.com/gpu: 1", "") + "]"}: "gpu=1, ",
+			{annotations: remark, spec: "resourceClaims: [{name: gpu, resourceClaimName: gpu}]"}:                 "",
+		})
+	}
+	mirror := foreignPod{limits: "nvidia.com/gpu.shared: 1", annotations: corev1.MirrorPodAnnotationKey + ": hash", spec: "nodeName: a"}
+	assert.Equal(t, "gpu.shared=1", c.outcome(mirror), "the kubelet runs a static pod whether or not it has a mirror")
+
 	c.checkOutcomes(map[foreignPod]string{
 		{}:                            "",
 		{limits: "nvidia.com/gpu: 1"}: "gpu=1",
@@ -289,7 +307,6 @@ func testUnconverted(_ *testing.T, c *cluster) {
 }
 
 func testSchedulers(t *testing.T, c *cluster) {
-	const forHAMi, forKAI = "schedulerName: hami-scheduler", "schedulerName: kai-scheduler"
 	for p, want := range map[foreignPod]string{
 		{spec: forHAMi, limits: gpumem}:                                       corev1.DefaultSchedulerName,
 		{spec: forHAMi, limits: "nvidia.com/gpu: 1"}:                          corev1.DefaultSchedulerName,
@@ -388,14 +405,17 @@ func testImporterAgrees(t *testing.T, c *cluster) {
 }
 
 func testWithOtherPolicies(t *testing.T, c *cluster) {
+	c.installChart("--set", "controller.conversion.ascend.Ascend910B2.resourceName=example.com/npu")
 	c.apply(`{apiVersion: kerf.dev/v1alpha1, kind: TopologyRuleSet, metadata: {name: kerf-controller-topology}, spec: {
-  resources: {nvidia.com/gpu: {class: gpus}, huawei.com/Ascend910A: {class: npus}},
+  resources: {nvidia.com/gpu: {class: gpus}, huawei.com/Ascend910A: {class: npus}, huawei.com/Ascend910B2: {class: npus}},
   classes: {gpus: {templates: {"2": two-gpus}}, npus: {sizes: [1, 2, 4], refusal: rings, templates: {"4": one-ring}}}}}`)
 	c.awaitOutcome(foreignPod{limits: "nvidia.com/gpu: 2"}, "two-gpus")
 	c.awaitOutcome(foreignPod{limits: "huawei.com/Ascend910A: 3"}, refusedPrefix)
+	c.awaitOutcome(foreignPod{limits: "example.com/npu: 1"}, "npu=0")
 	// The API server shuffles the policies whenever one has changed, and looks for changes once a second.
 	for round := range 4 {
 		c.checkOutcomes(map[foreignPod]string{
+			{limits: "example.com/npu: 4"}:                                            "one-ring npu=0 Ascend910B2=0",
 			{limits: "nvidia.com/gpu: 2, " + gpumem}:                                  "gpu-2x-3000mi-0c",
 			{limits: "nvidia.com/gpu: 2", spec: "schedulerName: hami-scheduler"}:      "two-gpus gpu=0",
 			{limits: gpumem, more: containerWith("b", "nvidia.com/gpu: 2", "")}:       "gpu-1x-3000mi-0c, two-gpus gpu=0",
@@ -425,12 +445,21 @@ vnpus: [{commonWord: Ascend310P, resourceName: example.com/npu, memoryFactor: 10
 		"--set", "controller.conversion.replicasPerGPU=3")
 	c.awaitOutcome(foreignPod{limits: "example.com/gib: 3"}, "gpu-2x-3072mi-20c")
 	c.checkOutcomes(map[foreignPod]string{
-		{limits: "nvidia.com/gpu: 1"}:                                   "gpu-1x-2048mi-20c",
-		{limits: "nvidia.com/gpu: 1, nvidia.com/gpucores: 0"}:           "gpu-1x-2048mi-0c",
-		{limits: gpumem}:                                                "gpumem=3k",
-		{limits: "nvidia.com/gpu.shared: 1"}:                            "gpu-1x-33.33pct-0c",
+		{limits: "nvidia.com/gpu: 1"}:                         "gpu-1x-2048mi-100c",
+		{limits: "nvidia.com/gpu: 1, example.com/gib: 0"}:     "gpu-1x-2048mi-20c",
+		{limits: "nvidia.com/gpu: 1, nvidia.com/gpucores: 0"}: "gpu-1x-2048mi-0c",
+		{limits: gpumem}:                     "gpumem=3k",
+		{limits: "nvidia.com/gpu.shared: 1"}: "gpu-1x-33.33pct-0c",
 		{limits: "example.com/npu: 1, huawei.com/Ascend310P-memory: 3"}: "ascend310p3-1x-3072mi-0c",
 		{limits: "example.com/npu: 2"}:                                  "npu=0 Ascend310P=2",
+	})
+
+	c.installChart("--set-literal", `configFile=conversion: {nvidia: {defaultMemory: 512, sharePlainCounts: true, resourceMemoryName: ""},
+  ascend: {Ascend310P: null}}`)
+	c.awaitOutcome(foreignPod{limits: "nvidia.com/gpu: 2"}, "gpu-2x-512mi-0c")
+	c.checkOutcomes(map[foreignPod]string{
+		{limits: gpumem}: "gpu-1x-3000mi-0c",
+		{limits: "huawei.com/Ascend310P-memory: 3"}: "ascend310p3-1x-3mi-0c",
 	})
 }
 

@@ -6,7 +6,7 @@
     variables.used.map(u, u.dialect.resources.filter(name, name in u.amounts &&
       !(u.amounts[name] >= 0.0 && u.amounts[name] <= 1048576.0 && double(int(u.amounts[name])) == u.amounts[name])).map(name,
         "the container " + string(variables.containers[u.container].name) + " has " + string(name) + ": " +
-        string(variables.limits[u.container][name]) + "; write a whole number, and memory in MiB without a unit")).flatten() +
+        string(u.limits[name]) + "; write a whole number, and memory in MiB without a unit")).flatten() +
     (!variables.kai ? [] : [
       "gpu-fraction" in variables.annotations && "gpu-memory" in variables.annotations ?
         "the pod has both of the annotations gpu-fraction and gpu-memory; keep one" : "",

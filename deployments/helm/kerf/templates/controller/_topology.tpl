@@ -41,10 +41,12 @@ matchConstraints:
 matchConditions:
   - name: for-the-default-scheduler
     expression: object.spec.?nodeName.orValue("") == "" && object.spec.schedulerName in ["default-scheduler", "hami-scheduler"]
+  # The conversion may give a pod such a limit, and the API server runs a policy again only for a pod that has matched.
   - name: has-a-limit-with-rules
-    expression: >-
-      has(params.spec.resources) && (object.spec.?initContainers.orValue([]) + object.spec.containers).exists(c,
-        c.?resources.?limits.orValue({}).exists(resource, resource in params.spec.resources))
+    expression: |-
+      has(params.spec.resources) && ((object.spec.?initContainers.orValue([]) + object.spec.containers).exists(c,
+        c.?resources.?limits.orValue({}).exists(resource, resource in params.spec.resources)) ||
+        {{- include "kerf.conversion.asks" . | nindent 8 }})
 variables:
   {{- include "kerf.topology.variables" . | nindent 2 }}
   - name: resources

@@ -27,6 +27,10 @@ spec:
         object.spec.schedulerName != "default-scheduler" || !object.metadata.?labels[?"kai.scheduler/queue"].hasValue() ||
         !object.spec.?resourceClaims.orValue([]).exists(claim, claim.name.startsWith("kerf-share-"))
       message: the pod's fraction of a GPU has become a claim for the default scheduler, so the pod is not in its KAI queue
+    - expression: >-
+        !object.metadata.?annotations.orValue({}).exists(key, key.startsWith("hami.io/") && key.matches("/(no-)?use-Ascend.*-uuid$"))
+      message: >-
+        Kerf does not choose NPUs by HAMi's UUIDs; write a claim that selects by the uuid that `kerf inspect -o yaml` shows
     - expression: object.metadata.?annotations[?"kerf.dev/topology"].orValue("auto") in ["auto", "always", "never"]
       message: the annotation kerf.dev/topology has an unknown value, which counts as auto; write auto, always or never
 ---

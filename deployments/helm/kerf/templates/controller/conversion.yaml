@@ -9,7 +9,8 @@ metadata:
   labels: {{- include "kerf.controller.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
-  # A webhook may add what this policy converts, and a LimitRange what it has removed.
+  # A LimitRange may bring back what this policy has removed, and a webhook may add a container. The API server runs a
+  # policy again only for a pod that matched the first time.
   reinvocationPolicy: IfNeeded
   matchConstraints:
     namespaceSelector:
@@ -17,6 +18,9 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   matchConditions:
+    # The kubelet runs a static pod as its file says, whatever becomes of the pod's mirror.
+    - name: not-a-mirror-pod
+      expression: '!object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()'
     - name: written-for-another-project
       expression: |-
         object.spec.schedulerName == "hami-scheduler" ||
@@ -38,6 +42,9 @@ spec:
     {{- include "kerf.containerVariables" . | nindent 4 }}
     - name: limits
       expression: variables.containers.map(c, c.?resources.?limits.orValue({}))
+    # By container, whether it ends before the main containers start.
+    - name: shortLived
+      expression: variables.containers.transformList(i, c, i < variables.firstMain && c.?restartPolicy.orValue("") != "Always")
     # By container, the resources that a LimitRange has put back after an earlier run of this policy.
     - name: restored
       expression: |-
@@ -59,12 +66,17 @@ spec:
         })
     - name: choice
       expression: variables.lists.map(list, string(list.key) + "=" + list.entries.join(",")).join(";")
+    # A plain count of GPUs becomes a claim too if the pod chooses its GPUs, or if an init container may want to borrow them.
+    - name: convertsCounts
+      expression: |-
+        size(variables.lists) > 0 || variables.amounts.exists(i, amounts, variables.shortLived[i] &&
+          variables.dialects.exists(d, d.device == "gpu" && d.triggers.exists(name, name in amounts)))
     # Each dialect that a container uses.
     - name: used
       expression: |-
         variables.amounts.transformList(i, amounts, variables.dialects.filter(d,
-          d.triggers.exists(name, name in amounts) || d.chooses && d.count in amounts && size(variables.lists) > 0
-        ).map(d, {"container": dyn(i), "dialect": dyn(d), "amounts": dyn(amounts)})).flatten()
+          d.triggers.exists(name, name in amounts) || d.chooses && d.count in amounts && variables.convertsCounts
+        ).map(d, {"container": dyn(i), "dialect": dyn(d), "amounts": dyn(amounts), "limits": dyn(variables.limits[i])})).flatten()
     - name: kai
       expression: |-
         {{- include "kerf.conversion.asksKAI" . | nindent 8 }}
@@ -86,12 +98,14 @@ spec:
         } : {
           "container": u.container,
           "dialect": u.dialect,
-          "count": dyn(u.dialect.count in variables.limits[u.container] ? int(u.amounts[?u.dialect.count].orValue(0.0)) : u.dialect.defaultCount),
+          "count": dyn(u.dialect.count in u.limits ? int(u.amounts[?u.dialect.count].orValue(0.0)) : u.dialect.defaultCount),
           "mib": dyn(u.dialect.memory in u.amounts ? int(u.amounts[u.dialect.memory]) * u.dialect.factor :
             u.dialect.percent in u.amounts ? 0 : u.dialect.defaultMiB),
           "percent": dyn(u.amounts[?u.dialect.percent].orValue(100.0)),
-          "cores": dyn(u.dialect.cores in variables.limits[u.container] ? [int(u.amounts[?u.dialect.cores].orValue(0.0)), 100].min() :
-            !(u.dialect.memory in u.amounts) && u.amounts[?u.dialect.percent].orValue(u.dialect.defaultMiB > 0 ? 0.0 : 100.0) == 100.0 ?
+          "cores": dyn(u.dialect.cores in u.limits ? [int(u.amounts[?u.dialect.cores].orValue(0.0)), 100].min() :
+            u.dialect.sharesCounts || u.dialect.memory in u.amounts ? u.dialect.defaultCores :
+            // As in HAMi, a container that names all of the memory, or no memory at all, has the GPU to itself.
+            u.amounts[?u.dialect.percent].orValue(0.0) == 100.0 || !(u.dialect.memory in u.limits || u.dialect.percent in u.limits) ?
               100 : u.dialect.defaultCores)
         }) + (!variables.kai ? [] : [{
           "container": dyn(variables.kaiContainer),
@@ -111,8 +125,7 @@ spec:
     # 3. The claims. A claim lasts as long as its pod, so an init container borrows that of a later container if it is enough.
     - name: lenders
       expression: |-
-        variables.claimed.map(a,
-          a.container >= variables.firstMain || variables.containers[a.container].?restartPolicy.orValue("") == "Always" ? a :
+        variables.claimed.map(a, !variables.shortLived[a.container] ? a :
           variables.claimed.filter(b, b.container >= a.container && b.dialect.device == a.dialect.device && b.count >= a.count &&
             (b.mib > 0 ? a.mib > 0 && b.mib >= a.mib : b.percent == 100.0 || a.mib == 0 && b.percent >= a.percent) &&
             (b.cores >= a.cores || b.cores == 0 && a.cores < 100)).reverse()[0])
@@ -201,20 +214,4 @@ spec:
           (variables.changesScheduler ? [JSONPatch{op: "replace", path: "/spec/schedulerName", value: "default-scheduler"}] : []))
 ---
 {{ include "kerf.conversion.binding" (list $ "Mutating" $name) }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: {{ $name }}
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-  validations:
-    - expression: '!object.metadata.?annotations[?"kerf.dev/refused"].hasValue()'
-      messageExpression: string(object.metadata.annotations["kerf.dev/refused"])
----
-{{ include "kerf.conversion.binding" (list $ "Validating" $name) }}
 {{- end }}
