@@ -186,7 +186,7 @@ func (p *publisher) allocated(ctx context.Context, state nodestate.Snapshot) set
 	p.errorLog.Report(ctx, "Cannot tell which devices claims have", err)
 	for _, leftover := range state.Leftovers {
 		records = slices.DeleteFunc(records, func(record journal.Record) bool {
-			return record.Claim.UID == leftover.Claim.UID && record.Partition.DeviceName == leftover.Partition.DeviceName
+			return record.Claim.UID == leftover.Claim.UID && record.Partition.AllocatedName() == leftover.Partition.AllocatedName()
 		})
 	}
 	return deviceNames(records)

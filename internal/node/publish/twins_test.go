@@ -92,3 +92,10 @@ func TestTwinGuardsItsCountersUntilItsLastShareIsDeallocated(t *testing.T) {
 	state.Leftovers = append(state.Leftovers, recovery.Leftover{Record: running})
 	require.Empty(t, p.allocated(t.Context(), state))
 }
+
+func TestLeftoverShareDoesNotHideTheNextShareOfItsClaim(t *testing.T) {
+	old, next := shareOf("chip-0-shared", "named", 1), shareOf("chip-0-shared", "named", 1)
+	next.Partition.Share.ID = "next"
+	p := publisher{Options: Options{CounterConsumers: func() ([]journal.Record, error) { return []journal.Record{next}, nil }}}
+	require.Contains(t, p.allocated(t.Context(), nodestate.Snapshot{Leftovers: []recovery.Leftover{{Record: old}}}), "chip-0-shared")
+}
