@@ -74,9 +74,7 @@ func (w *world) reallocate() bool {
 	require.NoError(w.t, err)
 	c := w.pickClaim(func(c *claim) bool {
 		followed := slices.ContainsFunc(named, func(n journal.Claim) bool { return n.UID == c.UID })
-		// After damage to the journal some of its devices may have been adopted, and Kerf cannot pair those with new ones.
-		adopted := slices.ContainsFunc(w.records(), func(r journal.Record) bool { return r.Claim.UID == c.UID && len(r.Requests) == 0 })
-		return followed && !adopted && c.phase == running && !c.forceDeleted && !w.mayBeBlocked(c)
+		return followed && c.phase == running && !c.forceDeleted && !w.mayBeBlocked(c)
 	})
 	if c == nil {
 		return false

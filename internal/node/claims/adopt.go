@@ -61,15 +61,21 @@ func (m *Manager) Adopt(ctx context.Context, ref cdi.DeviceRef) error {
 	})
 }
 
-// WithLimits adds to a reference that comes from a CDI id the limits that its claim asks for.
-func (m *Manager) WithLimits(ref cdi.DeviceRef, claim *resourceapi.ResourceClaim) (cdi.DeviceRef, error) {
+// CompleteRef adds to a reference that comes from a CDI id what only its claim can say: the limits and the requests.
+func (m *Manager) CompleteRef(ref cdi.DeviceRef, claim *resourceapi.ResourceClaim) (cdi.DeviceRef, error) {
 	wanted, err := m.readAllocation(claim)
 	if err != nil && ref.Share.ID != "" { // any other device can be adopted without knowing its config
 		return ref, fmt.Errorf("claim %s: %w", ref.Claim, err)
 	}
 	for _, want := range wanted {
-		if partition := want.partition(); partition.AllocatedName() == ref.AllocatedName() && partition.NeedsLimits() {
+		if want.allocatedName() != ref.AllocatedName() {
+			continue
+		}
+		if partition := want.partition(); partition.NeedsLimits() {
 			ref.Limits = cdi.LimitsOf(partition)
+		}
+		if want.namedClaim {
+			ref.Requests = want.baseRequests()
 		}
 	}
 	return ref, nil
@@ -148,6 +154,7 @@ func (m *Manager) rebuildRecord(ctx context.Context, ref cdi.DeviceRef, want wan
 	record.Partition.ID = ref.ID
 	record.FormerIDs = ref.FormerIDs
 	record.CDIAliases = ref.Aliases
+	record.Requests = ref.Requests
 	return record
 }
 

@@ -42,8 +42,8 @@ func (m *Manager) NamedClaims() ([]journal.Claim, error) {
 }
 
 // isReplaceable reports whether the record has the requests by which a new device is
-// paired with it. It has none if the claim is not named, or the device was adopted or
-// has been replaced already.
+// paired with it. It has none if the claim is not named, or the device was adopted from
+// another driver's file or has been replaced already.
 func isReplaceable(record journal.Record) bool { return len(record.Requests) > 0 }
 
 // awaitsReplacement reports whether the kubelet may still ask for a device that is on hold.
@@ -63,7 +63,8 @@ func (m *Manager) FollowAllocation(
 		return false, err
 	}
 	defer unlock()
-	records, err := m.journal.OfClaim(claim.UID)
+	// A hold removes the CDI file, which may be the last trace of a device.
+	records, err := m.loadOrAdoptRecords(ctx, claim.UID)
 	if err != nil {
 		return false, err
 	}

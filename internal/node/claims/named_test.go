@@ -57,6 +57,29 @@ func TestOldIDsLeadToTheNewDevices(t *testing.T) {
 	})
 }
 
+func TestClaimIsFollowedAfterDamageToTheJournal(t *testing.T) {
+	for name, damage := range map[string]func(*testing.T, *node){
+		"lost and adopted":    func(t *testing.T, n *node) { n.LoseJournal(); require.NoError(t, n.AdoptFromCDIFiles(n.Ctx)) },
+		"one record adopted":  func(t *testing.T, n *node) { n.DamageRecord(small); require.NoError(t, n.AdoptFromCDIFiles(n.Ctx)) },
+		"one not yet adopted": func(_ *testing.T, n *node) { n.DamageRecord(small) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(t *testing.T, n *node) {
+				claim := newClaim("named", small, large)
+				ids := n.MustPrepare(claim)
+				damage(t, n)
+				require.NoError(t, n.Follow(reallocated(claim)))
+				require.Empty(t, n.Resolve(ids))
+				require.Empty(t, n.Sweep().Foreign)
+				require.NoError(t, n.Follow(reallocated(claim, elsewhere, large)))
+				require.Equal(t, []string{elsewhere, large}, n.Resolve(ids))
+				n.MustUnprepare(claim)
+				n.RequireClean()
+			})
+		})
+	}
+}
+
 func TestClaimThatGetsItsDeviceAgainKeepsThePartition(t *testing.T) {
 	run(t, func(t *testing.T, n *node) {
 		claim := newClaim("named", small)

@@ -266,6 +266,7 @@ func cdiDevice(record journal.Record, edits device.Edits) cdi.Device {
 		Partition: record.Partition,
 		FormerIDs: record.FormerIDs,
 		Aliases:   record.CDIAliases,
+		Requests:  record.Requests,
 		Admin:     record.Admin,
 		Edits:     edits,
 	}

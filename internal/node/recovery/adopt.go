@@ -58,7 +58,7 @@ func adoptIfAllocated(ctx context.Context, manager Manager, api resourceclient.R
 		return nil
 	}
 	ref.Admin = adminOnly
-	if ref, err = manager.WithLimits(ref, claim); err != nil {
+	if ref, err = manager.CompleteRef(ref, claim); err != nil {
 		return err
 	}
 	return manager.Adopt(ctx, ref)

@@ -45,6 +45,9 @@ func TestRunningPodsDeviceIsAdopted(t *testing.T) {
 		require.Equal(t, map[string]journal.Kind{"owner": journal.DynamicPartition, "admin": journal.AdminAccess}, kinds)
 		require.Empty(t, n.Sweep().Foreign)
 		require.Equal(t, []string{claimstest.Small}, n.Resolve(ownerIDs))
+		followed, err := n.NamedClaims()
+		require.NoError(t, err)
+		require.Len(t, followed, 2)
 	})
 }
 

@@ -20,7 +20,7 @@ import (
 type Manager interface {
 	Records() ([]journal.Record, error)
 	ParseCDIID(id string) (cdi.DeviceRef, bool)
-	WithLimits(ref cdi.DeviceRef, claim *resourceapi.ResourceClaim) (cdi.DeviceRef, error)
+	CompleteRef(ref cdi.DeviceRef, claim *resourceapi.ResourceClaim) (cdi.DeviceRef, error)
 	LocalResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult
 	TakeSuspectedClaims() sets.Set[types.UID]
 

@@ -42,6 +42,8 @@ const (
 	aliasAnnotation = "kerf.dev/alias-of"
 	// limitsAnnotation is on a device that needs limits, and has its Limits as JSON.
 	limitsAnnotation = "kerf.dev/limits"
+	// requestsAnnotation is on a device of a named claim, and has its requests with commas between them.
+	requestsAnnotation = "kerf.dev/requests"
 
 	roleAdmin  = "admin"
 	roleStatic = "static"
@@ -55,8 +57,10 @@ type Device struct {
 	FormerIDs []int
 	// Aliases are the names of the devices that this one has replaced.
 	Aliases []string
-	Admin   bool
-	Edits   device.Edits
+	// Requests are those that the device serves, if its claim is a named one.
+	Requests []string
+	Admin    bool
+	Edits    device.Edits
 }
 
 // Names returns all the names by which a container may ask for the device.
@@ -96,6 +100,9 @@ func (d Device) annotations() map[string]string {
 	if d.Partition.NeedsLimits() {
 		limits, _ := json.Marshal(LimitsOf(d.Partition)) // strings and numbers cannot fail
 		annotations[limitsAnnotation] = string(limits)
+	}
+	if len(d.Requests) > 0 {
+		annotations[requestsAnnotation] = strings.Join(d.Requests, ",")
 	}
 	return annotations
 }

@@ -26,6 +26,7 @@ type DeviceRef struct {
 	Admin, Static bool
 	FormerIDs     []int
 	Aliases       []string
+	Requests      []string
 	// Of these, an id gives only the share's ID.
 	Limits
 }
@@ -70,6 +71,9 @@ func (f *Files) DeviceRefs(uid types.UID) ([]DeviceRef, error) {
 		default:
 			if limits, found := entry.Annotations[limitsAnnotation]; found && json.Unmarshal([]byte(limits), &ref.Limits) != nil {
 				continue // a damaged entry counts as missing, like a damaged file
+			}
+			if requests := entry.Annotations[requestsAnnotation]; requests != "" {
+				ref.Requests = strings.Split(requests, ",")
 			}
 			ref.Claim = types.NamespacedName{Namespace: namespace, Name: name}
 			ref.Admin = role == roleAdmin

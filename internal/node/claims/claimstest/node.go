@@ -137,6 +137,15 @@ func (n *Node) JournalPath() string { return filepath.Join(n.Options.Host.Plugin
 // LoseJournal removes the journal.
 func (n *Node) LoseJournal() { require.NoError(n.t, os.Remove(n.JournalPath())) }
 
+// DamageRecord makes the journal's line for a device unreadable.
+func (n *Node) DamageRecord(deviceName string) {
+	text, err := os.ReadFile(n.JournalPath())
+	require.NoError(n.t, err)
+	field := `"partition":{"device":"` + deviceName + `"`
+	require.Contains(n.t, string(text), field)
+	require.NoError(n.t, os.WriteFile(n.JournalPath(), bytes.Replace(text, []byte(field), bytes.ToUpper([]byte(field)), 1), 0o600))
+}
+
 // DisguiseAsAnotherDrivers leaves the prepared claims as another driver would have: with no
 // journal, and with CDI files that do not name their claims.
 func (n *Node) DisguiseAsAnotherDrivers() {
