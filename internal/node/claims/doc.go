@@ -19,6 +19,7 @@
 //	shares.go     devices that several claims have at once
 //	limits.go     what holds a claim's processes to their amounts
 //	adopt.go      devices that containers have, but the journal lacks
+//	unrecorded.go shares that the journal lacks, until they are adopted
 //	abandon.go    claims that ended without an Unprepare
 //	named.go      claims that are allocated anew while a force-deleted pod still runs
 //	reboot.go     hosts that restore partitions by themselves after a reboot

@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-dra/kerf/internal/device"
@@ -99,57 +97,4 @@ func (t *cardTxn) withdrawLimits(ctx context.Context) {
 	if err := service.Withdraw(t.m.host.PluginDir, t.address, remaining); err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot end the daemons of released devices", "chip", t.chipNames)
 	}
-}
-
-// unrecordedLimits returns records for the card's limited devices that only CDI files know
-// of, without storing them. Between the loss of the journal and the next adoption, they
-// keep the release of one share from taking the daemon or the partition of the others.
-func (t *cardTxn) unrecordedLimits(ctx context.Context) (unrecorded []journal.Record, err error) {
-	// The journal is read first. A release removes the file first, so it cannot look like a loss.
-	records, err := t.m.journal.All()
-	if err != nil {
-		return nil, err
-	}
-	recorded := sets.New[types.UID]()
-	for _, record := range records {
-		recorded.Insert(record.Claim.UID)
-	}
-	uids, err := t.m.cdiFiles.Claims()
-	if err != nil {
-		return nil, err
-	}
-	for _, uid := range slices.DeleteFunc(uids, recorded.Has) {
-		refs, err := t.m.cdiFiles.DeviceRefs(uid)
-		if err != nil {
-			return nil, err
-		}
-		for _, ref := range refs {
-			card, dev, _ := t.m.catalog.Find(ref.Device)
-			if card.Address == t.address && len(ref.Peers) > 0 {
-				record := t.m.rebuildRecord(ctx, ref, wantedDevice{AllocatableDevice: dev, card: card})
-				record.BootID = t.bootID
-				unrecorded = append(unrecorded, record)
-			}
-		}
-	}
-	return unrecorded, nil
-}
-
-// refreshEnforcement gives a share from an earlier boot the mechanisms that the node has
-// now, since it may have another driver. Within a boot a share keeps its mechanisms,
-// because its containers may be running under them.
-func (t *cardTxn) refreshEnforcement(record *journal.Record) error {
-	if !record.Partition.IsShare() || !t.isFromEarlierBoot(*record) {
-		return nil
-	}
-	// The published twin will not do: it may be from the earlier boot too.
-	devices, known := t.m.discovered()
-	if !known {
-		return editsError{device.Transient.Errorf("the node has rebooted, and Kerf has not found out yet what can limit the share; " +
-			"see Kerf's log on the node if this lasts")}
-	}
-	if _, twin, found := devices.Find(record.Partition.DeviceName); found {
-		record.Partition.Share.Enforcement = twin.Enforcement
-	}
-	return nil
 }

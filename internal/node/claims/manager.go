@@ -43,11 +43,11 @@ type Backend interface {
 type recordStore interface {
 	All() ([]journal.Record, error)
 	OfClaim(uid types.UID) ([]journal.Record, error)
-	OnCard(card device.Address) ([]journal.Record, error)
 	Reload(record journal.Record) (current journal.Record, found bool, err error)
 	Put(record journal.Record) error
 	Delete(record journal.Record) error
 	LockFormat() (unlock func(), err error)
+	WasDamaged() bool
 }
 
 // Options configure a Manager.

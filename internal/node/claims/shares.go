@@ -106,6 +106,25 @@ func (t *cardTxn) checkCapacity(capacity device.Counters, record journal.Record)
 
 func quantity(amount int64) string { return resource.NewQuantity(amount, resource.BinarySI).String() }
 
+// refreshEnforcement gives a share from an earlier boot the mechanisms that the node has
+// now, since it may have another driver. Within a boot a share keeps its mechanisms,
+// because its containers may be running under them.
+func (t *cardTxn) refreshEnforcement(record *journal.Record) error {
+	if !record.Partition.IsShare() || !t.isFromEarlierBoot(*record) {
+		return nil
+	}
+	// The published twin will not do: it may be from the earlier boot too.
+	devices, known := t.m.discovered()
+	if !known {
+		return editsError{device.Transient.Errorf("the node has rebooted, and Kerf has not found out yet what can limit the share; " +
+			"see Kerf's log on the node if this lasts")}
+	}
+	if _, twin, found := devices.Find(record.Partition.DeviceName); found {
+		record.Partition.Share.Enforcement = twin.Enforcement
+	}
+	return nil
+}
+
 // disownLostShares calls disownLostPartition for all the shares of a lost partition. That
 // must come before the first is repaired, since the others could not tell the new partition
 // from the old one. What fails here fails again in the share's repair, which reports it.

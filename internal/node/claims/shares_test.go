@@ -300,6 +300,24 @@ func TestSharesSurviveALostJournal(t *testing.T) {
 	})
 }
 
+func TestShareSurvivesDamageToOneRecordOfItsClaim(t *testing.T) {
+	runShared(t, func(t *testing.T, n *node) {
+		leaving, staying := shareClaim("a", 1, sharedLarge), shareClaim("b", 1, sharedLarge, "chip-1-shared")
+		n.MustPrepare(staying)
+		n.DamageRecord(sharedLarge)
+
+		// All this comes before the share is adopted.
+		require.Empty(t, n.Sweep().Foreign)
+		n.MustPrepare(leaving)
+		n.MustUnprepare(leaving)
+		require.Equal(t, []string{large}, n.Hardware.Partitions())
+		requireLimited(t, n, staying, staying)
+
+		n.MustUnprepare(staying)
+		n.RequireClean()
+	})
+}
+
 func TestEnforcementChangesOnlyWithAReboot(t *testing.T) {
 	for _, twin := range []string{sharedWhole, sharedLarge} {
 		t.Run(twin, func(t *testing.T) {

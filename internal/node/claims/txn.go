@@ -47,15 +47,14 @@ func (t *cardTxn) load(ctx context.Context) (err error) {
 	if t.bootID, err = t.m.host.BootID(); err != nil {
 		return err
 	}
-	// In this order, a device that is adopted meanwhile is in one list or in both.
-	unrecorded, err := t.unrecordedLimits(ctx)
+	all, err := t.m.journal.All()
 	if err != nil {
 		return err
 	}
-	if t.records, err = t.m.journal.OnCard(t.address); err != nil {
+	t.records = filter(all, func(r journal.Record) bool { return r.Partition.Card == t.address })
+	if err := t.addUnrecordedLimits(ctx, all); err != nil {
 		return err
 	}
-	t.records = append(t.records, filter(unrecorded, func(r journal.Record) bool { return t.indexOf(r) < 0 })...)
 	if err := t.observe(ctx); err != nil {
 		t.withdrawLimits(ctx)
 		return err

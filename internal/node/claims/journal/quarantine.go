@@ -51,6 +51,12 @@ func (j *Journal) quarantine(damage error, move func() (copyPath string, err err
 	return nil
 }
 
+// WasDamaged reports whether a reader in any process has met damage, for as long as a copy of it is kept.
+func (j *Journal) WasDamaged() bool {
+	_, err := os.Lstat(j.quarantinePath(""))
+	return err == nil || j.quarantineFailing.Load()
+}
+
 func (j *Journal) quarantinePath(name string) string {
 	return filepath.Join(j.path+"-unreadable", name)
 }

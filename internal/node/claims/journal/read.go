@@ -13,8 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/kerf-dra/kerf/internal/device"
 )
 
 // All returns every record.
@@ -23,11 +21,6 @@ func (j *Journal) All() ([]Record, error) { return j.read("", func(Record) bool 
 // OfClaim returns a claim's records.
 func (j *Journal) OfClaim(uid types.UID) ([]Record, error) {
 	return j.read(string(uid), func(r Record) bool { return r.Claim.UID == uid })
-}
-
-// OnCard returns the records of all claims on a card.
-func (j *Journal) OnCard(card device.Address) ([]Record, error) {
-	return j.read(card.ID, func(r Record) bool { return r.Partition.Card == card })
 }
 
 // Reload returns a record as it is now, if it is still there. The caller holds the
