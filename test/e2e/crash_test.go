@@ -21,7 +21,7 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-// TestCrashSweep kills the real binary at every hardware call and at every step
+// TestCrashSweep kills the real binary at every kind of hardware call and at every step
 // of every durable write, first of a Prepare and then of an Unprepare.
 func TestCrashSweep(t *testing.T) {
 	t.Parallel()
@@ -42,7 +42,7 @@ func TestCrashSweep(t *testing.T) {
 		t.Run(test.driver, func(t *testing.T) {
 			t.Parallel()
 			v := newVictim(t, test)
-			for _, trap := range []trap{hardwareTrap{v}, writeTrap{v}} {
+			for _, trap := range []trap{&hardwareTrap{victim: v}, writeTrap{v}} {
 				v.sweep("Prepare", trap, func(claim *resourceapi.ResourceClaim, point int) bool {
 					if !v.crash(trap, point, func() error { _, err := v.plugin.Prepare(t.Context(), claim); return err }) {
 						return false
@@ -74,23 +74,53 @@ type trap interface {
 	set(point int)
 	sprung() bool
 	clear()
+	// wasLast reports whether a point ends the sweep.
+	wasLast(point int, sprung bool) bool
 }
 
-type hardwareTrap struct{ *victim }
-
-func (hardwareTrap) String() string { return "hardware calls" }
-
-func (h hardwareTrap) set(point int) {
-	require.NoError(h.t, h.Node().Inject(sim.Fault{Effect: sim.HangAfter, Skip: point, Times: 1}))
+// hardwareTrap has a point after the first and the last call of each function on each chip. No
+// claim changes a chip more than twice with one function, so the calls between those only read.
+// Point 0 holds nothing, and traces the calls.
+type hardwareTrap struct {
+	*victim
+	points []sim.Fault
 }
 
-func (h hardwareTrap) sprung() bool {
+func (*hardwareTrap) String() string { return "hardware calls" }
+
+func (h *hardwareTrap) set(point int) {
+	if point == 0 {
+		h.points = nil
+		require.NoError(h.t, h.Node().Trace(true))
+		return
+	}
+	require.NoError(h.t, h.Node().Inject(h.points[point-1]))
+}
+
+func (h *hardwareTrap) wasLast(point int, _ bool) bool { return point == len(h.points) }
+
+func (h *hardwareTrap) sprung() bool {
 	fired, err := h.Node().Fired()
 	require.NoError(h.t, err)
 	return fired > 0
 }
 
-func (h hardwareTrap) clear() { require.NoError(h.t, h.Node().ClearFaults()) }
+func (h *hardwareTrap) clear() {
+	require.NoError(h.t, h.Node().ClearFaults())
+	if h.points != nil {
+		return
+	}
+	require.NoError(h.t, h.Node().Trace(false))
+	calls, err := h.Node().Calls()
+	require.NoError(h.t, err)
+	earlier := map[sim.Call]int{}
+	for i, call := range calls {
+		if earlier[call] == 0 || !slices.Contains(calls[i+1:], call) {
+			h.points = append(h.points, sim.Fault{Chip: call.Chip, Call: call.Name, Skip: earlier[call], Effect: sim.HangAfter, Times: 1})
+		}
+		earlier[call]++
+	}
+}
 
 type writeTrap struct{ *victim }
 
@@ -98,6 +128,8 @@ func (writeTrap) String() string  { return "steps of durable writes" }
 func (w writeTrap) set(point int) { w.wire.left.Store(int64(point) + 1) }
 func (w writeTrap) sprung() bool  { return w.wire.tripped.Load() }
 func (w writeTrap) clear()        { w.wire.left.Store(0) }
+
+func (writeTrap) wasLast(_ int, sprung bool) bool { return !sprung }
 
 // A victim is a Kerf with a real API server, whose kubelet is the test.
 type victim struct {
@@ -161,10 +193,9 @@ func (v *victim) kill() {
 	require.NoError(v.t, v.plugin.Close())
 }
 
-// sweep tries each point, until the call ends before it. After each, a release
-// must leave nothing.
+// sweep tries each point of a trap. After each, a release must leave nothing.
 func (v *victim) sweep(call string, trap trap, try func(claim *resourceapi.ResourceClaim, point int) (killed bool)) {
-	for point := 0; ; point++ {
+	for point, kills := 0, 0; ; point++ {
 		// So that switching the MIG mode is part of every Prepare.
 		require.NoError(v.t, v.Node().Reset(v.Node().Chips()[0]))
 		claim, err := harness.Allocate(v.t.Context(), v.Client(), v.driver, v.crashCase.devices...)
@@ -177,9 +208,13 @@ func (v *victim) sweep(call string, trap trap, try func(claim *resourceapi.Resou
 		files, err := durable.Names(v.cdiDir())
 		require.NoError(v.t, err)
 		require.Empty(v.t, files, where)
-		if !killed {
-			require.Greater(v.t, point, 2*len(v.crashCase.devices), "the trap misses most %s", trap)
-			v.t.Logf("%s recovers at each of %d %s", call, point, trap)
+		if killed {
+			kills++
+		}
+		if trap.wasLast(point, killed) {
+			// The devices go in parallel, so the last of some reads may not come again.
+			require.Greater(v.t, kills, max(2*len(v.crashCase.devices), point/2), "the trap misses most %s", trap)
+			v.t.Logf("%s recovers at each of %d %s", call, kills, trap)
 			return
 		}
 	}
