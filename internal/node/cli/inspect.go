@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 	resourceapi "k8s.io/api/resource/v1"
@@ -27,6 +28,7 @@ type inspection struct {
 	slices  []*resourceapi.ResourceSlice
 	// problems do not keep the rest from being printed.
 	problems error
+	warnings []string
 }
 
 func inspectCommand(vendors []device.Vendor) *cobra.Command {
@@ -57,7 +59,7 @@ func inspectCommand(vendors []device.Vendor) *cobra.Command {
 		}
 		found := inspect(cmd.Context(), node, loaded.OnNode(*labels))
 		err = show(cmd.OutOrStdout(), found)
-		warnings := loaded.Warnings
+		warnings := slices.Concat(loaded.Warnings, found.warnings)
 		// A rule may be meant for a card that could not be read.
 		if len(found.cards) > 0 && found.problems == nil {
 			warnings = append(warnings, config.WarningsOnNode(loaded.Config, node.known, config.Node{Labels: *labels, Cards: found.cards})...)
@@ -84,9 +86,30 @@ func inspect(ctx context.Context, node *nodeFlags, onNode v1alpha1.Config) inspe
 			result.vendors = append(result.vendors, vendor.Name)
 			result.cards[vendor.Name] = found.Cards
 		}
+		result.warnings = append(result.warnings, missingMechanisms(ctx, vendor, node.host(vendor), found.Cards, onNode)...)
 		result.slices = append(result.slices, publish.Objects(vendor.Driver, node.name, publish.Idle(found.Cards, onNode.Order()))...)
 	}
 	return result
+}
+
+// missingMechanisms says what the host lacks of the mechanisms that the rules name for the cards' shares.
+func missingMechanisms(
+	ctx context.Context, v device.Vendor, host device.Host, cards []device.Card, onNode v1alpha1.Config,
+) (lacks []string) {
+	host.HasService = false // Whether a service answers is for `kerf doctor` to ask.
+	for _, card := range cards {
+		i := slices.IndexFunc(card.Devices, func(dev device.AllocatableDevice) bool { return !dev.Shared })
+		if v.CheckMechanisms == nil || i < 0 {
+			continue
+		}
+		shares := onNode.ForVendor(v.Name).For(card.Chips[0].Model, card.Name).Shares
+		for _, check := range v.CheckMechanisms(ctx, host, card.Devices[i], shares) {
+			if check.Fault != nil && !slices.Contains(lacks, check.Fault.Error()) {
+				lacks = append(lacks, check.Fault.Error())
+			}
+		}
+	}
+	return lacks
 }
 
 var formats = map[string]func(io.Writer, inspection) error{
