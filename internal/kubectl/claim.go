@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,7 @@ func (p *plugin) claimCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&options.Memory, "memory", "", "the least memory of each device, or that of each share, such as 19Gi")
 	flags.BoolVar(&options.Share, "share", false, "ask for a share of a GPU or, with --profile, of a partition")
-	flags.Int64Var(&options.Compute, "compute", 0, "with --share, the percentage of the device's compute (default: no cap)")
+	flags.Func("compute", "with --share, the `percentage` of the device's compute (default: no cap)", options.setCompute)
 	flags.StringVar(&options.Profile, "profile", "", "a profile such as 1g.10gb, or whole")
 	flags.StringVar(&options.Model, "model", "", "only chips whose model has this text, such as H100 or 910B")
 	flags.StringVar(&options.Vendor, "vendor", "",
@@ -47,7 +48,14 @@ func (p *plugin) claimCommand() *cobra.Command {
 	return p.addReadFlags(cmd, formatYAML, formatJSON)
 }
 
-func (o claimOptions) validate() error {
+func (o *claimOptions) setCompute(text string) (err error) {
+	if o.Compute, err = strconv.ParseInt(strings.TrimSuffix(text, "%"), 10, 64); err != nil {
+		return errors.New("give a whole percentage, such as 20 or 20%")
+	}
+	return nil
+}
+
+func (o *claimOptions) validate() error {
 	switch {
 	case o.Share && o.Memory == "":
 		return errors.New("--share needs --memory, such as 6Gi; a share without an amount would take all of a device's memory")

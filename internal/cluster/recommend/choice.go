@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +36,7 @@ type choice struct {
 func chooseDevices(c *cluster.Cluster, options Options) (*choice, error) {
 	offered := c.SampleDevices(func(d *cluster.Device) bool { return options.allows(d) && !d.IsTwin() })
 	if len(offered) == 0 {
-		return nil, errors.New("no chip is published, or none has that --model and --vendor; see `kubectl kerf free`")
+		return nil, errors.New("those chips offer only shares; add --share")
 	}
 	leastMemory, err := parseMemory(cmp.Or(options.Memory, "1Mi"))
 	if err != nil {
@@ -68,8 +69,16 @@ func parseMemory(text string) (resource.Quantity, error) {
 			return memory, nil
 		}
 	}
-	return resource.Quantity{}, fmt.Errorf("--memory is %q; give a size with its unit, such as 19Gi or 9000Mi", text)
+	examples := "19Gi or 9000Mi"
+	if parts := misspeltSize.FindStringSubmatch(text); parts != nil {
+		examples = fmt.Sprintf("%[1]si or %[1]s", parts[1]+strings.ToUpper(parts[2]))
+	}
+	return resource.Quantity{}, fmt.Errorf("--memory is %q; give a size with its unit, such as %s; "+
+		"Mi and Gi count in powers of 1024, M and G in powers of 1000, and the least is 1Mi", text, examples)
 }
+
+// misspeltSize matches sizes like 6GB, 6 GiB and 6g.
+var misspeltSize = regexp.MustCompile(`(?i)^([1-9]\d{0,5}(?:\.\d{1,3})?) ?([mg])i?b?$`)
 
 // accepts reports whether a sample is what the user wants, and can be in one request with the samples chosen so far.
 func (ch *choice) accepts(d *cluster.Device) bool {

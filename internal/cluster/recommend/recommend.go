@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
@@ -37,6 +39,28 @@ func (o Options) allows(d *cluster.Device) bool {
 	return d.ModelContains(o.Model) && (o.Vendor == "" || d.Vendor().IsNamed(o.Vendor))
 }
 
+// checkChips fails if the cluster has no chip of the wanted model and vendor.
+func (o Options) checkChips(c *cluster.Cluster) error {
+	if len(c.SampleDevices(o.allows)) > 0 {
+		return nil
+	}
+	models := sets.New[string]()
+	for _, d := range c.SampleDevices((*cluster.Device).IsAccelerator) {
+		models.Insert(d.Model())
+	}
+	if len(models) == 0 {
+		return errors.New("no chip is published; check that Kerf runs")
+	}
+	var wanted []string
+	if o.Model != "" {
+		wanted = append(wanted, fmt.Sprintf("--model %q", o.Model))
+	}
+	if o.Vendor != "" {
+		wanted = append(wanted, fmt.Sprintf("--vendor %q", o.Vendor))
+	}
+	return fmt.Errorf("no chip matches %s; the cluster has %s", strings.Join(wanted, " and "), strings.Join(sets.List(models), ", "))
+}
+
 // Recommendation is a template, and what a claim from it will get.
 type Recommendation struct {
 	// Template has a default name, and no namespace.
@@ -56,6 +80,9 @@ type Recommendation struct {
 
 // Claim recommends a template. It fails if no claim with these options could ever be allocated and used.
 func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommendation, error) {
+	if err := options.checkChips(c); err != nil {
+		return nil, err
+	}
 	if options.Share {
 		return recommendShare(ctx, c, options)
 	}

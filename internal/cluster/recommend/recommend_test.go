@@ -87,14 +87,14 @@ func TestWarnings(t *testing.T) {
 func TestWhatCouldNeverStartIsRefused(t *testing.T) {
 	c := clustertest.New().AddA30("gpu-0").AddA30("gpu-1").Add310P("npu-0").Cluster()
 	for want, options := range map[string]Options{
-		"the largest is whole":               {Memory: "1Ti"},
-		"give a size with its unit":          {Memory: "20"},
-		"none has that --model and --vendor": {Memory: "1Gi", Model: "H100"},
-		`no chip has the profile "1g.5gb"`:   {Profile: "1g.5gb"},
-		"--vendor has the profile":           {Profile: "1g.6gb", Vendor: "ascend"},
-		"a node holds at most 4":             {Profile: "2g.12gb", Count: 5},
-		"a chip holds at most 2 of 2g.12gb":  {Profile: "2g.12gb", Count: 3, SameChip: true},
-		"only one vNPU":                      {Profile: "vir02", Count: 2},
+		"the largest is whole":              {Memory: "1Ti"},
+		"give a size with its unit":         {Memory: "20"},
+		`no chip matches --model "H100"`:    {Memory: "1Gi", Model: "H100"},
+		`no chip has the profile "1g.5gb"`:  {Profile: "1g.5gb"},
+		"--vendor has the profile":          {Profile: "1g.6gb", Vendor: "ascend"},
+		"a node holds at most 4":            {Profile: "2g.12gb", Count: 5},
+		"a chip holds at most 2 of 2g.12gb": {Profile: "2g.12gb", Count: 3, SameChip: true},
+		"only one vNPU":                     {Profile: "vir02", Count: 2},
 	} {
 		_, err := Claim(t.Context(), c, options)
 		require.ErrorContains(t, err, want)

@@ -12,7 +12,11 @@ import (
 	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
 )
 
-const mebibyte = 1 << 20
+const (
+	mebibyte = 1 << 20
+	// smallShare is the memory below which a share may not hold a CUDA context.
+	smallShare = 512 * mebibyte
+)
 
 // recommendShare is Claim for a share: of a whole chip, or of a partition of the options' profile.
 func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*Recommendation, error) {
@@ -32,6 +36,10 @@ func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*
 		r.requireSame("parentUUID")
 	}
 	r.Warnings = ch.enforcementWarnings(c, share)
+	if share.Memory < smallShare {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("Warning: %s may be too little, since a CUDA context alone takes some hundreds of MiB.",
+			cluster.FormatExactBytes(share.Memory)))
+	}
 	return r, nil
 }
 
@@ -46,8 +54,12 @@ func chooseTwins(c *cluster.Cluster, options Options) (*choice, claimtemplate.Sh
 	isOffered := func(d *cluster.Device) bool { return d.IsTwin() && options.allows(d) && d.Profile() == options.Profile }
 	offered := c.SampleDevices(isOffered)
 	if len(offered) == 0 {
-		return nil, share, fmt.Errorf("no device with the profile %s offers shares, or none of that --model and --vendor; "+
-			"`kubectl kerf free` lists those that do, and the rule `shares` in Kerf's configuration adds others", options.Profile)
+		scope := ""
+		if options.Model != "" || options.Vendor != "" {
+			scope = " on those chips"
+		}
+		return nil, share, fmt.Errorf("no device with the profile %s offers shares%s; "+
+			"`kubectl kerf free` lists those that do, and the rule `shares` in Kerf's configuration adds others", options.Profile, scope)
 	}
 	// The samples of offered will not do here, since the rules can scale the twins of one model differently on each node.
 	largeEnough := c.SampleDevices(func(d *cluster.Device) bool {
