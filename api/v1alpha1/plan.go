@@ -11,6 +11,9 @@ import (
 // It is set on devices, where DeviceTaintRules are served, and on nodes for as long as that is not enough.
 const TaintReserved = "kerf.dev/reserved"
 
+// AnnotationReservedFor has, on the DeviceTaintRules of a Plan, the UID of the pod that waits.
+const AnnotationReservedFor = "kerf.dev/reserved-for"
+
 // GroupVersion is the group and version of the objects that the API server stores.
 var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
 

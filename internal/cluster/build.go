@@ -23,8 +23,8 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	c := &Cluster{
 		Gaps:           s.Gaps,
 		Classes:        s.Classes,
-		deployments:    s.Deployments,
-		jobs:           s.Jobs,
+		Deployments:    s.Deployments,
+		Jobs:           s.Jobs,
 		storage:        indexStorage(s),
 		createFailures: latestCreateFailures(s.Events),
 		namespaces:     map[string]*corev1.Namespace{},
@@ -38,6 +38,7 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	}
 	c.addNodes(s, earlier)
 	c.markCordonedChips(s.TaintRules)
+	c.plans = indexPlans(s)
 	for _, claim := range s.Claims {
 		c.addClaim(claim)
 	}

@@ -33,14 +33,17 @@ type Cluster struct {
 	// Claims are sorted by namespace and name.
 	Claims  []*Claim
 	Classes []*resourceapi.DeviceClass
+	// Deployments and Jobs are read only for the commands that use them.
+	Deployments []*appsv1.Deployment
+	Jobs        []*batchv1.Job
 	// NodelessSlices are the slices that name no node, such as those of network-attached devices.
 	NodelessSlices []*resourceapi.ResourceSlice
 
 	// nodelessClaims hold a device that no node publishes.
 	nodelessClaims []*Claim
-	deployments    []*appsv1.Deployment
-	jobs           []*batchv1.Job
-	storage        storage
+	// plans has, by its name, the waiting pod of each plan that has set a taint. It is "" if no rule names the pod.
+	plans   map[string]types.UID
+	storage storage
 	// createFailures has, for each object whose pod or claim could not be created, the latest event that says why.
 	createFailures map[types.UID]*corev1.Event
 
@@ -73,12 +76,12 @@ func (c *Cluster) Class(name string) *resourceapi.DeviceClass { return findObjec
 
 // Deployment returns a Deployment, or nil.
 func (c *Cluster) Deployment(namespace, name string) *appsv1.Deployment {
-	return findObject(c.deployments, namespace, name)
+	return findObject(c.Deployments, namespace, name)
 }
 
 // Job returns a Job, or nil.
 func (c *Cluster) Job(namespace, name string) *batchv1.Job {
-	return findObject(c.jobs, namespace, name)
+	return findObject(c.Jobs, namespace, name)
 }
 
 // Device returns the device that an allocation result names, or nil if no node publishes that device.

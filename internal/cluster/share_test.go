@@ -136,6 +136,7 @@ func TestShareCapacity(t *testing.T) {
 		Node: clustertest.Node, Driver: clustertest.GPUDriver, Model: "Tesla T4", Profile: cluster.Whole,
 		Enforcement: cluster.Enforcement{Memory: v1alpha1.MechanismCgroup, Compute: v1alpha1.MechanismMPS},
 		FreeMemory:  14 * gib, LargestMemory: 10 * gib, LargestCompute: 80, InUse: 3, Held: 2 + clustertest.MaxShares,
+		OutOfShares: 10 * gib,
 	}
 	require.Equal(t, []cluster.ShareCapacity{want}, n.ShareCapacity())
 	whole := n.FreeCapacity()[0]

@@ -23,6 +23,8 @@ type ShareCapacity struct {
 	// InUse is how many devices have shares, and Held is how many shares they have.
 	InUse int `json:"inUse"`
 	Held  int `json:"held"`
+	// OutOfShares is the unused memory of the devices that have as many shares as they may.
+	OutOfShares int64 `json:"-"`
 }
 
 // ShareCapacity returns what the node has left for shares, for each model, profile and enforcement.
@@ -41,6 +43,9 @@ func (n *Node) ShareCapacity() []ShareCapacity {
 		capacity := ShareCapacity{Node: n.Name, Driver: key.driver, Model: key.model, Profile: key.profile, Enforcement: d.Enforcement()}
 		if capacity.Held = len(d.Shares()); capacity.Held > 0 {
 			capacity.InUse = 1
+			if count, limited := d.Left()[v1alpha1.CapacityShares]; limited && count == 0 {
+				capacity.OutOfShares = d.Left()[memoryName]
+			}
 		}
 		if !n.Unschedulable() && d.InService(nil) && d.HasRoom() && (d.Held() || free[key].Fits(d)) {
 			left, mostCompute := d.Left(), MostConsumed(d.Capacity[v1alpha1.CapacityCompute])
@@ -67,6 +72,7 @@ func sumShareCapacity(parts []ShareCapacity, node string) (totals []ShareCapacit
 		}
 		total := &totals[len(totals)-1]
 		total.FreeMemory += part.FreeMemory
+		total.OutOfShares += part.OutOfShares
 		total.InUse += part.InUse
 		total.Held += part.Held
 		if cmp.Or(cmp.Compare(part.LargestMemory, total.LargestMemory), cmp.Compare(part.LargestCompute, total.LargestCompute)) > 0 {

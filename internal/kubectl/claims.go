@@ -70,7 +70,7 @@ func (p *plugin) printClaims(claims []view.Claim, allNamespaces bool) error {
 		p.warn("No claims found.")
 		return nil
 	}
-	t := newTable("NAMESPACE", "NAME", "POD", "DEVICE", "SIZE", "PHASE", "COMPUTE", "ENFORCEMENT", "PROFILE", "NODE")
+	t := newTable("NAMESPACE", "NAME", "POD", "DEVICE", "SIZE", "PHASE", "COMPUTE", enforcementHeading, "PROFILE", "NODE")
 	t.hideFirst = !allNamespaces
 	t.wideColumns = 2
 	hasShares := false
@@ -93,7 +93,7 @@ func (p *plugin) printClaims(claims []view.Claim, allNamespaces bool) error {
 			p.shareCell(compute), p.shareCell(slices.Compact(enforcement)), p.listCell(profiles), p.listCell(slices.Compact(pools)))
 	}
 	if !hasShares {
-		t.dropColumns("COMPUTE", "ENFORCEMENT")
+		t.dropColumns("COMPUTE", enforcementHeading)
 	}
 	if err := p.printTable(t); err != nil {
 		return err

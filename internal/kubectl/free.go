@@ -3,6 +3,7 @@ package kubectl
 import (
 	"context"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -76,7 +77,7 @@ func (p *plugin) printFree(capacities []cluster.FreeCapacity, perNode, partial b
 
 // printFreeShares is printFree for shares.
 func (p *plugin) printFreeShares(capacities []cluster.ShareCapacity, perNode, partial bool) error {
-	t := newTable("NODE", "MODEL", "SHARES OF", "FREE", "LARGEST SHARE", "ENFORCEMENT", "DEVICES IN USE", "HELD", "DRIVER")
+	t := newTable("NODE", "MODEL", "SHARES OF", "FREE", "LARGEST SHARE", enforcementHeading, "DEVICES IN USE", "HELD", "DRIVER")
 	t.hideFirst = !perNode
 	t.wideColumns = 3
 	atMost, atLeast := "", ""
@@ -87,5 +88,14 @@ func (p *plugin) printFreeShares(capacities []cluster.ShareCapacity, perNode, pa
 		t.add(c.Node, c.Model, c.Profile, atMost+cluster.FormatBytes(c.FreeMemory), atMost+cluster.FormatShare(c.LargestMemory, c.LargestCompute),
 			describeEnforcement(c.Enforcement), atLeast+strconv.Itoa(c.InUse), atLeast+strconv.Itoa(c.Held), c.Driver)
 	}
-	return p.printTable(t)
+	if err := p.printTable(t); err != nil {
+		return err
+	}
+	for _, c := range capacities {
+		if c.OutOfShares > 0 {
+			p.say("%s: another %s is unused, on devices whose number of shares has run out.",
+				strings.TrimSpace(c.Node+" "+c.Model+" "+c.Profile), cluster.FormatExactBytes(c.OutOfShares))
+		}
+	}
+	return nil
 }

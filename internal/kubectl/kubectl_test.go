@@ -10,10 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -61,6 +63,31 @@ func TestWhyWithoutAnArgument(t *testing.T) {
 	require.EqualValues(t, "team waits Full",
 		fmt.Sprint(answers.Items[0].Namespace, " ", answers.Items[0].Name, " ", answers.Items[0].Cause))
 	require.Equal(t, exitError, run(t, s, "why", "-A", "waits").code)
+}
+
+func TestWhyWithoutAnArgumentListsRefusedWorkloads(t *testing.T) {
+	s := clustertest.New().AddA30("gpu-0")
+	refused := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: clustertest.Namespace, Name: "dep"}}
+	refused.Status.Conditions = []appsv1.DeploymentCondition{
+		{Type: appsv1.DeploymentReplicaFailure, Status: corev1.ConditionTrue, Reason: "FailedCreate", Message: "gpumem is in MiB"},
+	}
+	s.Deployments = append(s.Deployments, refused)
+	for _, name := range []string{"job", "suspended"} {
+		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, UID: types.UID(name)}}
+		job.Spec.Suspend = new(name == "suspended")
+		s.Jobs = append(s.Jobs, job)
+		s.Events = append(s.Events, &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name},
+			InvolvedObject: corev1.ObjectReference{UID: job.UID}, Reason: "FailedCreate", Message: "denied"})
+	}
+
+	got := run(t, s, "why")
+	require.Equal(t, exitNoRoom, got.code)
+	require.Regexp(t, `^Deployment default/dep:\nNotDevices: .* gpumem is in MiB.\n.*\n$`, got.stdout)
+	var waiting view.Waiting
+	require.NoError(t, json.Unmarshal([]byte(run(t, s, "why", "-A", "-o", "json").stdout), &waiting))
+	require.Empty(t, waiting.Items)
+	require.Len(t, waiting.Refused, 2)
+	require.Equal(t, "job", waiting.Refused[1].Name)
 }
 
 func TestDeadChipAndTaintsInEachView(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
 
+const enforcementHeading = "ENFORCEMENT (MEMORY/COMPUTE)"
+
 // describeEnforcement names the mechanisms for memory and for compute, as in "cgroup/mps".
 func describeEnforcement(e cluster.Enforcement) string {
 	if e == (cluster.Enforcement{}) {

@@ -2,6 +2,7 @@ package kubectl
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -59,7 +60,7 @@ NVIDIA A30   2g.12gb   12Gi     0     0         6Gi
 NVIDIA A30   whole     24Gi     0     0         6Gi
 Tesla T4     whole     16Gi     1     1         0Gi
 
-MODEL        SHARES OF   FREE   LARGEST SHARE           ENFORCEMENT
+MODEL        SHARES OF   FREE   LARGEST SHARE           ENFORCEMENT (MEMORY/COMPUTE)
 NVIDIA A30   2g.12gb     4Gi    4Gi and 80% compute     cgroup/mps
 NVIDIA A30   whole       0Gi    0Gi                     cgroup/mps
 Tesla T4     whole       16Gi   16Gi and 100% compute   cgroup/mps
@@ -74,7 +75,7 @@ Tesla T4     whole       16Gi   16Gi and 100% compute   cgroup/mps
 }
 
 func TestClaimsShowsShares(t *testing.T) {
-	require.Equal(t, `NAME   POD    DEVICE              SIZE   PHASE   COMPUTE    ENFORCEMENT
+	require.Equal(t, `NAME   POD    DEVICE              SIZE   PHASE   COMPUTE    ENFORCEMENT (MEMORY/COMPUTE)
 a      a      gpu-0-2g-2-shared   6Gi    Ready   20%        cgroup/mps
 b      b      gpu-0-2g-2-shared   2Gi    Ready   uncapped   cgroup/mps
 hard   hard   gpu-0-1g-0          6Gi    Ready   -          -
@@ -91,7 +92,7 @@ func TestClaimForAShare(t *testing.T) {
 		args   []string
 		device string
 	}{
-		"share-6gi-20c":       {[]string{"--memory", "6Gi", "--compute", "20"}, "gpu-1-shared"},
+		"share-6gi-20c":       {[]string{"--memory", "6Gi", "--compute", "20%"}, "gpu-1-shared"},
 		"share-954mi":         {[]string{"--memory", "1G", "--model", "t4"}, "gpu-1-shared"},
 		"share-2g-12gb-3gi":   {[]string{"--memory", "3Gi", "--profile", "2g.12gb"}, "gpu-0-2g-2-shared"},
 		"share-1536mi-1c":     {[]string{"--memory", "1.5Gi", "--compute", "1", "--profile", "whole"}, "gpu-1-shared"},
@@ -109,16 +110,19 @@ func TestClaimForAShare(t *testing.T) {
 	}
 
 	for want, args := range map[string][]string{
-		"--share needs --memory":      {"--share", "--compute", "20"},
-		"add --share, or choose":      {"--memory", "6Gi", "--compute", "20"},
-		"a percentage from 1 to 100":  {"--share", "--memory", "6Gi", "--compute", "101"},
-		"give a size with its unit":   {"--share", "--memory", "6000"},
-		"such as 19Gi or 9000Mi":      {"--share", "--memory", "1e999999999"},
-		"the largest is whole (24Gi)": {"--share", "--memory", "25Gi"},
-		"1g.6gb offers shares":        {"--share", "--memory", "1Gi", "--profile", "1g.6gb"},
-		"a node holds at most 2":      {"--share", "--memory", "1Gi", "--count", "3"},
-		"drop --same-chip":            {"--share", "--memory", "1Gi", "--count", "2", "--same-chip"},
-		"give one of them":            {"--memory", "1Gi", "--profile", "1g.6gb"},
+		"--share needs --memory":                       {"--share", "--compute", "20"},
+		"add --share, or choose":                       {"--memory", "6Gi", "--compute", "20"},
+		"a percentage from 1 to 100":                   {"--share", "--memory", "6Gi", "--compute", "101"},
+		"give a size with its unit":                    {"--share", "--memory", "6000"},
+		"such as 19Gi or 9000Mi":                       {"--share", "--memory", "1e999999999"},
+		"the largest is whole (24Gi)":                  {"--share", "--memory", "25Gi"},
+		"1g.6gb offers shares":                         {"--share", "--memory", "1Gi", "--profile", "1g.6gb"},
+		"a node holds at most 2":                       {"--share", "--memory", "1Gi", "--count", "3"},
+		"such as 6Gi or 6G;":                           {"--share", "--memory", "6GB"},
+		"such as 20 or 20%":                            {"--share", "--memory", "6Gi", "--compute", "0.2"},
+		`"A100"; the cluster has NVIDIA A30, Tesla T4`: {"--share", "--memory", "6Gi", "--model", "A100"},
+		"drop --same-chip":                             {"--share", "--memory", "1Gi", "--count", "2", "--same-chip"},
+		"give one of them":                             {"--memory", "1Gi", "--profile", "1g.6gb"},
 	} {
 		got := run(t, s, append([]string{"claim"}, args...)...)
 		require.Equal(t, exitError, got.code, want)
@@ -169,4 +173,16 @@ func TestClaimFindsTheLargerTwinOfOneModel(t *testing.T) {
 	s := clustertest.New().AddT4("gpu-0").AddT4("gpu-1")
 	setMemory(s.Slices[1].Spec.Devices[3], "32Gi")
 	require.Contains(t, run(t, s, "claim", "--share", "--memory", "20Gi").stdout, "a share of 20Gi of whole (32Gi)")
+}
+
+func TestClaimWarnsOfAShareTooSmallForCUDA(t *testing.T) {
+	require.Contains(t, run(t, withShares(), "claim", "--share", "--memory", "100Mi").stderr, "a CUDA context alone")
+}
+
+func TestFreeSaysThatTheNumberOfSharesHasRunOut(t *testing.T) {
+	s := clustertest.New().AddT4("gpu-0")
+	for i := range clustertest.MaxShares {
+		s.RunShare(fmt.Sprint("a", i), "gpu-0", 2, 0)
+	}
+	require.Contains(t, run(t, s, "free").stdout, "Tesla T4 whole: another 4Gi is unused, on devices whose number of shares has run out.")
 }

@@ -27,7 +27,8 @@ func (p *plugin) whyCommand() *cobra.Command {
 		Use:   "why [POD|claim/NAME|deployment/NAME|job/NAME]",
 		Short: "Tell why pods wait, and what to do",
 		Long: "Tell why a pod, a claim, a Deployment or a Job waits, and what to do.\n\n" +
-			"With no argument, explain every pod that waits or has started without a device that works.",
+			"With no argument, explain every pod that waits or has started without a device that works,\n" +
+			"and every Deployment or Job whose pods are refused.",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: p.complete(p.pendingPodNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -92,7 +93,7 @@ func (p *plugin) explainSubject(ctx context.Context, argument string, options wh
 
 // explainWaiting is `why` without an argument.
 func (p *plugin) explainWaiting(ctx context.Context, options whyOptions) error {
-	s, err := p.readSnapshot(ctx, snapshot.Events)
+	s, err := p.readSnapshot(ctx, snapshot.Events, snapshot.Deployments, snapshot.Jobs)
 	if err != nil {
 		return err
 	}
@@ -103,15 +104,17 @@ func (p *plugin) explainWaiting(ctx context.Context, options whyOptions) error {
 	if options.allNamespaces {
 		namespace = metav1.NamespaceAll
 	}
-	findings := options.explainer(s).ExplainWaiting(ctx, namespace)
+	e := options.explainer(s)
+	findings, refusals := e.ExplainWaiting(ctx, namespace), e.ExplainRefused(ctx, namespace)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 
-	if len(findings) > 0 {
+	nothingWaits := len(findings)+len(refusals) == 0
+	if !nothingWaits {
 		p.exitCode = exitNoRoom
 	}
-	answers := view.NewPodAnswers(s.Gaps, findings)
+	answers := view.NewWaiting(s.Gaps, findings, refusals)
 	if options.allNamespaces && len(answers.Missing) == 0 {
 		answers.Missing = s.Gaps.In(snapshot.Pods)
 	}
@@ -119,10 +122,19 @@ func (p *plugin) explainWaiting(ctx context.Context, options whyOptions) error {
 	switch {
 	case p.printsData():
 		return p.printData(answers)
-	case len(findings) == 0 && options.allNamespaces:
+	case nothingWaits && options.allNamespaces:
 		p.say("No pod waits.")
-	case len(findings) == 0:
+	case nothingWaits:
 		p.say("No pod waits in namespace %s.", namespace)
+	}
+	for i, refusal := range refusals {
+		p.say("%s %s/%s:", refusal.Kind, refusal.Namespace, refusal.Name)
+		if err := p.printAnswer(refusal.Answer); err != nil {
+			return err
+		}
+		if i+1 < len(refusals) || len(findings) > 0 {
+			p.say("")
+		}
 	}
 	return p.printFindings(findings)
 }

@@ -71,6 +71,10 @@ type Answer struct {
 	Blockers []string `json:"blockers,omitempty"`
 	// Groups has the cause on each node, if the nodes were examined.
 	Groups []Group `json:"groups,omitempty"`
+	// Reservation is set if the answer is that a plan keeps the room.
+	Reservation Reservation `json:"-"`
+	// refused says that the answer is the API server's refusal of a workload's pod.
+	refused bool
 }
 
 // Group is a set of nodes that have the same cause and detail.
@@ -121,7 +125,7 @@ func (e Explainer) ExplainPod(ctx context.Context, pod *cluster.Pod) Answer {
 		return Answer{Cause: NotDevices, Message: "The pod waits for no device of a DRA driver. " + schedulerSays(pod),
 			Remedy: seePodEvents(pod)}
 	}
-	return e.withSchedulerReport(pod, e.explainAllocation(ctx, pod, wanted))
+	return e.withOwnPlan(pod, e.withSchedulerReport(pod, e.explainAllocation(ctx, pod, wanted)))
 }
 
 func failedClaim(pod *cluster.Pod) *cluster.Claim {

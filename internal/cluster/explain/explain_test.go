@@ -79,7 +79,7 @@ func TestWhatIsMissing(t *testing.T) {
 		"HAMi's resource for Ascend": {func(s scene) { s.WaitForResources("p", "huawei.com/Ascend910A-memory") },
 			MissingClass, "import hami", ""},
 		"Huawei's own resource": {func(s scene) { s.WaitForResources("p", "huawei.com/npu-core") },
-			MissingClass, `one of huawei.com/Ascend910\.`, "hami|nvidia"},
+			MissingClass, `Ask for huawei.com/Ascend910\.`, "hami|nvidia"},
 		"a profile without a class": {func(s scene) { s.WaitForResources("p", "nvidia.com/mig-2g.12gb") },
 			MissingClass, "Add 2g.12gb to nvidia.profiles", ""},
 		"a model without a class": {func(s scene) { s.WaitForResources("p", "huawei.com/Ascend910A") },
@@ -88,7 +88,7 @@ func TestWhatIsMissing(t *testing.T) {
 		"a vNPU's class": {func(s scene) { s.Add310P("npu-8").Wait("p", "vir02.vnpu.huawei.com", 1) },
 			MissingClass, "Add vir02 to ascend.profiles", ""},
 		"a class of an unknown driver": {func(s scene) { s.AddOther("gpu-0").Wait("p", "half.example.com", 1) },
-			MissingClass, `use one of gpu.example.com\.`, "chart"},
+			MissingClass, `use gpu.example.com\.`, "chart"},
 		"a profile that no chip has": {func(s scene) { s.WaitForResources("p", "nvidia.com/mig-9g") },
 			MissingClass, `one of nvidia.com/gpu, nvidia.com/mig-1g.6gb\.`, "nvidia.profiles"},
 		"a vendor that is not there": {func(s scene) { s.WaitForResources("p", "amd.com/gpu") },
@@ -100,7 +100,7 @@ func TestWhatIsMissing(t *testing.T) {
 		"a profile that is retiring": {func(s scene) {
 			s.Wait("p", mig, 1, clustertest.Selector("profile", "4g.24gb"))
 			s.Taint("gpu-0-1g", v1alpha1.TaintWithheld, "retiring")
-		}, NoSuchDevice, `one of 2g.12gb\. Devices on node are retiring`, "1g.6gb"},
+		}, NoSuchDevice, `only profile on offer is 2g.12gb\. Devices on node are retiring`, "1g.6gb"},
 		"a claim, with no event": {func(s scene) { withoutClaim(s) }, MissingClaim, "No event .* says why", ""},
 		"a template": {func(s scene) {
 			addEvent(s, withoutClaim(s).UID, snapshot.ReasonClaimNotCreated, `resourceclaimtemplate "template" not found`)

@@ -125,6 +125,9 @@ func (e Explainer) suggestProfiles(ctx context.Context, class string) string {
 	if len(profiles) == 0 {
 		return "Check the class and the selectors, and that the driver runs."
 	}
+	if len(profiles) == 1 {
+		return "Check the class and the selectors. The only profile on offer is " + profiles[0] + "."
+	}
 	return "Check the class and the selectors, or ask for " + oneOf(profiles)
 }
 

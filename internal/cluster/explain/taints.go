@@ -95,7 +95,7 @@ func taintRemedy(taint cluster.Taint, node string, chips []string, chipsHaveFaul
 		return fmt.Sprintf("A defrag keeps the room free until it ends. "+
 			"If it was killed, run `kubectl delete devicetaintrules -l %s=defrag`.", v1alpha1.LabelPurpose)
 	case taint.Key == v1alpha1.TaintReserved:
-		return fmt.Sprintf("A plan keeps the room for a waiting pod; `kubectl get plans.kerf.dev %s` shows how far it is.", taint.Value)
+		return followPlan(taint.Value)
 	case taint.Key == v1alpha1.TaintUnhealthy:
 		return fmt.Sprintf("%s is a fault of the hardware; %s, with the remedy.", taint, details)
 	case taint.Key == v1alpha1.TaintWithheld:
@@ -157,6 +157,9 @@ func taintDetail(taints []blockingTaint) string {
 func (q query) answerTainted(ctx context.Context, n *cluster.Node) Answer {
 	matches, _ := q.matchRequests(ctx, n)
 	taints := blockingTaints(matches)
+	if len(taints) > 0 && !slices.ContainsFunc(taints, func(t blockingTaint) bool { return t.Key != v1alpha1.TaintReserved }) {
+		return q.answerReserved(Tainted, taints[0].Value)
+	}
 	faultyChips := sets.New[string]()
 	for _, taint := range taints {
 		if taint.IsFault() {

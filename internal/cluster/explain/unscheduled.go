@@ -122,7 +122,13 @@ func (q query) answer(ctx context.Context, v verdict, nodes []*cluster.Node) Ans
 		a = cannotRead(fmt.Sprintf("The cause cannot be told on %s: %s.", n.Name, v.detail))
 		a.Remedy = cmp.Or(v.remedy, a.Remedy)
 	case NotDevices:
+		if plan := q.closingPlan(n); plan != "" {
+			return q.answerReserved(NotDevices, plan)
+		}
 		a.Message = fmt.Sprintf("Node %s has such devices, but %s.", n.Name, v.detail)
+		if slices.ContainsFunc(q.claims, q.needsPartition) {
+			a.Message += " " + whyPartition
+		}
 		a.Remedy = "Change the node, or what else the pod asks for."
 	case SelectorError:
 		a.Message = "A selector fails, which stops the scheduler on every node: " + v.detail
@@ -162,17 +168,6 @@ func (q query) answerFitting(n *cluster.Node) Answer {
 	}
 	return Answer{Cause: NotDevices, Message: fmt.Sprintf("The pod's devices are free on %s. %s", n.Name, schedulerSays(q.pod)),
 		Remedy: seePodEvents(q.pod)}
-}
-
-func (q query) answerNoSuchDevice(ctx context.Context, v verdict, nodes []*cluster.Node) Answer {
-	a := Answer{Cause: NoSuchDevice, Message: "On every node, " + v.detail + ".", Remedy: "Check the class and the selectors."}
-	if len(nodes) < len(q.Nodes) {
-		a.Message = fmt.Sprintf("On %s, %s.", nodes[0].Name, v.detail)
-	}
-	if _, unmatched := q.matchRequests(ctx, nodes[0]); unmatched != nil {
-		a.Remedy = q.suggestDevices(ctx, *unmatched)
-	}
-	return a
 }
 
 // searchTimeoutRemedy suggests putting the scarcest request first. It names that order if the search then ends in time.

@@ -31,8 +31,11 @@ func firstFew(names []string) string {
 
 // oneOf ends a sentence that offers a choice of names.
 func oneOf(names []string) string {
-	if len(names) == 0 {
+	switch len(names) {
+	case 0:
 		return "another; there are none yet."
+	case 1:
+		return names[0] + "."
 	}
 	return "one of " + strings.Join(names, ", ") + "."
 }

@@ -69,7 +69,7 @@ func (e Explainer) waitAlike(a, b *cluster.Pod) bool {
 		return x.Status.Allocation == nil && y.Status.Allocation == nil && equality.Semantic.DeepEqual(x.Spec, y.Spec)
 	}
 	return isQuotaRefusal(schedulerSays(a)) == isQuotaRefusal(schedulerSays(b)) &&
-		e.SchedulingBlocker(a) == e.SchedulingBlocker(b) &&
+		e.SchedulingBlocker(a) == e.SchedulingBlocker(b) && e.PlanFor(a) == e.PlanFor(b) &&
 		slices.EqualFunc(a.Claims, b.Claims, sameClaim) && equality.Semantic.DeepEqual(a.Spec, b.Spec)
 }
 
@@ -80,16 +80,54 @@ func (e Explainer) ExplainDeployment(ctx context.Context, deployment *appsv1.Dep
 		return pod.Namespace == deployment.Namespace && name == deployment.Name && pod.Active()
 	})
 	w := workload{kind: "Deployment", object: deployment, pods: pods, wanted: int(ptr.Deref(deployment.Spec.Replicas, 1))}
-	for _, c := range deployment.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" {
-			w.refusal = c.Message
-		}
-	}
+	w.refusal = deploymentRefusal(deployment)
 	if deployment.Spec.Paused {
 		w.paused = &Answer{Cause: NotDevices, Message: fmt.Sprintf("Deployment %s is paused.", deployment.Name),
 			Remedy: fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", deployment.Namespace, deployment.Name)}
 	}
 	return e.explainWorkload(ctx, w)
+}
+
+func deploymentRefusal(deployment *appsv1.Deployment) string {
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" {
+			return c.Message
+		}
+	}
+	return ""
+}
+
+// Refusal is the answer for a Deployment or a Job whose pods the API server refuses.
+type Refusal struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Answer
+}
+
+// ExplainRefused explains the workloads that cannot create a pod. The namespace may be metav1.NamespaceAll.
+func (e Explainer) ExplainRefused(ctx context.Context, namespace string) (refusals []Refusal) {
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	defer cancel()
+	add := func(kind string, object metav1.Object, subject Subject) {
+		if namespace != metav1.NamespaceAll && object.GetNamespace() != namespace {
+			return
+		}
+		if answer, _ := e.Explain(ctx, subject); answer.refused {
+			refusals = append(refusals, Refusal{kind, object.GetNamespace(), object.GetName(), answer})
+		}
+	}
+	for _, deployment := range e.Deployments {
+		if deploymentRefusal(deployment) != "" {
+			add("Deployment", deployment, Subject{Deployment: deployment})
+		}
+	}
+	for _, job := range e.Jobs {
+		if e.CreateFailure(job) != "" {
+			add("Job", job, Subject{Job: job})
+		}
+	}
+	return refusals
 }
 
 // ExplainJob explains a Job as a whole, and each of its pods that is held up.
@@ -141,13 +179,14 @@ func (e Explainer) explainWorkload(ctx context.Context, w workload) (Answer, []F
 	switch {
 	case isQuotaRefusal(w.refusal):
 		answer := overQuota("A further pod of "+name, namespace, w.refusal)
+		answer.refused = true
 		if w.kind == "Deployment" && len(w.pods) >= w.wanted {
 			answer.Remedy += " A rollout needs quota for a surplus pod, unless its maxUnavailable is at least 1."
 		}
 		return answer, findings
 	case w.refusal != "":
 		message := fmt.Sprintf("%s cannot create a pod: %s", name, asSentence(w.refusal))
-		return Answer{Cause: NotDevices, Message: message, Remedy: events}, findings
+		return Answer{Cause: NotDevices, Message: message, Remedy: events, refused: true}, findings
 	case len(findings) > 0:
 		count := 0
 		for _, finding := range findings {

@@ -24,7 +24,7 @@ func Trim(object runtime.Object) runtime.Object {
 	kept := []string{v1alpha1.AnnotationDoNotMove, v1alpha1.AnnotationGPUChoice}
 	switch object.(type) {
 	case *resourceapi.DeviceTaintRule:
-		kept = []string{v1alpha1.AnnotationReason}
+		kept = []string{v1alpha1.AnnotationReason, v1alpha1.AnnotationReservedFor}
 	case *corev1.PersistentVolumeClaim:
 		kept = []string{volume.AnnSelectedNode}
 	}

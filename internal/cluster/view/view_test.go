@@ -56,10 +56,10 @@ func TestWhyNamesGapsOnlyIfTheyMatter(t *testing.T) {
 	s.Wait("p", clustertest.GPU, 1)
 	gaps := snapshot.Gaps{{Resource: snapshot.Nodes}, {Resource: snapshot.Budgets}}
 	requireJSON(t, `{"cause": "None", "message": "Runs."}`, NewWhy(gaps, explain.Answer{Cause: explain.None, Message: "Runs."}, nil))
-	requireJSON(t, `{"items": []}`, NewPodAnswers(gaps, nil))
+	requireJSON(t, `{"items": []}`, NewWaiting(gaps, nil, nil))
 
 	findings := []explain.Finding{{Pods: s.Cluster().PendingPods("default"), Answer: explain.Answer{Cause: explain.Unknown, Message: "?"}}}
 	requireJSON(t, `{"missing": [{"resource": "nodes"}],
 		"items": [{"namespace": "default", "name": "p", "cause": "Unknown", "message": "?"}]}`,
-		NewPodAnswers(gaps, findings))
+		NewWaiting(gaps, findings, nil))
 }

@@ -37,10 +37,16 @@ func NewWhy(gaps snapshot.Gaps, answer explain.Answer, findings []explain.Findin
 	return view
 }
 
-// NewPodAnswers returns one answer for each pod of the findings, for a cluster with these gaps.
-func NewPodAnswers(gaps snapshot.Gaps, findings []explain.Finding) List[PodAnswer] {
+// Waiting is all that waits: an item for each pod, and the workloads whose pods are refused.
+type Waiting struct {
+	List[PodAnswer]
+	Refused []explain.Refusal `json:"refused,omitempty"`
+}
+
+// NewWaiting returns the view of some findings and refusals, for a cluster with these gaps.
+func NewWaiting(gaps snapshot.Gaps, findings []explain.Finding, refusals []explain.Refusal) Waiting {
 	view := NewWhy(gaps, explain.Answer{}, findings)
-	return NewList(view.Missing, view.Pods)
+	return Waiting{List: NewList(view.Missing, view.Pods), Refused: refusals}
 }
 
 // dependsOnGaps reports whether more objects could change an answer: the cause is unknown, or comes from examining nodes.

@@ -47,8 +47,8 @@ type reporter struct {
 }
 
 type report struct {
-	// cause and sentAt are those of the pod's last event.
-	cause     explain.Cause
+	// cause and sentAt are those of the pod's last event. The cause includes for whom any room is reserved.
+	cause     string
 	sentAt    time.Time
 	checkedAt time.Time
 }
@@ -62,7 +62,7 @@ func (r *reporter) round(ctx context.Context, viewer model.Viewer) error {
 			if sent == maxEventsPerRound {
 				return
 			}
-			key := keyOf(pod)
+			key := keyOf(pod, view.PlanFor(pod))
 			if _, known := answers[key]; !known {
 				if len(answers) > 0 && time.Since(start) > roundBudget {
 					continue
@@ -99,10 +99,11 @@ func waitedAWhile(pod *cluster.Pod) bool {
 func (r *reporter) record(pod *cluster.Pod, answer explain.Answer) (sent bool) {
 	state := r.pods[pod.UID]
 	state.checkedAt = time.Now()
-	if detail := publicDetail(answer); detail != "" && (answer.Cause != state.cause || time.Since(state.sentAt) >= repeatInterval) {
-		state.cause, state.sentAt, sent = answer.Cause, time.Now(), true
+	cause := strings.TrimSpace(fmt.Sprint(answer.Cause, " ", answer.Reservation))
+	if detail := publicDetail(answer); detail != "" && (cause != state.cause || time.Since(state.sentAt) >= repeatInterval) {
+		state.cause, state.sentAt, sent = cause, time.Now(), true
 		// The cause is the action too, because the recorder merges events that differ only in their notes.
-		r.recorder.Eventf(pod.Pod, nil, corev1.EventTypeWarning, reasonWaiting, string(answer.Cause),
+		r.recorder.Eventf(pod.Pod, nil, corev1.EventTypeWarning, reasonWaiting, cause,
 			"%s: %s For more, run `kubectl kerf why -n %s %s`.", answer.Cause, detail, pod.Namespace, pod.Name)
 	}
 	r.pods[pod.UID] = state
@@ -112,8 +113,8 @@ func (r *reporter) record(pod *cluster.Pod, answer explain.Answer) (sent bool) {
 // demandKey is equal for pods that get the same answer, such as the replicas of a Deployment.
 type demandKey [sha256.Size]byte
 
-func keyOf(pod *cluster.Pod) demandKey {
-	text := fmt.Appendln(nil, pod.Namespace, pod.Spec.String(), pod.Condition(corev1.PodScheduled).Message)
+func keyOf(pod *cluster.Pod, plan string) demandKey {
+	text := fmt.Appendln(nil, plan, pod.Namespace, pod.Spec.String(), pod.Condition(corev1.PodScheduled).Message)
 	for _, claim := range pod.Claims {
 		text = fmt.Appendln(text, claim.Spec.String(), claim.Status.Allocation.String())
 	}
@@ -171,13 +172,16 @@ func inServedDomain(view *model.View, name string) bool {
 // publicDetail words an answer for a reader who may see only the pod's own namespace. It passes on the answer's
 // text only for the causes that do not depend on other workloads. It returns "" for a cause that is not worth an event.
 func publicDetail(answer explain.Answer) string {
+	if answer.Reservation != "" {
+		return string(answer.Reservation)
+	}
 	switch answer.Cause {
 	case explain.Full:
 		return "No node has enough free devices, or enough left for the pod's share. Wait for pods to end, ask for less, or add a node."
 	case explain.Fragmented:
 		return "Enough is free, but not in one piece. Other pods must end, or be labelled " + v1alpha1.LabelMovable + "=true."
 	case explain.Tainted:
-		return "The devices that would do are faulty, out of service, or reserved by a plan to make room, which may be for this pod."
+		return "The devices that would do are faulty or out of service."
 	case explain.PoolUnusable:
 		return "The devices that would do are in a pool that is incomplete or inconsistent."
 	case explain.OverQuota:

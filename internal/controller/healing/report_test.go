@@ -11,6 +11,7 @@ import (
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+	"github.com/kerf-dra/kerf/internal/cluster/cordon"
 )
 
 // newReportScene has classes of GPUs that name their driver, as those of the chart do.
@@ -42,6 +43,30 @@ func TestEachCauseIsReportedOnceAndNamesNoOtherPod(t *testing.T) {
 		s.runFor(t, r, reportPeriod, 3*recheckInterval)
 		require.Len(t, sent, 1)
 		require.Contains(t, <-sent, "Tainted: ")
+	})
+}
+
+func TestEachReplicaLearnsWhomTheRoomIsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, r, sent := newReportScene()
+		first := s.Wait("first", clustertest.GPU, 1)
+		first.Refused("no node")
+		s.Wait("second", clustertest.GPU, 1).Refused("no node")
+		for _, d := range s.Chip(clustertest.GPUDriver, "gpu-0").Devices {
+			rule := cordon.Rule(v1alpha1.TaintReserved, d)
+			rule.Spec.Taint.Value, rule.Annotations = "room-x", map[string]string{v1alpha1.AnnotationReservedFor: string(first.UID)}
+			s.TaintRules = append(s.TaintRules, rule)
+		}
+		s.runFor(t, r, reportPeriod, recheckInterval)
+		require.Len(t, sent, 2)
+		require.Regexp(t, "Tainted: Room is being made for this pod.* first", <-sent)
+		require.Regexp(t, "Tainted: The devices that would do are reserved for another pod.* second", <-sent)
+
+		s.TaintRules = nil
+		s.Taint("gpu-0", v1alpha1.TaintUnhealthy, "xid-79")
+		s.runFor(t, r, reportPeriod, 2*recheckInterval)
+		require.Len(t, sent, 2)
+		require.Contains(t, <-sent, "faulty")
 	})
 }
 
@@ -90,7 +115,7 @@ func TestOnlyPodsThatAskAlikeShareAnAnswer(t *testing.T) {
 	s.Wait("a", clustertest.Small, 1)
 	s.Wait("b", clustertest.Small, 1)
 	s.Wait("c", clustertest.Small, 2)
-	key := func(name string) demandKey { return keyOf(s.Cluster().Pod(clustertest.Namespace, name)) }
+	key := func(name string) demandKey { return keyOf(s.Cluster().Pod(clustertest.Namespace, name), "") }
 	require.Equal(t, key("a"), key("b"))
 	require.NotEqual(t, key("a"), key("c"))
 }

@@ -66,6 +66,7 @@ func newRule(plan *v1alpha1.Plan, d *cluster.Device) *resourceapi.DeviceTaintRul
 	rule := cordon.Rule(v1alpha1.TaintReserved, d).DeepCopy()
 	rule.Name += "-" + plan.Name
 	rule.Labels[v1alpha1.LabelRun] = plan.Name
+	rule.Annotations = map[string]string{v1alpha1.AnnotationReservedFor: string(plan.Spec.Pod.UID)}
 	rule.Spec.Taint.Value = plan.Name
 	rule.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.APIVersion, Kind: "Plan", Name: plan.Name, UID: plan.UID}}
 	return rule

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -38,6 +39,15 @@ func releasingWorld(t *testing.T, change func(*world)) *world {
 	w.run(5)
 	require.Equal(t, v1alpha1.PlanReleasing, w.plans()[0].Status.Phase)
 	return w
+}
+
+func TestRulesNameThePodThatWaits(t *testing.T) {
+	w := releasingWorld(t, func(*world) {})
+	rules := all[*resourceapi.DeviceTaintRule](w.api)
+	require.NotEmpty(t, rules)
+	for _, rule := range rules {
+		require.EqualValues(t, w.plans()[0].Spec.Pod.UID, rule.Annotations[v1alpha1.AnnotationReservedFor])
+	}
 }
 
 func TestNodeStaysOpenWhileVictimsEnd(t *testing.T) {

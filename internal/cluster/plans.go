@@ -1,0 +1,44 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+)
+
+// indexPlans learns of the controller's plans from their taints, so that nobody needs the right to read Plans.
+func indexPlans(s *snapshot.Snapshot) map[string]types.UID {
+	plans := map[string]types.UID{}
+	for _, node := range s.Nodes {
+		for _, taint := range node.Spec.Taints {
+			if taint.Key == v1alpha1.TaintReserved {
+				plans[taint.Value] = ""
+			}
+		}
+	}
+	for _, rule := range s.TaintRules {
+		if taint := rule.Spec.Taint; taint.Key == v1alpha1.TaintReserved {
+			plans[taint.Value] = types.UID(rule.Annotations[v1alpha1.AnnotationReservedFor])
+		}
+	}
+	return plans
+}
+
+// PlanFor names a plan that makes room for the pod, or that has let the pod tolerate its taint. Otherwise it returns "".
+func (c *Cluster) PlanFor(pod *Pod) string {
+	for _, plan := range slices.Sorted(maps.Keys(c.plans)) {
+		admits := func(t corev1.Toleration) bool { return t.Key == v1alpha1.TaintReserved && t.Value == plan }
+		if c.KnowsPodOf(plan) && c.plans[plan] == pod.UID || slices.ContainsFunc(pod.Spec.Tolerations, admits) {
+			return plan
+		}
+	}
+	return ""
+}
+
+// KnowsPodOf reports whether a plan's taints tell which pod the plan is for. A node's taint alone does not.
+func (c *Cluster) KnowsPodOf(plan string) bool { return c.plans[plan] != "" }
