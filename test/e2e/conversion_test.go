@@ -16,6 +16,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
@@ -49,6 +50,7 @@ func TestConversionPolicy(t *testing.T) {
 	c.run("a manifest can be applied again", testApplyAgain)
 	c.run("a LimitRange does not bring a limit back", testConversionUnderLimitRange)
 	c.run("the API server accepts every kind of claim, but no share under hardware isolation", testConvertedClaims)
+	c.run("a mistyped isolation label is refused", testIsolationLabel)
 	c.run("the importer reads NPUs as the policy does", testImporterAgrees)
 	c.run("the other policies see the converted pod", testWithOtherPolicies)
 	c.run("imported settings apply", testConversionSettings)
@@ -349,6 +351,18 @@ func testConversionUnderLimitRange(_ *testing.T, c *cluster) {
 		{namespace: "ranged"}: "gpu-1x-500mi-0c gpu=0 gpumem=0",
 		{namespace: "ranged", limits: "nvidia.com/gpu: 2, nvidia.com/gpucores: 5, " + gpumem}: "gpu-2x-3000mi-5c gpu=0 gpumem=0",
 	})
+}
+
+func testIsolationLabel(t *testing.T, c *cluster) {
+	label := func(value string) error {
+		patch := fmt.Appendf(nil, `{"metadata": {"labels": {"kerf.dev/isolation": %s}}}`, value)
+		_, err := c.Client().CoreV1().Namespaces().Patch(t.Context(), "isolated", types.MergePatchType, patch,
+			metav1.PatchOptions{DryRun: dryRunAll})
+		return err
+	}
+	require.ErrorContains(t, label(`"Hardware"`), `has only the value "hardware"`)
+	require.NoError(t, label(`"hardware"`))
+	require.NoError(t, label("null"))
 }
 
 func testConvertedClaims(t *testing.T, c *cluster) {

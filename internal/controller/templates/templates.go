@@ -82,14 +82,10 @@ func Setup(ctx context.Context, manager ctrl.Manager, sources ...Source) error {
 		Complete(&reconciler{client: manager.GetClient(), recorder: manager.GetEventRecorder(controllerName), sources: sources})
 }
 
-// neededTemplates returns the names with Prefix that a pod refers to, unless the pod has ended. A running pod keeps
-// its template, so that more pods of its kind can start while the controller is down.
+// neededTemplates returns the names with Prefix that a pod refers to. A running pod keeps its template, so that more pods of
+// its kind can start while the controller is down. So does one that has ended, or Kubernetes would keep warning it of the loss.
 func neededTemplates(object client.Object) (names []string) {
-	pod := object.(*corev1.Pod)
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-		return nil
-	}
-	for _, claim := range pod.Spec.ResourceClaims {
+	for _, claim := range object.(*corev1.Pod).Spec.ResourceClaims {
 		if name := claim.ResourceClaimTemplateName; name != nil && strings.HasPrefix(*name, Prefix) {
 			names = append(names, *name)
 		}

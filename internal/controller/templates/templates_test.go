@@ -65,6 +65,9 @@ func TestTemplateLastsWhileAPodNeedsIt(t *testing.T) {
 
 	second.Status.Phase = corev1.PodSucceeded
 	require.NoError(t, f.client.Status().Update(t.Context(), second))
+	require.Equal(t, created, f.reconcile(known))
+
+	require.NoError(t, f.client.Delete(t.Context(), second))
 	require.Empty(t, f.reconcile(known))
 	require.Empty(t, f.reconcile(known))
 	require.Empty(t, f.events)

@@ -30,4 +30,30 @@ metadata:
 spec:
   policyName: {{ .Release.Name }}-hardware-isolation
   validationActions: [Deny]
+---
+# A mistyped value would leave a namespace without isolation, and nobody would notice.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-isolation-label
+  labels: {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: kerf.dev/isolation, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE]}
+  validations:
+    - expression: object.metadata.?labels[?"kerf.dev/isolation"].orValue("hardware") == "hardware"
+      message: the label kerf.dev/isolation has only the value "hardware"; write that, or remove the label to allow shares
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .Release.Name }}-isolation-label
+  labels: {{- include "kerf.labels" . | nindent 4 }}
+spec:
+  policyName: {{ .Release.Name }}-isolation-label
+  validationActions: [Deny]
 {{- end }}
