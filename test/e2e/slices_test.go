@@ -75,7 +75,8 @@ func TestSixteenGPUsArePublishedAsInspectSays(t *testing.T) {
 	t.Parallel()
 	const hardware = "gb200:16"
 	c := startCluster(t, lab.Options{Hardware: hardware})
-	require.Equal(t, specsOf(t, inspect(t, hardware)...), specsOf(t, c.slices()...))
+	// The chart sets this flag, and it decides the twins' enforcement.
+	require.Equal(t, specsOf(t, inspect(t, hardware, "--nvidia-mps")...), specsOf(t, c.slices()...))
 
 	report := c.start("everywhere", request("mig", lab.MIGClass, 16, withProfile("7g.186gb")...))
 	devices := c.allocated("everywhere")
