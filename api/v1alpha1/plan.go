@@ -2,8 +2,6 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -13,16 +11,6 @@ const TaintReserved = "kerf.dev/reserved"
 
 // AnnotationReservedFor has, on the DeviceTaintRules of a Plan, the UID of the pod that waits.
 const AnnotationReservedFor = "kerf.dev/reserved-for"
-
-// GroupVersion is the group and version of the objects that the API server stores.
-var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
-
-// AddToScheme registers the objects that the API server stores.
-func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Plan{}, &PlanList{}, &TopologyRuleSet{}, &TopologyRuleSetList{})
-	metav1.AddToGroupVersion(scheme, GroupVersion)
-	return nil
-}
 
 // Plan makes room for one waiting pod by evicting others. Only kerf-controller writes Plans. Deleting one withdraws it.
 //
