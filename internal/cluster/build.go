@@ -21,20 +21,24 @@ func New(s *snapshot.Snapshot) *Cluster { return Rebuild(&Cluster{}, s) }
 // The earlier Cluster must not be used afterwards.
 func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	c := &Cluster{
-		Gaps:           s.Gaps,
-		Classes:        s.Classes,
-		Deployments:    s.Deployments,
-		Jobs:           s.Jobs,
-		storage:        indexStorage(s),
-		createFailures: latestCreateFailures(s.Events),
-		namespaces:     map[string]*corev1.Namespace{},
-		nodes:          map[string]*Node{},
-		pools:          map[poolID][]*pool{},
-		pods:           make(map[types.NamespacedName]*Pod, len(s.Pods)),
-		claims:         make(map[types.NamespacedName]*Claim, len(s.Claims)),
+		Gaps:        s.Gaps,
+		Classes:     s.Classes,
+		Deployments: s.Deployments,
+		Jobs:        s.Jobs,
+		storage:     indexStorage(s),
+		events:      latestEvents(s.Events),
+		quotas:      map[string][]*corev1.ResourceQuota{},
+		namespaces:  map[string]*corev1.Namespace{},
+		nodes:       map[string]*Node{},
+		pools:       map[poolID][]*pool{},
+		pods:        make(map[types.NamespacedName]*Pod, len(s.Pods)),
+		claims:      make(map[types.NamespacedName]*Claim, len(s.Claims)),
 	}
 	for _, namespace := range s.Namespaces {
 		c.namespaces[namespace.Name] = namespace
+	}
+	for _, quota := range s.Quotas {
+		c.quotas[quota.Namespace] = append(c.quotas[quota.Namespace], quota)
 	}
 	c.addNodes(s, earlier)
 	c.markCordonedChips(s.TaintRules)

@@ -44,8 +44,10 @@ type Cluster struct {
 	// plans has, by its name, the waiting pod of each plan that has set a taint. It is "" if no rule names the pod.
 	plans   map[string]types.UID
 	storage storage
-	// createFailures has, for each object whose pod or claim could not be created, the latest event that says why.
-	createFailures map[types.UID]*corev1.Event
+	// events has the latest event of each reason about each object.
+	events map[eventKey]*corev1.Event
+	// quotas are by namespace.
+	quotas map[string][]*corev1.ResourceQuota
 
 	namespaces map[string]*corev1.Namespace
 	nodes      map[string]*Node
@@ -60,6 +62,9 @@ func (c *Cluster) Node(name string) *Node { return c.nodes[name] }
 
 // Namespace returns a namespace, or nil.
 func (c *Cluster) Namespace(name string) *corev1.Namespace { return c.namespaces[name] }
+
+// Quotas returns a namespace's ResourceQuotas, if the snapshot has them.
+func (c *Cluster) Quotas(namespace string) []*corev1.ResourceQuota { return c.quotas[namespace] }
 
 // Pod returns a pod, or nil.
 func (c *Cluster) Pod(namespace, name string) *Pod {

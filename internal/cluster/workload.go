@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -46,25 +48,41 @@ func JobOutcome(job *batchv1.Job) batchv1.JobCondition {
 	return batchv1.JobCondition{}
 }
 
-func latestCreateFailures(events []*corev1.Event) map[types.UID]*corev1.Event {
-	latest := map[types.UID]*corev1.Event{}
+// eventKey is an object and the reason of an event about it.
+type eventKey struct {
+	object types.UID
+	reason string
+}
+
+func latestEvents(events []*corev1.Event) map[eventKey]*corev1.Event {
+	latest := map[eventKey]*corev1.Event{}
 	for _, event := range events {
-		if event.Reason != snapshot.ReasonPodNotCreated && event.Reason != snapshot.ReasonClaimNotCreated {
-			continue
-		}
-		known := latest[event.InvolvedObject.UID]
-		if known == nil || !event.LastTimestamp.Before(&known.LastTimestamp) {
-			latest[event.InvolvedObject.UID] = event
+		key := eventKey{event.InvolvedObject.UID, event.Reason}
+		if known := latest[key]; known == nil || !lastSeen(event).Before(lastSeen(known)) {
+			latest[key] = event
 		}
 	}
 	return latest
 }
 
-// CreateFailure returns the message of the latest event which says that a Job could not create a pod,
-// or that a pod's claim could not be created. It returns "" if the object has no such event.
-func (c *Cluster) CreateFailure(object metav1.Object) string {
-	if event := c.createFailures[object.GetUID()]; event != nil {
+// lastSeen reads the time of an event from either of the two event APIs.
+func lastSeen(event *corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
+}
+
+// EventMessage returns the message of an object's latest event with one of snapshot.EventReasons, or "".
+func (c *Cluster) EventMessage(object metav1.Object, reason string) string {
+	if event := c.events[eventKey{object.GetUID(), reason}]; event != nil {
 		return event.Message
 	}
 	return ""
+}
+
+// CreateFailure returns the message of the latest event which says that a Job could not create a pod,
+// or that a pod's claim could not be created. It returns "" if the object has no such event.
+func (c *Cluster) CreateFailure(object metav1.Object) string {
+	return cmp.Or(c.EventMessage(object, snapshot.ReasonPodNotCreated), c.EventMessage(object, snapshot.ReasonClaimNotCreated))
 }

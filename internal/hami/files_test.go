@@ -56,10 +56,10 @@ spec:
 	require.Equal(t, after.Spec.Containers[0].Resources, after.Spec.InitContainers[0].Resources)
 
 	for text, note := range map[string]string{
-		strings.Replace(pod, "9000", "0.5", 1):                                          `"0.5"; HAMi takes a whole number`,
-		pod + "---\n{kind: ResourceQuota, spec: {hard: {limits.nvidia.com/gpumem: 1}}}": "still has limits.nvidia.com/gpumem",
-		pod + "---\nnvidia: {}":                                                         "all in the file but the device config",
-		"nvidia: {memoryFactor: 1024}":                                                  "give this result as --config",
+		strings.Replace(pod, "9000", "0.5", 1):                                       `"0.5"; HAMi takes a whole number`,
+		pod + "---\n{kind: ResourceQuota, spec: {hard: {limits.nvidia.com/gpu: 1}}}": "still has limits.nvidia.com/gpu",
+		pod + "---\nnvidia: {}":                                                      "all in the file but the device config",
+		"nvidia: {memoryFactor: 1024}":                                               "give this result as --config",
 	} {
 		require.Contains(t, strings.Join(importResult(t, text).Notes, "\n"), note)
 	}

@@ -130,7 +130,7 @@ func TestLongestSelectorsAreWithinTheAPIServersLimits(t *testing.T) {
 		annotations = append(annotations, fmt.Sprintf("%s: %q", key, list))
 	}
 	documents, _, _ := importText(t, manifest{limits: memory, annotations: strings.Join(annotations, ",")}.String())
-	selectors := decode[resourceapi.ResourceClaimTemplate](t, documents[0]).Spec.Spec.Devices.Requests[0].Exactly.Selectors
+	selectors := decode[resourceapi.ResourceClaimTemplate](t, documents[0]).Spec.Spec.Devices.Requests[0].FirstAvailable[0].Selectors
 	require.Len(t, selectors, 5)
 	for _, selector := range selectors {
 		compiled := cel.GetCompiler(cel.Features{}).CompileCELExpression(selector.CEL.Expression, cel.Options{})
@@ -142,7 +142,7 @@ func TestLongestSelectorsAreWithinTheAPIServersLimits(t *testing.T) {
 
 func TestResourcesOutsideContainersAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"{kind: ResourceQuota, spec: {hard: {limits.nvidia.com/gpumem: 1}}}":             "will limit nothing; Kubernetes counts",
+		"{kind: ResourceQuota, spec: {hard: {limits.huawei.com/Ascend310P-memory: 1}}}":  "will limit nothing; kerf.dev/npu-memory",
 		"{kind: LimitRange, spec: {limits: [{default: {nvidia.com/gpucores: 10}}]}}":     "still has nvidia.com/gpucores",
 		"{kind: ClusterQueue, spec: {coveredResources: [huawei.com/Ascend310P-memory]}}": "still has huawei.com/Ascend310P-memory",
 		"{kind: ConfigMap, data: {job.yaml: 'limits: {nvidia.com/gpumem: 1}'}}":          "still has nvidia.com/gpumem",

@@ -21,6 +21,8 @@ type gpuModel struct {
 	Models, Profiles, Variants []string
 	// Memory is the MiB of the GPU, and Largest those of its largest partition.
 	Memory, Largest int64
+	// Sizes has the MiB of each of Profiles.
+	Sizes []int64
 	// Unconfirmed figures are relied on only for a pod that names the model.
 	Unconfirmed bool
 
@@ -69,6 +71,8 @@ type modelTable struct {
 
 	// hami is HAMi's dialect for GPUs.
 	hami dialect
+	// clusterGPUs are the models that Options.Models names.
+	clusterGPUs []gpuModel
 }
 
 var loadModels = sync.OnceValues(parseModels)

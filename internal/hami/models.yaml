@@ -5,7 +5,7 @@
 # The first entry whose pattern matches HAMi's name is the one meant. Its models
 # are patterns for the productName attribute, its profiles the plain ones, and
 # its variants all others. memory and largest are the MiB of the GPU and of its
-# largest partition.
+# largest partition, and sizes those of the plain profiles.
 gpus:
   - pattern: '\bA30\b'
     families: [A30]
@@ -13,6 +13,7 @@ gpus:
     memory: 24576
     largest: 24000
     profiles: [1g.6gb, 2g.12gb, 4g.24gb]
+    sizes: [5952, 11968, 24000]
     variants: [1g.6gb+me, 2g.12gb+me]
   - pattern: '\bA100\b.*40GB'
     families: [A100, A800]
@@ -20,6 +21,7 @@ gpus:
     memory: 40960
     largest: 40448
     profiles: [1g.5gb, 2g.10gb, 3g.20gb, 4g.20gb, 7g.40gb]
+    sizes: [4864, 9984, 20096, 20096, 40448]
     variants: [1g.5gb+me, 1g.10gb]
   - pattern: '\bA100\b.*80GB'
     families: [A100, A800]
@@ -27,6 +29,7 @@ gpus:
     memory: 81920
     largest: 80640
     profiles: [1g.10gb, 2g.20gb, 3g.40gb, 4g.40gb, 7g.80gb]
+    sizes: [9728, 19968, 40192, 40192, 80640]
     variants: [1g.10gb+me, 1g.20gb]
   - pattern: '\bGH200([ -](96|120|480)GB)?$'
     families: [GH200]
@@ -34,6 +37,7 @@ gpus:
     memory: 97871
     largest: 95232
     profiles: [1g.12gb, 2g.24gb, 3g.48gb, 4g.48gb, 7g.96gb]
+    sizes: [11264, 23552, 47616, 47616, 95232]
     variants: [1g.12gb+me, 1g.24gb]
   - pattern: '\bH100\b.*(94GB|NVL)'
     families: [H100, H800]
@@ -41,6 +45,7 @@ gpus:
     memory: 95830
     largest: 95360
     profiles: [1g.12gb, 2g.24gb, 3g.47gb, 4g.47gb, 7g.94gb]
+    sizes: [11008, 22144, 47488, 47488, 95360]
     variants: [1g.12gb+me, 1g.24gb]
   - pattern: '\bH100\b.*(80GB|PCIe)'
     families: [H100, H800]
@@ -48,6 +53,7 @@ gpus:
     memory: 81559
     largest: 81152
     profiles: [1g.10gb, 2g.20gb, 3g.40gb, 4g.40gb, 7g.80gb]
+    sizes: [9984, 20096, 40448, 40448, 81152]
     variants: [1g.10gb+me, 1g.20gb]
   - pattern: '\bH20$'
     families: [H20]
@@ -55,6 +61,7 @@ gpus:
     memory: 97871
     largest: 95232
     profiles: [1g.12gb, 2g.24gb, 3g.48gb, 4g.48gb, 7g.96gb]
+    sizes: [11264, 23552, 47616, 47616, 95232]
     variants: [1g.12gb+me, 1g.24gb]
   - pattern: '\bH200\b'
     families: [H200]
@@ -62,6 +69,7 @@ gpus:
     memory: 143771
     largest: 143360
     profiles: [1g.18gb, 2g.35gb, 3g.71gb, 4g.71gb, 7g.141gb]
+    sizes: [16384, 33280, 71424, 71424, 143360]
     variants: [1g.18gb+me, 1g.35gb]
   - pattern: '\bB200\b'
     families: [B200]
@@ -69,6 +77,7 @@ gpus:
     memory: 183359
     largest: 182784
     profiles: [1g.23gb, 2g.45gb, 3g.90gb, 4g.90gb, 7g.180gb]
+    sizes: [20992, 45312, 91136, 91136, 182784]
     variants: [1g.23gb+me, 1g.45gb]
   - pattern: '\bGB200\b'
     families: [GB200]
@@ -76,6 +85,7 @@ gpus:
     memory: 189471
     largest: 188928
     profiles: [1g.23gb, 2g.47gb, 3g.93gb, 4g.93gb, 7g.186gb]
+    sizes: [20992, 46848, 94208, 94208, 188928]
     variants: [1g.23gb+me, 1g.47gb]
   - pattern: '\bB300\b'
     families: [B300, GB300]
@@ -84,6 +94,7 @@ gpus:
     memory: 275040
     largest: 274432
     profiles: [1g.34gb, 2g.67gb, 3g.135gb, 4g.135gb, 7g.269gb]
+    sizes: [31232, 68096, 136704, 136704, 274432]
     variants: [1g.34gb+me, 1g.67gb]
   - pattern: 'RTX PRO 6000'
     families: [RTX PRO 6000]
@@ -91,6 +102,7 @@ gpus:
     memory: 97887
     largest: 97280
     profiles: [1g.24gb, 2g.48gb, 4g.96gb]
+    sizes: [24192, 48512, 97280]
     variants: [1g.24gb+me, 1g.24gb+gfx, 1g.24gb+me.all, 1g.24gb-me, 2g.48gb+gfx, 2g.48gb+me.all, 2g.48gb-me, 4g.96gb+gfx]
 
 # By HAMi's commonWord, with the MiB that a workload can use of each template.

@@ -289,6 +289,10 @@ func (p *pod) addClaim(container string, t template) string {
 		p.note("take care: the claims for GPU memory are for MIG partitions, which GPUs such as the T4 and the L4 do not have; " +
 			"--shares asks for shares instead")
 	}
+	if t.kind() == "mig" && !t.NeedsInventory() && len(p.models.clusterGPUs) == 0 {
+		p.note("take care: the claims for partitions name a class for each model of GPU, and wait if the chart's nvidia.profiles " +
+			"lacks one; --models names the cluster's own")
+	}
 	if !p.owner.builtin() {
 		p.note("take care: check that the controller of %s passes resourceClaims on to its pods", p.owner.title)
 	}

@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	k8syaml "sigs.k8s.io/yaml"
 
+	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
 	"github.com/kerf-dra/kerf/internal/util/conversion"
 )
 
@@ -64,18 +65,21 @@ func (t template) name() string {
 	return name
 }
 
-func (t template) object() (*resourceapi.ResourceClaimTemplate, error) {
+func (t template) object(models modelTable) (*resourceapi.ResourceClaimTemplate, error) {
 	object, err := t.Template(t.choice, conversion.Inventory{})
 	if err != nil {
 		return nil, err
+	}
+	if classes := models.classesFor(t); classes != nil {
+		claimtemplate.AskThrough(object, classes)
 	}
 	object.Namespace, object.Name = t.namespace, t.name()
 	return object, nil
 }
 
 // encode writes the template as YAML in the style of the other documents, without the empty spec.metadata.
-func (t template) encode() ([]byte, error) {
-	object, err := t.object()
+func (t template) encode(models modelTable) ([]byte, error) {
+	object, err := t.object(models)
 	if err != nil {
 		return nil, err
 	}

@@ -112,7 +112,7 @@ func (r *rewriter) membersToSplit(root *yaml.Node) []*yaml.Node {
 
 func (r *rewriter) writePending() error {
 	for _, t := range r.pending {
-		encoded, err := t.encode()
+		encoded, err := t.encode(r.models)
 		if err == nil {
 			err = r.appendDocument(encoded)
 		}
@@ -137,7 +137,7 @@ func (r *rewriter) convertNode(node *yaml.Node, owner object) {
 		owner = r.describeObject(node, owner)
 	}
 	if isObject && owner.kind == "ResourceQuota" {
-		r.noteQuota(owner, get(node, "spec", "hard"))
+		r.convertQuota(owner, get(node, "spec", "hard"))
 		return
 	}
 	r.convertEntries(node, owner, isObject)
@@ -208,20 +208,5 @@ func (r *rewriter) noteLeftover(owner object, text string) {
 	for _, name := range sharingResource.FindAllString(text, -1) {
 		r.obstacle("unchanged: %s still has %s outside a container, and no converted pod has that resource; remove it, or write a claim",
 			owner.title, name)
-	}
-}
-
-func (r *rewriter) noteQuota(quota object, hard *yaml.Node) {
-	const remedy = "Kubernetes counts devices by class, as in mig.nvidia.com.deviceclass.resource.k8s.io/devices, " +
-		"and Kueue can count memory"
-	for key := range entries(hard) {
-		scope, name, _ := strings.Cut(key, ".")
-		counted := name == gpuCount || r.models.countsNPUs(name)
-		switch {
-		case sharingResource.MatchString(key) || counted && scope == "limits":
-			r.obstacle("unchanged: %s still has %.253s, which will limit nothing; %s", quota.title, key, remedy)
-		case counted:
-			r.note("take care: %s has %s, which counts whole chips, and no partition or share; %s", quota.title, key, remedy)
-		}
 	}
 }

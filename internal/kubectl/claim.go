@@ -81,11 +81,15 @@ func (p *plugin) runClaim(ctx context.Context, options claimOptions) error {
 	if err := options.validate(); err != nil {
 		return err
 	}
-	c, err := p.readCluster(ctx, snapshot.Slices, snapshot.Classes)
+	s, err := p.readSnapshot(ctx, snapshot.Quotas)
 	if err != nil {
 		return err
 	}
-	r, err := recommend.Claim(ctx, c, options.Options)
+	if err := p.requireResources(s.Gaps, snapshot.Slices, snapshot.Classes); err != nil {
+		return err
+	}
+	options.Namespace = p.namespace()
+	r, err := recommend.Claim(ctx, cluster.New(s), options.Options)
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (p *plugin) explainSubject(ctx context.Context, argument string, options wh
 	if err != nil {
 		return err
 	}
-	s, err := p.readSnapshot(ctx, snapshot.Events, ref.resource)
+	s, err := p.readSnapshot(ctx, snapshot.Events, snapshot.Quotas, ref.resource)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (p *plugin) explainSubject(ctx context.Context, argument string, options wh
 
 // explainWaiting is `why` without an argument.
 func (p *plugin) explainWaiting(ctx context.Context, options whyOptions) error {
-	s, err := p.readSnapshot(ctx, snapshot.Events, snapshot.Deployments, snapshot.Jobs)
+	s, err := p.readSnapshot(ctx, snapshot.Events, snapshot.Quotas, snapshot.Deployments, snapshot.Jobs)
 	if err != nil {
 		return err
 	}

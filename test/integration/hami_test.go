@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-dra/kerf/internal/backend"
+	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/hami"
 	"github.com/kerf-dra/kerf/internal/node/config"
@@ -91,6 +92,14 @@ func TestImportersTableAgreesWithTheChips(t *testing.T) {
 		imported = importText(t, fmt.Sprintf(allowlist, name, profiles))
 		require.Equal(t, profilesIn(devices), profilesIn(offered(t, model, imported)), "every profile that exists is kept")
 
+		for _, dev := range devices {
+			pod := hamiPod("nvidia.com/use-gputype: "+name, fmt.Sprint("nvidia.com/gpumem: ", dev.Size.Memory/device.MiB))
+			if !strings.ContainsAny(dev.Profile, "+-") {
+				_, size, _ := strings.Cut(dev.Profile, ".")
+				require.Contains(t, string(importText(t, pod).Output), "g."+size+".mig.nvidia.com", pod)
+			}
+		}
+
 		bySize := func(a, b device.AllocatableDevice) int { return a.Size.Compare(b.Size) }
 		largest := slices.MaxFunc(devices, bySize).Size.Memory / device.MiB
 		for mib, class := range map[int64]string{largest: "mig.nvidia.com", largest + 1: "shared.gpu.nvidia.com"} {
@@ -137,12 +146,16 @@ func TestImportedClaimsGetTheGPUsThatThePodChose(t *testing.T) {
 		require.NotContains(t, pod, "limits")
 		var template resourceapi.ResourceClaimTemplate
 		require.NoError(t, yaml.UnmarshalStrict([]byte(document), &template))
-		// The rig's classes select everything, so the class's condition is added here.
-		request := template.Spec.Spec.Devices.Requests[0].Exactly
-		ofClass := fmt.Sprintf("device.attributes['gpu.nvidia.com'].type == %q", strings.TrimSuffix(request.DeviceClassName, ".nvidia.com"))
+		// The rig's classes select everything, so the condition of the general class, which comes last, is added here.
+		request := &template.Spec.Spec.Devices.Requests[0]
+		alternatives := cluster.Alternatives(*request)
+		general := alternatives[len(alternatives)-1]
+		ofClass := fmt.Sprintf("device.attributes['gpu.nvidia.com'].type == %q", strings.TrimSuffix(general.DeviceClassName, ".nvidia.com"))
 		selector := resourceapi.DeviceSelector{CEL: &resourceapi.CELDeviceSelector{Expression: ofClass}}
-		request.Selectors = slices.Insert(request.Selectors, 0, selector)
-		request.AllocationMode = resourceapi.DeviceAllocationModeExactCount
+		*request = resourceapi.DeviceRequest{Name: request.Name, Exactly: &resourceapi.ExactDeviceRequest{
+			DeviceClassName: general.DeviceClassName, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: general.Count,
+			Selectors: slices.Insert(general.Selectors, 0, selector),
+		}}
 		granted, err := rig.Allocate(r.Ctx, r.Vendor.Driver, r.Slices(), nil, template.Spec.Spec.Devices)
 		require.NoError(t, err)
 		require.Len(t, granted, 1, c)

@@ -239,6 +239,14 @@ func (s *Scene) Taint(prefix, key, value string) {
 	}
 }
 
+// AddQuota adds a ResourceQuota named budget, which has one key.
+func (s *Scene) AddQuota(key corev1.ResourceName, hard string) *corev1.ResourceQuota {
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: "budget"},
+		Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{key: resource.MustParse(hard)}}}
+	s.Quotas = append(s.Quotas, quota)
+	return quota
+}
+
 // Pod is a pod of a scene, with its claim if it has one.
 type Pod struct {
 	*corev1.Pod

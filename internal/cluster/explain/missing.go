@@ -35,10 +35,16 @@ func (e Explainer) missingClaim(pod *cluster.Pod) (Answer, bool) {
 func (e Explainer) claimNotCreated(pod *cluster.Pod, template string) Answer {
 	message := "No claim has been made from the template " + template + "."
 	refusal := e.CreateFailure(pod)
-	switch {
+	templateMissing := refusal == "" || strings.HasSuffix(refusal, "not found")
+	switch notWritten := e.EventMessage(pod, snapshot.ReasonTemplateNotCreated); {
 	case isQuotaRefusal(refusal):
 		return overQuota("The pod's claim", pod.Namespace, refusal)
-	case strings.HasPrefix(template, v1alpha1.TemplatePrefix) && (refusal == "" || strings.HasSuffix(refusal, "not found")):
+	case templateMissing && isQuotaRefusal(notWritten):
+		return overQuota("The template for the pod's claim", pod.Namespace, notWritten)
+	case templateMissing && notWritten != "":
+		return Answer{Cause: MissingClaim, Message: message + " " + asSentence(notWritten),
+			Remedy: "kerf-controller keeps trying, and the pod goes on once the template exists."}
+	case strings.HasPrefix(template, v1alpha1.TemplatePrefix) && templateMissing:
 		return Answer{Cause: MissingClaim,
 			Message: message + " Kerf has turned the pod's request for devices into that template, which kerf-controller creates.",
 			Remedy:  "That takes a moment. If it lasts, check that kerf-controller runs. " + seePodEvents(pod)}

@@ -38,6 +38,10 @@ func chooseDevices(c *cluster.Cluster, options Options) (*choice, error) {
 	if len(offered) == 0 {
 		return nil, errors.New("those chips offer only shares; add --share")
 	}
+	// The claim names one profile's class. Among profiles of one size, a variant such as 1g.10gb+me has the longer name.
+	slices.SortStableFunc(offered, func(a, b *cluster.Device) int {
+		return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(len(a.Profile()), len(b.Profile())), cmp.Compare(a.Profile(), b.Profile()))
+	})
 	leastMemory, err := parseMemory(cmp.Or(options.Memory, "1Mi"))
 	if err != nil {
 		return nil, err

@@ -57,7 +57,13 @@ func (r *Recommendation) AvoidNameConflict(ctx context.Context, templates resour
 	defaultName := r.Template.Name
 	// The API server sets this default when it stores a template.
 	asStored := r.Template.Spec.Spec.DeepCopy()
-	asStored.Devices.Requests[0].Exactly.AllocationMode = resourceapi.DeviceAllocationModeExactCount
+	request := asStored.Devices.Requests[0]
+	if request.Exactly != nil {
+		request.Exactly.AllocationMode = resourceapi.DeviceAllocationModeExactCount
+	}
+	for i := range request.FirstAvailable {
+		request.FirstAvailable[i].AllocationMode = resourceapi.DeviceAllocationModeExactCount
+	}
 
 	conflict := false
 	for _, name := range slices.Compact([]string{r.shortName, defaultName}) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -19,6 +18,8 @@ import (
 
 // Options is what a user wants of a claim. Either Memory or Profile is set. A share has Memory, and may have both.
 type Options struct {
+	// Namespace is the one whose quotas the claim is to count against.
+	Namespace string
 	// Memory is the least memory of each device, as a quantity.
 	Memory  string
 	Profile string
@@ -91,13 +92,12 @@ func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommend
 		return nil, err
 	}
 	first := choice.devices[0]
-	class, err := widestClass(ctx, c, first)
-	if err := errors.Join(err, choice.checkCount(c)); err != nil {
+	if err := choice.checkCount(c); err != nil {
 		return nil, err
 	}
 
 	r := &Recommendation{
-		Template: claimtemplate.New(class, options.Count, choice.selectors()),
+		Template: claimtemplate.New("", options.Count, choice.selectors()),
 		Devices:  choice.devices,
 		Warnings: choice.warnings(),
 	}
@@ -109,31 +109,11 @@ func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommend
 		r.Interconnect = first.Vendor().Interconnect
 		r.requireSame(r.Interconnect.GroupAttribute)
 	}
-	return r, nil
+	return r, r.chooseClasses(ctx, c, options.Namespace)
 }
 
 // requireSame constrains the template's devices to have the same value of one of their driver's attributes.
 func (r *Recommendation) requireSame(attribute string) {
 	qualified := resourceapi.FullyQualifiedName(r.Devices[0].Driver() + "/" + attribute)
 	r.Template.Spec.Spec.Devices.Constraints = []resourceapi.DeviceConstraint{{MatchAttribute: &qualified}}
-}
-
-// widestClass returns the widest class that selects the device, and no device of another driver or type.
-// Every device of such a class has the attributes that the template's selectors read.
-func widestClass(ctx context.Context, c *cluster.Cluster, d *cluster.Device) (best string, err error) {
-	ofOtherType := func(other *cluster.Device) bool { return !sameType(d, other) }
-	most := 0
-	for _, class := range c.Classes {
-		selected, err := c.Select(ctx, d.Node.Devices, cluster.Alternative{DeviceClassName: class.Name})
-		if err != nil || !slices.Contains(selected, d) || slices.ContainsFunc(selected, ofOtherType) {
-			continue
-		}
-		if len(selected) > most || len(selected) == most && len(class.Name) < len(best) {
-			best, most = class.Name, len(selected)
-		}
-	}
-	if best == "" {
-		return "", fmt.Errorf("no DeviceClass selects %s; install the chart's classes", Describe(d))
-	}
-	return best, nil
 }

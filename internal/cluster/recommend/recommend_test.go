@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
@@ -124,5 +125,40 @@ func TestAvoidNameConflict(t *testing.T) {
 		r := recommend(t, c, options)
 		require.NoError(t, r.AvoidNameConflict(t.Context(), fake.NewSimpleClientset(stored).ResourceV1().ResourceClaimTemplates("team")))
 		require.Regexp(t, test.want, r.Template.Name)
+	}
+}
+
+func TestTemplateNamesTheClassesThatQuotasCount(t *testing.T) {
+	const byClass = corev1.ResourceName(corev1.ResourceClaimsPerClass)
+	for name, test := range map[string]struct {
+		options Options
+		// limited is a key of a quota in the namespace.
+		limited corev1.ResourceName
+		want    []string
+		warning string
+	}{
+		"a profile":                {options: Options{Profile: "1g.6gb"}, want: []string{clustertest.Small}},
+		"a size":                   {options: Options{Memory: "6Gi", Model: "A30"}, want: []string{clustertest.Small}},
+		"a whole GPU":              {options: Options{Profile: "whole", Vendor: "nvidia"}, want: []string{clustertest.GPU}},
+		"a quota on another class": {Options{Profile: "1g.6gb"}, clustertest.GPU + byClass, []string{clustertest.Small}, ""},
+		"a quota on its resource":  {Options{Profile: "1g.6gb"}, "requests.nvidia.com/mig-1g.6gb", []string{clustertest.Small}, ""},
+		"a profile without a class": {options: Options{Profile: "2g.12gb"}, want: []string{clustertest.MIG},
+			warning: "no class for 2g.12gb alone, so Kubernetes' own quotas count the claim under mig.nvidia.com"},
+		"a quota on the general class": {Options{Profile: "1g.6gb"}, clustertest.MIG + byClass,
+			[]string{clustertest.Small, clustertest.MIG}, "Kueue takes no alternatives"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := clustertest.New().AddA30("gpu-0").AddL4("gpu-1")
+			s.AddQuota(test.limited, "1")
+			test.options.Namespace = clustertest.Namespace
+			r := recommend(t, s.Cluster(), test.options)
+			var classes []string
+			for _, alternative := range cluster.Alternatives(r.Template.Spec.Spec.Devices.Requests[0]) {
+				classes = append(classes, alternative.DeviceClassName)
+			}
+			require.Equal(t, test.want, classes)
+			require.Equal(t, test.warning == "", len(r.Warnings) == 0, r.Warnings)
+			require.Regexp(t, test.warning, r.Warnings)
+		})
 	}
 }

@@ -3,7 +3,6 @@ package recommend
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -25,11 +24,10 @@ func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*
 	if err != nil {
 		return nil, err
 	}
-	class, err := widestClass(ctx, c, ch.devices[0])
-	if err := errors.Join(err, ch.checkCount(c)); err != nil {
+	if err := ch.checkCount(c); err != nil {
 		return nil, err
 	}
-	r := &Recommendation{Template: claimtemplate.NewShare(class, options.Count, share, ch.selectors()), Devices: ch.devices, Share: share}
+	r := &Recommendation{Template: claimtemplate.NewShare("", options.Count, share, ch.selectors()), Devices: ch.devices, Share: share}
 	r.shortName = shareName(options, share)
 	r.Template.Name = r.shortName
 	if options.SameChip && options.Count > 1 {
@@ -40,7 +38,7 @@ func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*
 		r.Warnings = append(r.Warnings, fmt.Sprintf("Warning: %s may be too little, since a CUDA context alone takes some hundreds of MiB.",
 			cluster.FormatExactBytes(share.Memory)))
 	}
-	return r, nil
+	return r, r.chooseClasses(ctx, c, options.Namespace)
 }
 
 // chooseTwins returns a sample of each kind of twin that is large enough for the share, and the share.

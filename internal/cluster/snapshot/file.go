@@ -67,6 +67,7 @@ func (s *Snapshot) codecs() []resourceCodec {
 		newCodec(VolumeClaims, "v1", "PersistentVolumeClaim", &s.VolumeClaims),
 		newCodec(Volumes, "v1", "PersistentVolume", &s.Volumes),
 		newCodec(CSINodes, "storage.k8s.io/v1", "CSINode", &s.CSINodes),
+		newCodec(Quotas, "v1", "ResourceQuota", &s.Quotas),
 	}
 }
 

@@ -47,13 +47,17 @@ func Read(ctx context.Context, client kubernetes.Interface, namespace string, op
 	if slices.Contains(optional, CSINodes) {
 		readClusterScoped(r, CSINodes, &r.CSINodes, client.StorageV1().CSINodes())
 	}
-	var podEvents, claimEvents []*corev1.Event
+	if slices.Contains(optional, Quotas) {
+		readNamespaced(r, Quotas, &r.Quotas, client.CoreV1().ResourceQuotas)
+	}
+	events := make([][]*corev1.Event, len(EventReasons))
 	if slices.Contains(optional, Events) {
-		readNamespaced(r, Events, &podEvents, eventsWithReason(client, ReasonPodNotCreated))
-		readNamespaced(r, Events, &claimEvents, eventsWithReason(client, ReasonClaimNotCreated))
+		for i, reason := range EventReasons {
+			readNamespaced(r, Events, &events[i], eventsWithReason(client, reason))
+		}
 	}
 	err := r.group.Wait()
-	r.Events = slices.Concat(podEvents, claimEvents)
+	r.Events = slices.Concat(events...)
 	slices.SortFunc(r.Gaps, func(a, b Gap) int { return cmp.Compare(a.Resource, b.Resource) })
 	return r.Snapshot, err
 }

@@ -10,6 +10,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
 
 // Snapshot is a cluster at about one moment.
@@ -30,7 +32,8 @@ type Snapshot struct {
 	VolumeClaims []*corev1.PersistentVolumeClaim
 	Volumes      []*corev1.PersistentVolume
 	CSINodes     []*storagev1.CSINode
-	// Events are only those that say why a pod or a claim could not be created.
+	Quotas       []*corev1.ResourceQuota
+	// Events are only those that have one of EventReasons.
 	Events []*corev1.Event
 	// OptionalGaps are the optional resources that the user may not list. They
 	// are apart from Gaps because they do not make an answer partial.
@@ -64,10 +67,11 @@ const (
 	VolumeClaims Resource = "persistentvolumeclaims"
 	Volumes      Resource = "persistentvolumes"
 	CSINodes     Resource = "csinodes"
+	Quotas       Resource = "resourcequotas"
 )
 
 // Optional lists the optional resources.
-var Optional = []Resource{Namespaces, Deployments, Jobs, Events, VolumeClaims, Volumes, CSINodes}
+var Optional = []Resource{Namespaces, Deployments, Jobs, Events, VolumeClaims, Volumes, CSINodes, Quotas}
 
 // The reasons of the events that a snapshot keeps.
 const (
@@ -75,7 +79,12 @@ const (
 	ReasonPodNotCreated = "FailedCreate"
 	// ReasonClaimNotCreated is for a pod whose template does not yield a claim.
 	ReasonClaimNotCreated = "FailedResourceClaimCreation"
+	// ReasonTemplateNotCreated is for a pod whose template the controller cannot write.
+	ReasonTemplateNotCreated = "TemplateNotCreated"
 )
+
+// EventReasons lists the reasons of the events that a snapshot keeps.
+var EventReasons = []string{ReasonPodNotCreated, ReasonClaimNotCreated, ReasonTemplateNotCreated, v1alpha1.ReasonOverQuota}
 
 // Gap is a resource that could not be read in full.
 type Gap struct {

@@ -36,7 +36,8 @@ func Trim(object runtime.Object) runtime.Object {
 	case *corev1.Node:
 		o.Status = corev1.NodeStatus{Allocatable: o.Status.Allocatable, Capacity: extendedOnly(o.Status.Capacity)}
 	case *corev1.ResourceQuota:
-		o.Spec, o.Status = trimQuotaSpec(o.Spec), corev1.ResourceQuotaStatus{}
+		o.Spec.Hard = extendedOnly(o.Spec.Hard)
+		o.Status = corev1.ResourceQuotaStatus{Hard: extendedOnly(o.Status.Hard), Used: extendedOnly(o.Status.Used)}
 	case *appsv1.Deployment:
 		o.Spec.Template = corev1.PodTemplateSpec{}
 	case *batchv1.Job:
@@ -44,7 +45,7 @@ func Trim(object runtime.Object) runtime.Object {
 	case *corev1.PersistentVolume:
 		o.Spec = trimVolumeSpec(o.Spec)
 	case *corev1.Event:
-		if o.Reason != ReasonPodNotCreated && o.Reason != ReasonClaimNotCreated {
+		if !slices.Contains(EventReasons, o.Reason) {
 			o.Message = ""
 		}
 	case *corev1.Pod:
@@ -71,15 +72,6 @@ func extendedOnly(resources corev1.ResourceList) corev1.ResourceList {
 // HasScopes reports whether a quota applies to only some pods. Kubernetes charges no ResourceClaim to such a quota.
 func HasScopes(quota corev1.ResourceQuotaSpec) bool {
 	return len(quota.Scopes) > 0 || quota.ScopeSelector != nil && len(quota.ScopeSelector.MatchExpressions) > 0
-}
-
-// trimQuotaSpec keeps only what decides whether a limit may become a claim.
-func trimQuotaSpec(spec corev1.ResourceQuotaSpec) corev1.ResourceQuotaSpec {
-	spec.Hard = extendedOnly(spec.Hard)
-	if spec.Hard == nil || !HasScopes(spec) {
-		return corev1.ResourceQuotaSpec{}
-	}
-	return spec
 }
 
 func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 // Prefix starts the name of each of the controller's templates. The chart's policy lets the controller write no other.
@@ -39,7 +40,7 @@ const (
 	// recheckPeriod bounds how long a template stays as it is after the hardware that it depends on has changed.
 	recheckPeriod = 15 * time.Second
 
-	reasonNotCreated = "TemplateNotCreated"
+	reasonNotCreated = snapshot.ReasonTemplateNotCreated
 	reasonForeign    = "ForeignTemplate"
 )
 

@@ -6,12 +6,55 @@ spec:
   spec:
     devices:
       requests:
-        - exactly:
-            count: 1
-            deviceClassName: mig.nvidia.com
-            selectors:
-              - cel:
-                  expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+        - firstAvailable:
+            - count: 1
+              deviceClassName: 1g.10gb.mig.nvidia.com
+              name: 1g-10gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: 2g.10gb.mig.nvidia.com
+              name: 2g-10gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: 1g.12gb.mig.nvidia.com
+              name: 1g-12gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: 2g.12gb.mig.nvidia.com
+              name: 2g-12gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: 1g.18gb.mig.nvidia.com
+              name: 1g-18gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: 1g.23gb.mig.nvidia.com
+              name: 1g-23gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: 1g.34gb.mig.nvidia.com
+              name: 1g-34gb-mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
+            - count: 1
+              deviceClassName: mig.nvidia.com
+              name: mig
+              selectors:
+                - cel:
+                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
           name: device
 ---
 # The model server.
@@ -47,14 +90,23 @@ spec:
   spec:
     devices:
       requests:
-        - exactly:
-            count: 1
-            deviceClassName: vnpu.huawei.com
-            selectors:
-              - cel:
-                  expression: device.capacity['npu.huawei.com'].memory.compareTo(quantity('16384Mi')) >= 0
-              - cel:
-                  expression: device.attributes['npu.huawei.com'].productName == 'Ascend910B3'
+        - firstAvailable:
+            - count: 1
+              deviceClassName: vir10-3c-32g.vnpu.huawei.com
+              name: vir10-3c-32g-vnpu
+              selectors:
+                - cel:
+                    expression: device.capacity['npu.huawei.com'].memory.compareTo(quantity('16384Mi')) >= 0
+                - cel:
+                    expression: device.attributes['npu.huawei.com'].productName == 'Ascend910B3'
+            - count: 1
+              deviceClassName: vnpu.huawei.com
+              name: vnpu
+              selectors:
+                - cel:
+                    expression: device.capacity['npu.huawei.com'].memory.compareTo(quantity('16384Mi')) >= 0
+                - cel:
+                    expression: device.attributes['npu.huawei.com'].productName == 'Ascend910B3'
           name: device
 ---
 apiVersion: batch/v1

@@ -143,7 +143,7 @@ func (r Request) vnpu(model npu) *resourceapi.ResourceClaimTemplate {
 	selectors := append(r.enoughMemory(npuDriver), ofModel)
 	if r.Compute > 0 {
 		const enoughCores = "device.capacity['%s'].aiCores.compareTo(quantity('%d')) >= 0"
-		selectors = append(selectors, fmt.Sprintf(enoughCores, npuDriver, percentOf(model.aiCores, r.Compute)))
+		selectors = append(selectors, fmt.Sprintf(enoughCores, npuDriver, r.AICores()))
 	}
 	vnpu := claimtemplate.New(vnpuClass, r.Count, selectors)
 	if !model.paired {
@@ -152,6 +152,9 @@ func (r Request) vnpu(model npu) *resourceapi.ResourceClaimTemplate {
 	// Where the dies work together, HAMi too gives the whole module.
 	return firstAvailable(alternative{"vnpu", vnpu}, alternative{"module", claimtemplate.New(pairClass, r.Count, []string{ofModel})})
 }
+
+// AICores returns the least cores of the vNPU that serves a request for a part of an NPU.
+func (r Request) AICores() int64 { return percentOf(npus[r.Device].aiCores, r.Compute) }
 
 // percentOf rounds up.
 func percentOf(total, percent int64) int64 { return (total*percent + Full - 1) / Full }

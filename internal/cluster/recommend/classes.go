@@ -1,0 +1,127 @@
+package recommend
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+	"github.com/kerf-dra/kerf/internal/util/claimtemplate"
+)
+
+// candidate is a class through which a claim can ask for a device.
+type candidate struct {
+	*resourceapi.DeviceClass
+	// selected is how many devices the class selects on the device's node.
+	selected int
+}
+
+// chooseClasses makes the template ask through the classes under which Kubernetes' own quotas count its devices.
+//
+// Kubernetes charges a claim to the classes that the claim names, and a device is in several classes. So the template names the
+// most specific class of each device, as a pod's extended resource does, and any other that a quota of the namespace limits.
+func (r *Recommendation) chooseClasses(ctx context.Context, c *cluster.Cluster, namespace string) error {
+	var specific, limited []string
+	for _, d := range r.Devices {
+		candidates := classesOf(ctx, c, d)
+		if len(candidates) == 0 {
+			return fmt.Errorf("no DeviceClass selects %s; install the chart's classes", Describe(d))
+		}
+		best := slices.MinFunc(candidates, bySpecificity(d))
+		specific = append(specific, best.Name)
+		if entry := chartEntry(d); entry.Class != "" && c.Class(entry.Class) == nil {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("The cluster has no class for %s alone, so Kubernetes' own quotas count the claim "+
+				"under %s. The chart's value %s adds one.", entry.Item, best.Name, entry.List))
+		}
+		for _, class := range candidates {
+			if slices.ContainsFunc(c.Quotas(namespace), class.limitedBy) {
+				limited = append(limited, class.Name)
+			}
+		}
+	}
+	var classes []string
+	for _, class := range slices.Concat(specific, limited) {
+		if !slices.Contains(classes, class) {
+			classes = append(classes, class)
+		}
+	}
+	if len(classes) > claimtemplate.MaxClasses {
+		return fmt.Errorf("the devices are in %d classes, and a request can name %d; choose among the chips with --model",
+			len(classes), claimtemplate.MaxClasses)
+	}
+	if len(classes) > 1 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("The claim has alternatives, so that Kubernetes' own quotas count it under each of %s. "+
+			"Kueue takes no alternatives.", strings.Join(classes, ", ")))
+	}
+	claimtemplate.AskThrough(r.Template, classes)
+	return nil
+}
+
+// classesOf returns the classes that select every device of a sample's kind on its node, and no device of another driver or type.
+// Every device of such a class has the attributes that the template's selectors read. A class that configures its devices is
+// returned only if there is no other.
+func classesOf(ctx context.Context, c *cluster.Cluster, d *cluster.Device) []candidate {
+	ofOtherType := func(other *cluster.Device) bool { return !sameType(d, other) }
+	ofKind := func(other *cluster.Device) bool {
+		return sameType(d, other) && other.Model() == d.Model() && other.Profile() == d.Profile()
+	}
+	var plain, others []candidate
+	for _, class := range c.Classes {
+		selected, err := c.Select(ctx, d.Node.Devices, cluster.Alternative{DeviceClassName: class.Name})
+		switch {
+		case err != nil || !slices.Contains(selected, d) || slices.ContainsFunc(selected, ofOtherType):
+		case len(class.Spec.Config) > 0 || len(cluster.FilterDevices(selected, ofKind)) < len(cluster.FilterDevices(d.Node.Devices, ofKind)):
+			others = append(others, candidate{class, len(selected)})
+		default:
+			plain = append(plain, candidate{class, len(selected)})
+		}
+	}
+	if len(plain) == 0 {
+		return others
+	}
+	return plain
+}
+
+// bySpecificity puts first a class that has an extended resource, then the chart's class for the device, and then the narrowest.
+func bySpecificity(d *cluster.Device) func(a, b candidate) int {
+	own := chartEntry(d).Class
+	rank := func(class candidate) (rank int) {
+		if class.Spec.ExtendedResourceName == nil {
+			rank += 2
+		}
+		if class.Name != own {
+			rank++
+		}
+		return rank
+	}
+	return func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.selected, b.selected), cmp.Compare(len(a.Name), len(b.Name)))
+	}
+}
+
+// chartEntry returns what gives a device's model or profile a class of its own, or the zero value.
+func chartEntry(d *cluster.Device) vendors.ChartEntry {
+	if entry := d.Vendor().DeviceTypes[d.Type()].ChartEntry; entry != nil {
+		return entry(d.Model(), d.Profile())
+	}
+	return vendors.ChartEntry{}
+}
+
+// limitedBy reports whether a quota has one of the keys under which Kubernetes counts a claim for the class.
+func (class candidate) limitedBy(quota *corev1.ResourceQuota) bool {
+	keys := []string{class.Name + corev1.ResourceClaimsPerClass}
+	if resource := class.Spec.ExtendedResourceName; resource != nil {
+		keys = append(keys, corev1.DefaultResourceRequestsPrefix+*resource, corev1.ResourceImplicitExtendedClaimsPerClass+class.Name)
+	}
+	return !snapshot.HasScopes(quota.Spec) && slices.ContainsFunc(keys, func(key string) bool {
+		_, limits := quota.Spec.Hard[corev1.ResourceName(key)]
+		return limits
+	})
+}
