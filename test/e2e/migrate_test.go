@@ -164,6 +164,8 @@ func TestMovingIn(t *testing.T) {
 		require.Equal(t, "1g.10gb", c.partitions()[0].Profile)
 	})
 
+	c.run("Kubernetes' own quotas", testKubernetesOwnQuotas)
+
 	c.run("what Kueue relies on", func(t *testing.T, c *cluster) {
 		classes := strings.Fields(c.kubectl("get", "deviceclasses", "-o", "jsonpath={.items[*].metadata.name}"))
 		require.Subset(t, classes, mappedClasses(t, "dynamic.yaml"))
