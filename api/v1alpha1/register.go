@@ -12,6 +12,7 @@ var GroupVersion = schema.GroupVersion{Group: "kerf.dev", Version: "v1alpha1"}
 // AddToScheme registers the objects that the API server stores.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
+		&Occupancy{}, &OccupancyList{},
 		&Plan{}, &PlanList{},
 		&TopologyRuleSet{}, &TopologyRuleSetList{},
 	)

@@ -20,11 +20,13 @@ func New(s *snapshot.Snapshot) *Cluster { return Rebuild(&Cluster{}, s) }
 // the work, so it takes over the nodes whose slices and taint rules have not changed.
 // The earlier Cluster must not be used afterwards.
 func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
+	s = withStandIns(s)
 	c := &Cluster{
-		Gaps:        s.Gaps,
+		Gaps:        s.UnfilledGaps(),
 		Classes:     s.Classes,
 		Deployments: s.Deployments,
 		Jobs:        s.Jobs,
+		taintRules:  s.TaintRules,
 		storage:     indexStorage(s),
 		events:      latestEvents(s.Events),
 		quotas:      map[string][]*corev1.ResourceQuota{},
@@ -50,6 +52,7 @@ func Rebuild(earlier *Cluster, s *snapshot.Snapshot) *Cluster {
 	for _, pod := range s.Pods {
 		c.addPod(pod, earlier)
 	}
+	c.addOtherNamespaces(s)
 	for _, n := range c.Nodes {
 		n.markOverdrawnPools()
 	}
@@ -97,6 +100,11 @@ func (c *Cluster) addClaim(object *resourceapi.ResourceClaim) {
 	claim := &Claim{ResourceClaim: object}
 	c.Claims = append(c.Claims, claim)
 	c.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
+	c.charge(claim)
+}
+
+// charge makes a claim the holder of its devices.
+func (c *Cluster) charge(claim *Claim) {
 	for _, result := range claim.Results() {
 		d := c.Device(result)
 		if d != nil {

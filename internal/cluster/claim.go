@@ -22,9 +22,16 @@ type Claim struct {
 	// HeldDevices are what the claim keeps from others: all AllocatedDevices but those for admin access,
 	// with the claim's shares in place of the devices that it shares.
 	HeldDevices []*Device
+
+	anonymous bool
 }
 
-func (c *Claim) String() string { return c.Namespace + "/" + c.Name }
+func (c *Claim) String() string {
+	if c.Anonymous() {
+		return AnotherNamespace
+	}
+	return c.Namespace + "/" + c.Name
+}
 
 // Results returns the devices of the claim's allocation, or nil if the claim is not allocated.
 func (c *Claim) Results() []resourceapi.DeviceRequestAllocationResult {

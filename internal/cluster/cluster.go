@@ -26,7 +26,7 @@ import (
 // Cluster is a snapshot with its references resolved. The searches of the packages defrag and explain change the
 // nodes' counters while they run, so a Cluster must not be shared between goroutines.
 type Cluster struct {
-	// Gaps are the resources that could not be read.
+	// Gaps are the resources that could not be read, and for which the snapshot's occupancy does not stand in.
 	Gaps snapshot.Gaps
 	// Nodes are sorted by name.
 	Nodes []*Node
@@ -41,6 +41,7 @@ type Cluster struct {
 
 	// nodelessClaims hold a device that no node publishes.
 	nodelessClaims []*Claim
+	taintRules     []*resourceapi.DeviceTaintRule
 	// plans has, by its name, the waiting pod of each plan that has set a taint. It is "" if no rule names the pod.
 	plans   map[string]types.UID
 	storage storage

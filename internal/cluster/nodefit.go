@@ -35,9 +35,10 @@ func (r Resources) firstInsufficient(requests Resources) string {
 	return ""
 }
 
-func allocatableResources(node *corev1.Node) Resources {
-	all := node.Status.Allocatable
-	return Resources{all.Cpu().MilliValue(), all.Memory().Value(), all.Pods().Value()}
+func allocatableResources(node *corev1.Node) Resources { return resourcesOf(node.Status.Allocatable) }
+
+func resourcesOf(list corev1.ResourceList) Resources {
+	return Resources{list.Cpu().MilliValue(), list.Memory().Value(), list.Pods().Value()}
 }
 
 // Requests returns the ordinary resources that the pod takes from its node.
@@ -78,9 +79,11 @@ func (n *Node) Unschedulable() bool {
 
 // NotReady reports whether the node is tainted as not ready or as unreachable.
 func (n *Node) NotReady() bool {
-	return n.Object != nil && slices.ContainsFunc(n.Object.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
-	})
+	return n.Object != nil && slices.ContainsFunc(n.Object.Spec.Taints, isNotReady)
+}
+
+func isNotReady(taint corev1.Taint) bool {
+	return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
 }
 
 // ExclusionReason says why the pod may not run on the node however empty the node is, or returns "".

@@ -19,9 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/labels"
 	"github.com/kerf-dra/kerf/internal/controller/model"
+	"github.com/kerf-dra/kerf/internal/controller/occupancy"
 	"github.com/kerf-dra/kerf/internal/controller/room"
 	"github.com/kerf-dra/kerf/internal/controller/templates"
 	"github.com/kerf-dra/kerf/internal/controller/topology"
@@ -60,6 +62,13 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	if err := healing.Setup(ctx, manager, clusterModel, options.Healing); err != nil {
 		return err
+	}
+
+	if options.Occupancy {
+		lease := v1alpha1.LeaseReference{Namespace: options.LeaseNamespace, Name: leaseName}
+		if err := occupancy.Setup(manager, clusterModel, lease); err != nil {
+			return err
+		}
 	}
 
 	var sources []templates.Source

@@ -31,6 +31,9 @@ type Options struct {
 	// TopologyRuleSet names the object that the topology policies read, or "" if there are none.
 	TopologyRuleSet string
 
+	// Occupancy says whether to publish which devices are taken, for tenants.
+	Occupancy bool
+
 	// Conversion says whether to make the templates for pods that were written for HAMi and its like.
 	Conversion bool
 }
@@ -54,6 +57,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 	flags.StringVar(&o.TopologyRuleSet, "topology-rule-set", "",
 		"name of the TopologyRuleSet in which to keep the rules for pods with several chips (default: keep none)")
+
+	flags.BoolVar(&o.Occupancy, "occupancy", false, "publish which devices are taken, without names, for the kubectl plugin of tenants")
 
 	flags.BoolVar(&o.Conversion, "conversion", false, "make the templates for pods that were written for HAMi, Volcano or KAI")
 }

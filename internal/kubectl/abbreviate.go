@@ -3,6 +3,8 @@ package kubectl
 import (
 	"slices"
 	"strings"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
 // abbreviate cuts a name down to a width, and keeps a part that tells it from the
@@ -40,6 +42,16 @@ func abbreviate(name string, others []string, width int) string {
 // holder is the pod, or the claim, that holds a segment of a chip.
 type holder struct{ namespace, name string }
 
+// anonymousHolder is any holder in a namespace that the user may not read.
+var anonymousHolder = holder{name: cluster.AnotherNamespace}
+
+func (h holder) String() string {
+	if h == anonymousHolder {
+		return h.name
+	}
+	return h.namespace + "/" + h.name
+}
+
 // label names a holder in a width, so that it differs from the other holders.
 func (h holder) label(others []holder, withNamespace bool, width int) string {
 	var namespaces, names []string
@@ -52,7 +64,7 @@ func (h holder) label(others []holder, withNamespace bool, width int) string {
 	}
 	// The narrowest label with a namespace is like …a/…1.
 	const narrowest = 5
-	if !withNamespace || width < narrowest {
+	if !withNamespace || width < narrowest || h == anonymousHolder {
 		return abbreviate(h.name, names, width)
 	}
 	// Each part gets half, and what the other part does not need.

@@ -34,18 +34,18 @@ func (p *plugin) runClaims(ctx context.Context, selector string, allNamespaces b
 	if err != nil {
 		return fmt.Errorf("--selector: %w", err)
 	}
-	c, err := p.readCluster(ctx)
+	s, err := p.readSnapshot(ctx)
 	if err != nil {
 		return err
 	}
-	namespace := p.namespace()
+	c, namespace := cluster.New(s), p.namespace()
 	var claims []view.Claim
 	for _, claim := range c.Claims {
 		if (allNamespaces || claim.Namespace == namespace) && claimMatches(claim, matcher) {
 			claims = append(claims, view.NewClaim(c, claim))
 		}
 	}
-	gaps := c.Gaps.In(snapshot.Claims, snapshot.Pods, snapshot.Slices)
+	gaps := s.Gaps.In(snapshot.Claims, snapshot.Pods, snapshot.Slices)
 	if !allNamespaces {
 		gaps = slices.DeleteFunc(gaps, func(gap snapshot.Gap) bool { return gap.Except == namespace })
 	}

@@ -42,7 +42,7 @@ func (p *plugin) runFree(ctx context.Context, names []string, selector string, p
 		}
 	}
 	gaps := c.Gaps.In(snapshot.Claims, snapshot.TaintRules, snapshot.Nodes)
-	defer p.warnIfPartial(gaps, "Fewer may fit.")
+	defer p.warnIfUseUnknown(gaps, "Fewer may fit.")
 	free := view.NewFree(gaps, nodes, perNode)
 	if p.printsData() {
 		return p.printData(free)

@@ -26,7 +26,7 @@ func (p *plugin) runMap(ctx context.Context, names []string, selector string) er
 		return err
 	}
 	gaps := view.ChipGaps(c)
-	defer p.warnIfPartial(gaps, "What is unknown may be free or not.")
+	defer p.warnIfUseUnknown(gaps, "What is unknown may be free or not.")
 	if p.printsData() {
 		var chips []view.Chip
 		for _, n := range nodes {

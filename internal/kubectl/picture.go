@@ -144,6 +144,9 @@ func (pic *picture) drawChip(chip view.Chip, holders []holder, margin int) {
 func holderOf(s view.Segment) holder { return newHolder(s.Namespace, s.Claim, s.Pods) }
 
 func newHolder(namespace, claim string, pods []string) holder {
+	if claim == "" {
+		return anonymousHolder
+	}
 	if len(pods) > 0 {
 		return holder{namespace, joinFirst(pods, 1)}
 	}

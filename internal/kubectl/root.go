@@ -30,6 +30,8 @@ type plugin struct {
 	config *genericclioptions.ConfigFlags
 	// from and output are the flags --from and --output.
 	from, output string
+	// noOccupancy says why the occupancy could not stand in for what the user may not list.
+	noOccupancy error
 	// exitCode is the exit code if the command returns no error.
 	exitCode int
 }

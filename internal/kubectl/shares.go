@@ -51,7 +51,7 @@ func shareLines(chip view.Chip, partial bool) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s has left: %s", segment.Device, strings.Join(left, ", ")))
 		for _, share := range sharing.Shares {
 			h := newHolder(share.Namespace, share.Claim, share.Pods)
-			lines = append(lines, fmt.Sprintf("  %s/%s has %s", h.namespace, h.name, share.Amounts))
+			lines = append(lines, fmt.Sprintf("  %s has %s", h, share.Amounts))
 		}
 		if sharing.Enforcement != (cluster.Enforcement{}) {
 			lines = append(lines, "  "+describeLimits(sharing.Enforcement))

@@ -17,7 +17,7 @@ func (p *plugin) snapshotCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			p.warnIfPartial(s.Gaps, "The snapshot says so.")
+			p.warnIfUseUnknown(s.UnfilledGaps(), "The snapshot says so.")
 			return p.printData(s.List())
 		},
 	}

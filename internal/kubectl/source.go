@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,7 +46,11 @@ func (p *plugin) readSnapshot(ctx context.Context, optional ...snapshot.Resource
 		if err != nil {
 			return nil, err
 		}
-		return snapshot.Read(ctx, client, p.namespace(), optional...)
+		s, err := snapshot.Read(ctx, client, p.namespace(), optional...)
+		if err == nil {
+			p.noOccupancy = s.ReadOccupancy(ctx, client, time.Now())
+		}
+		return s, err
 	}
 	input := p.In
 	if p.from != "-" {
@@ -72,7 +77,8 @@ func (p *plugin) readCluster(ctx context.Context, required ...snapshot.Resource)
 	if err != nil {
 		return nil, err
 	}
-	return cluster.New(s), p.requireResources(s.Gaps, required...)
+	c := cluster.New(s)
+	return c, p.requireResources(c.Gaps, required...)
 }
 
 // requireResources fails if one of the required resources is among the gaps.
@@ -100,6 +106,18 @@ func (p *plugin) warnIfPartial(gaps snapshot.Gaps, consequence string) {
 	}
 }
 
+// warnIfUseUnknown is warnIfPartial for gaps that leave it unknown which devices are taken. It adds why the occupancy does not tell.
+func (p *plugin) warnIfUseUnknown(gaps snapshot.Gaps, consequence string) {
+	p.warnIfPartial(gaps, consequence)
+	switch {
+	case len(gaps) == 0 || p.from != "":
+	case p.noOccupancy != nil:
+		p.warn("The cluster's occupancy would tell what other namespaces hold, but %v.", p.noOccupancy)
+	case gaps.Hides(snapshot.Claims, p.namespace()):
+		p.warn("You may not list the claims of namespace %s either; if yours is another, give it with -n.", p.namespace())
+	}
+}
+
 // readNodes builds the model, and returns those of its nodes with chips that have one of the names and match the label
 // selector. Without names, every name matches.
 func (p *plugin) readNodes(ctx context.Context, names []string, selector string) (*cluster.Cluster, []*cluster.Node, error) {
@@ -123,7 +141,7 @@ func (p *plugin) readNodes(ctx context.Context, names []string, selector string)
 	var nodes []*cluster.Node
 	for _, n := range c.Nodes {
 		named := len(names) == 0 || slices.Contains(names, n.Name)
-		selected := selector == "" || n.Object != nil && matcher.Matches(labels.Set(n.Object.Labels))
+		selected := selector == "" || n.Matches(matcher)
 		if named && selected && len(n.Chips) > 0 {
 			nodes = append(nodes, n)
 		}

@@ -79,8 +79,8 @@ func (p *plugin) explainSubject(ctx context.Context, argument string, options wh
 	if answer.Cause != explain.None {
 		p.exitCode = exitNoRoom
 	}
-	why := view.NewWhy(s.Gaps, answer, findings)
-	defer p.warnIfPartial(why.Missing, "They may hide another cause.")
+	why := view.NewWhy(e.Gaps, answer, findings)
+	defer p.warnIfUseUnknown(why.Missing, "They may hide another cause.")
 	if p.printsData() {
 		return p.printData(why)
 	}
@@ -114,11 +114,11 @@ func (p *plugin) explainWaiting(ctx context.Context, options whyOptions) error {
 	if !nothingWaits {
 		p.exitCode = exitNoRoom
 	}
-	answers := view.NewWaiting(s.Gaps, findings, refusals)
+	answers := view.NewWaiting(e.Gaps, findings, refusals)
 	if options.allNamespaces && len(answers.Missing) == 0 {
 		answers.Missing = s.Gaps.In(snapshot.Pods)
 	}
-	defer p.warnIfPartial(answers.Missing, "They may hide other pods or causes.")
+	defer p.warnIfUseUnknown(answers.Missing, "They may hide other pods or causes.")
 	switch {
 	case p.printsData():
 		return p.printData(answers)

@@ -170,6 +170,7 @@ func TestPluginTellsWhy(t *testing.T) {
 	})
 
 	c.run("with rights in one namespace", func(t *testing.T, c *cluster) {
+		c.kubectl("delete", "clusterrolebinding", lab.Release+"-tenant") // as with tenants.groups: []
 		c.kubectl("create", "namespace", "team")
 		c.kubectl("create", "role", "-n", "team", "read", "--verb=list", "--resource=pods,resourceclaims")
 		c.kubectl("create", "rolebinding", "-n", "team", "read", "--role=read", "--user=member")

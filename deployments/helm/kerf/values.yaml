@@ -126,6 +126,10 @@ controller:
     # A converted pod goes from these to the default scheduler, as it does from hami-scheduler.
     replacedSchedulers: [kai-scheduler]
 
+  # Publishes which devices are taken, without names, so that a tenant's `kubectl kerf` knows what is free.
+  occupancy:
+    enabled: true
+
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
     retryPrepare: true
@@ -134,6 +138,11 @@ controller:
     stuckAfter: 2m
     # Gives a pod that waits for devices an event with the cause.
     explainWaiting: true
+
+# See docs/reference/roles.md.
+tenants:
+  # These groups may read the DeviceClasses, the ResourceSlices and the occupancy. [] binds nobody.
+  groups: ["system:authenticated"]
 
 # Confines each node's Kerf to that node's ResourceSlices and the controller to its own fields, and warns of mistakes in pods.
 admissionPolicy: true

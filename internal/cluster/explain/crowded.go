@@ -48,7 +48,7 @@ func (q query) answerFragmented(ctx context.Context, nodes []*cluster.Node) Answ
 	node, blockers := q.fewestBlockers(ctx, nodes)
 	if len(blockers) > 0 {
 		a.Message += fmt.Sprintf(" In the way on %s: %s.", node, strings.Join(blockers, ", "))
-		a.Blockers = blockers
+		a.Blockers = slices.DeleteFunc(blockers, func(name string) bool { return name == cluster.AnotherNamespace })
 	} else {
 		a.Message += " The search for the claims in the way stopped short."
 	}
@@ -68,7 +68,7 @@ func (q query) fewestBlockers(ctx context.Context, nodes []*cluster.Node) (node 
 		names = append(names, claim.String())
 	}
 	slices.Sort(names)
-	return node, names
+	return node, slices.Compact(names)
 }
 
 // competingClaims returns the claims on a node that hold a candidate of a request, or a device that overlaps a candidate.
@@ -85,7 +85,9 @@ func competingClaims(n *cluster.Node, matches []requestMatch) (claims []*cluster
 // holderNames names the pods of some claims, and the claims that have no pod, each once.
 func holderNames(claims []*cluster.Claim) (names []string) {
 	for _, claim := range claims {
-		if len(claim.Pods) == 0 {
+		if claim.Anonymous() {
+			names = append(names, cluster.AnotherNamespace)
+		} else if len(claim.Pods) == 0 {
 			names = append(names, "claim "+claim.String())
 		}
 		for _, pod := range claim.Pods {

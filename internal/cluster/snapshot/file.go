@@ -48,7 +48,9 @@ func newCodec[T any, P interface {
 	}
 }
 
-func (c resourceCodec) optional() bool { return slices.Contains(Optional, c.resource) }
+func (c resourceCodec) optional() bool {
+	return slices.Contains(Optional, c.resource) || c.resource == Occupancies
+}
 
 func (s *Snapshot) codecs() []resourceCodec {
 	const resourceV1 = "resource.k8s.io/v1"
@@ -68,6 +70,7 @@ func (s *Snapshot) codecs() []resourceCodec {
 		newCodec(Volumes, "v1", "PersistentVolume", &s.Volumes),
 		newCodec(CSINodes, "storage.k8s.io/v1", "CSINode", &s.CSINodes),
 		newCodec(Quotas, "v1", "ResourceQuota", &s.Quotas),
+		newCodec(Occupancies, v1alpha1.APIVersion, "Occupancy", &s.Occupancies),
 	}
 }
 

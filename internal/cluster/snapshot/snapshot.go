@@ -39,6 +39,9 @@ type Snapshot struct {
 	// are apart from Gaps because they do not make an answer partial.
 	OptionalGaps Gaps
 
+	// Occupancies stand in for some of the Gaps. See ReadOccupancy.
+	Occupancies []*v1alpha1.Occupancy
+
 	// Only the controller reads these, and they are not saved.
 	StorageClasses []*storagev1.StorageClass
 	CSIDrivers     []*storagev1.CSIDriver
@@ -69,6 +72,9 @@ const (
 	CSINodes     Resource = "csinodes"
 	Quotas       Resource = "resourcequotas"
 )
+
+// Occupancies are read only in place of resources that the user may not list.
+const Occupancies Resource = "occupancies"
 
 // Optional lists the optional resources.
 var Optional = []Resource{Namespaces, Deployments, Jobs, Events, VolumeClaims, Volumes, CSINodes, Quotas}

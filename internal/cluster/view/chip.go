@@ -29,6 +29,8 @@ type Segment struct {
 	Namespace string        `json:"namespace,omitempty"`
 	Claim     string        `json:"claim,omitempty"`
 	Pods      []string      `json:"pods,omitempty"`
+	// Anonymous says that another namespace holds the device, and that the user may not know which.
+	Anonymous bool `json:"anonymous,omitempty"`
 	// Sharing is set if the device has shares. Namespace, Claim and Pods are then those of the first share.
 	Sharing *Sharing `json:"sharing,omitempty"`
 }
@@ -66,6 +68,7 @@ func newSegment(segment cluster.Segment, incomplete bool) Segment {
 		view.Namespace = holder.Namespace
 		view.Claim = holder.Name
 		view.Pods = podNames(holder)
+		view.Anonymous = holder.Anonymous()
 		view.Sharing = newSharing(d)
 	} else if incomplete && segment.State != cluster.Unhealthy {
 		view.State = cluster.Unknown

@@ -33,6 +33,8 @@ type HeldShare struct {
 	Namespace string   `json:"namespace"`
 	Claim     string   `json:"claim"`
 	Pods      []string `json:"pods,omitempty"`
+	// Anonymous says that another namespace holds the share. The fields above are then empty.
+	Anonymous bool `json:"anonymous,omitempty"`
 	Amounts
 }
 
@@ -48,8 +50,8 @@ func newSharing(d *cluster.Device) *Sharing {
 	}
 	for _, share := range d.Shares() {
 		holder := share.Holders[0]
-		view.Shares = append(view.Shares,
-			HeldShare{Namespace: holder.Namespace, Claim: holder.Name, Pods: podNames(holder), Amounts: newAmounts(share.Amounts())})
+		view.Shares = append(view.Shares, HeldShare{Namespace: holder.Namespace, Claim: holder.Name, Pods: podNames(holder),
+			Anonymous: holder.Anonymous(), Amounts: newAmounts(share.Amounts())})
 	}
 	return view
 }

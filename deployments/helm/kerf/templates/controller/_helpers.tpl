@@ -38,3 +38,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ include "kerf.controller.name" $ }}, namespace: {{ $.Release.Namespace }}}
 {{- end }}
+
+{{/* "true" if the controller publishes the occupancy, and otherwise empty. */}}
+{{- define "kerf.occupancy.enabled" }}
+{{- if and (include "kerf.controller.enabled" .) (dig "controller" "occupancy" "enabled" true .Values.AsMap) }}true{{ end }}
+{{- end }}

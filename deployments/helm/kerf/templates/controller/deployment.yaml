@@ -70,6 +70,10 @@ spec:
             - --conversion
             {{- end }}
 
+            {{- if include "kerf.occupancy.enabled" . }}
+            - --occupancy
+            {{- end }}
+
             {{- range dig "extraArgs" list $values }}
             - {{ replace "$" "$$" . | quote }}
             {{- end }}
