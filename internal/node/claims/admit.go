@@ -116,6 +116,15 @@ func (t *cardTxn) checkRoom(card device.Card, record journal.Record) error {
 		"the pod starts once that is gone, or delete the pod so that it is allocated anew", t.chipNames, strings.Join(inTheWay, " and "))
 }
 
+// describeRival names a claim that is in the newcomer's way. The name gets into the newcomer's
+// events and status, so it is given only if both claims are of the same namespace.
+func describeRival(rival, newcomer journal.Claim) string {
+	if rival.Namespace != newcomer.Namespace {
+		return "a claim of another namespace"
+	}
+	return "claim " + rival.String()
+}
+
 // occupant is something that takes room on a card.
 type occupant struct {
 	description string
@@ -135,7 +144,7 @@ func (t *cardTxn) occupantsBeside(card device.Card, newcomer journal.Record) (oc
 	free.Sub(journal.ConsumedCounters(rivals))
 	for _, record := range rivals {
 		occupants = append(occupants, occupant{
-			description: fmt.Sprintf("%s of claim %s", record.Partition.DeviceName, record.Claim),
+			description: fmt.Sprintf("%s of %s", record.Partition.DeviceName, describeRival(record.Claim, newcomer.Claim)),
 			consumes:    record.ConsumesCounters,
 			claim:       record.Claim.UID,
 			deviceName:  record.Partition.DeviceName,

@@ -95,7 +95,11 @@ func (t *cardTxn) checkCapacity(capacity device.Counters, record journal.Record)
 		}
 		holders := sets.New[string]()
 		for _, rival := range rivals {
-			holders.Insert(rival.Claim.String())
+			holder := rival.Claim.String()
+			if rival.Claim.Namespace != record.Claim.Namespace {
+				holder = "another namespace" // see describeRival
+			}
+			holders.Insert(holder)
 			t.m.suspectedClaims.add(rival.Claim.UID)
 		}
 		return device.Transient.Errorf("%s beside the shares of %s; the pod starts once enough of those are gone, "+

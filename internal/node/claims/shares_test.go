@@ -470,3 +470,20 @@ func TestNewShareOfAClaimReplacesItsOutdatedOne(t *testing.T) {
 		requireLimited(t, n, claim)
 	})
 }
+
+func TestPrepareNamesNoClaimOfAnotherNamespace(t *testing.T) {
+	for name, newcomer := range map[string]*resourceapi.ResourceClaim{
+		"a share": shareClaim("second", 1025, sharedWhole), "a partition": newClaim("second", small),
+	} {
+		t.Run(name, func(t *testing.T) {
+			runShared(t, func(t *testing.T, n *node) {
+				rival := shareClaim("rival", 3072, sharedWhole)
+				rival.Namespace = "rivals"
+				n.MustPrepare(rival)
+				err := n.PrepareError(newcomer)
+				require.ErrorContains(t, err, "of another namespace")
+				require.NotContains(t, err.Error(), "rival")
+			})
+		})
+	}
+}
