@@ -14,6 +14,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&Occupancy{}, &OccupancyList{},
 		&Plan{}, &PlanList{},
+		&QuotaLedger{}, &QuotaLedgerList{},
 		&TopologyRuleSet{}, &TopologyRuleSetList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

@@ -58,6 +58,26 @@ func (c *Chip) MemoryOf(d *Device) int64 {
 	return d.Memory
 }
 
+// ComputeOf returns the percentage of the chip's compute that a device covers, rounded up.
+// If the chip has no counter of compute, the device's part of the memory stands in.
+func (c *Chip) ComputeOf(d *Device) int64 {
+	var part, total int64
+	if counter, found := c.counters[d.Vendor().ComputeCounter]; found {
+		part, total = d.Consumes(counter), c.Node.TotalCounters[counter]
+	} else if counter, found := c.counters[memoryName]; found {
+		part, total = d.Consumes(counter), c.Node.TotalCounters[counter]
+	} else {
+		part = d.Memory
+		for _, other := range FilterDevices(c.Devices, (*Device).IsHardware) {
+			total += other.Memory
+		}
+	}
+	if part >= total {
+		return 100
+	}
+	return (100*part + total - 1) / total
+}
+
 // compareChips keeps each driver's chips together, and puts gpu-2 before gpu-10.
 func compareChips(a, b *Chip) int {
 	prefixA, _, _ := strings.Cut(a.Name, "-")

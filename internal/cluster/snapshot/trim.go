@@ -25,6 +25,8 @@ func Trim(object runtime.Object) runtime.Object {
 	switch object.(type) {
 	case *resourceapi.DeviceTaintRule:
 		kept = []string{v1alpha1.AnnotationReason, v1alpha1.AnnotationReservedFor}
+	case *resourceapi.ResourceClaim:
+		kept = append(kept, resourceapi.ExtendedResourceClaimAnnotation)
 	case *corev1.PersistentVolumeClaim:
 		kept = []string{volume.AnnSelectedNode}
 	}
@@ -85,6 +87,7 @@ func trimPodSpec(spec corev1.PodSpec) corev1.PodSpec {
 		SchedulingGates:           spec.SchedulingGates,
 		ResourceClaims:            spec.ResourceClaims,
 		Priority:                  spec.Priority,
+		PriorityClassName:         spec.PriorityClassName,
 		PreemptionPolicy:          spec.PreemptionPolicy,
 		RestartPolicy:             spec.RestartPolicy,
 		Resources:                 spec.Resources,

@@ -12,6 +12,10 @@ var table = []Vendor{
 		Driver:             "gpu.nvidia.com",
 		Name:               "nvidia",
 		SliceCounterPrefix: "memory-slice-",
+		MemoryQuota:        v1alpha1.QuotaGPUMemory,
+		ComputeCounter:     "multiprocessors",
+		HAMiMemory:         "nvidia.com/gpumem",
+		HAMiCores:          "nvidia.com/gpucores",
 		HAMiResources:      regexp.MustCompile(`^nvidia\.com/(gpumem|gpumem-percentage|gpucores|priority)$`),
 		NoSharesRemedies: map[string]string{
 			"shared.gpu.nvidia.com": "No GPU offers shares. In Kerf's rules, check that shares.enabled is not false, that the mode is dynamic, " +
@@ -33,6 +37,7 @@ var table = []Vendor{
 		Driver:        "npu.huawei.com",
 		Name:          "ascend",
 		CoreCounter:   "ai-cores",
+		MemoryQuota:   v1alpha1.QuotaNPUMemory,
 		Interconnect:  &Interconnect{Name: "HCCS", GroupAttribute: "hccsGroup"},
 		NodeLabels:    []NodeLabel{{Key: v1alpha1.LabelSuperPod, Attribute: "npu.huawei.com/superPodID"}},
 		HAMiResources: regexp.MustCompile(`^huawei\.com/Ascend.*-(memory|core)$`),

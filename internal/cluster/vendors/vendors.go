@@ -20,6 +20,10 @@ type Vendor struct {
 	SliceCounterPrefix string
 	// CoreCounter names the counter of a chip's cores, by which partitions without a position are drawn.
 	CoreCounter string
+	// MemoryQuota is the name under which a ResourceQuota limits the memory of the driver's devices.
+	MemoryQuota string
+	// ComputeCounter names the counter by which a partition's part of a GPU's compute is measured.
+	ComputeCounter string
 	// Interconnect is set if a job on several chips works only within one group of chips.
 	Interconnect *Interconnect
 	// NodeLabels are the attributes that the controller copies to the devices' node.
@@ -32,6 +36,8 @@ type Vendor struct {
 	NoSharesRemedies map[string]string
 	// HAMiResources matches the extended resources by which a pod asks HAMi for a share of the vendor's chips.
 	HAMiResources *regexp.Regexp
+	// HAMiMemory and HAMiCores are the default names of those of HAMi's resources that a ResourceQuota can limit.
+	HAMiMemory, HAMiCores string
 }
 
 // Interconnect is a link that joins some of a node's chips.

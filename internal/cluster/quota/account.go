@@ -1,0 +1,110 @@
+package quota
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+)
+
+// Amounts is an amount of each Resource.
+type Amounts = v1alpha1.QuotaAmounts
+
+func sum(a, b Amounts) Amounts {
+	return Amounts{GPUMemory: a.GPUMemory + b.GPUMemory, NPUMemory: a.NPUMemory + b.NPUMemory, GPUCores: a.GPUCores + b.GPUCores}
+}
+
+func larger(a, b Amounts) Amounts {
+	return Amounts{GPUMemory: max(a.GPUMemory, b.GPUMemory), NPUMemory: max(a.NPUMemory, b.NPUMemory), GPUCores: max(a.GPUCores, b.GPUCores)}
+}
+
+// Charge is what one claim counts for.
+type Charge struct {
+	// UID is what ChargeUID returns for the claim.
+	UID types.UID
+	Amounts
+	// PriorityClasses are those of the claim's pods, in order. A charge without any counts towards every budget.
+	PriorityClasses []string
+	// Allocated says that the claim holds the amounts. Otherwise they are what the claim is expected to get.
+	Allocated bool
+}
+
+// Merge returns the least charge that covers two charges of one claim.
+func (c Charge) Merge(other Charge) Charge {
+	c.Amounts, c.Allocated = larger(c.Amounts, other.Amounts), c.Allocated || other.Allocated
+	c.PriorityClasses = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.PriorityClasses, other.PriorityClasses))))
+	return c
+}
+
+// towards returns how much of a budget the charge takes.
+func (c Charge) towards(budget Budget) int64 {
+	if len(c.PriorityClasses) > 0 && !slices.ContainsFunc(c.PriorityClasses, budget.Covers) {
+		return 0
+	}
+	return budget.Of(c.Amounts)
+}
+
+// Account adds up the charges of a namespace. A claim counts once, however often it is added.
+type Account struct {
+	budgets []Budget
+	charges map[types.UID]Charge
+	// used is by the index of the budget.
+	used []int64
+}
+
+// NewAccount returns an account that has some charges already, whether or not they fit.
+func NewAccount(budgets []Budget, charges []Charge) *Account {
+	a := &Account{budgets: budgets, charges: make(map[types.UID]Charge, len(charges)), used: make([]int64, len(budgets))}
+	a.Add(charges)
+	return a
+}
+
+// Used returns how much of the budget with that index the charges take.
+func (a *Account) Used(budget int) int64 { return a.used[budget] }
+
+// Add adds charges, whether or not they fit.
+func (a *Account) Add(charges []Charge) {
+	for _, charge := range charges {
+		before, known := a.charges[charge.UID]
+		if known {
+			charge = charge.Merge(before)
+		}
+		for i, budget := range a.budgets {
+			a.used[i] += charge.towards(budget) - before.towards(budget)
+		}
+		a.charges[charge.UID] = charge
+	}
+}
+
+// Excess returns the first budget that a pod's charges do not fit, or nil.
+// Charges that add nothing, such as that of a claim which another pod has already, fit even a budget that is overdrawn.
+func (a *Account) Excess(charges []Charge) *Excess {
+	for i, budget := range a.budgets {
+		var asked int64
+		for _, charge := range charges {
+			before := a.charges[charge.UID]
+			asked += max(charge.Merge(before).towards(budget)-before.towards(budget), 0)
+		}
+		if asked > 0 && asked > budget.Hard-a.used[i] {
+			return &Excess{Budget: budget, Used: a.used[i], Asked: asked}
+		}
+	}
+	return nil
+}
+
+// Excess is a budget that has too little left for a pod.
+type Excess struct {
+	Budget
+	Used, Asked int64
+}
+
+func (e *Excess) String() string {
+	remedy := "It starts when enough is free"
+	if e.Asked > e.Hard {
+		remedy = "Ask for less, choose smaller devices with a selector or a nodeSelector, or have the quota raised"
+	}
+	return fmt.Sprintf("ResourceQuota %s allows %s of %s; %s is used, and the pod asks for %s. %s.",
+		e.Quota, e.Format(e.Hard), e.Key, e.Format(e.Used), e.Format(e.Asked), remedy)
+}

@@ -1,0 +1,175 @@
+// Package quota works out where a namespace stands against the limits on devices in its ResourceQuotas.
+//
+// A Budget is one such limit. A Meter measures the Charge of each claim: what the claim holds, or what it can be expected
+// to get. An Account adds up charges, and says whether further ones fit the budgets.
+package quota
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+)
+
+// Resource is a thing that a budget limits.
+type Resource int
+
+// The resources, one for each field of Amounts.
+const (
+	GPUMemory Resource = iota
+	NPUMemory
+	GPUCores
+)
+
+// LimitsDriver reports whether the devices of a DRA driver have some of the resource.
+func (r Resource) LimitsDriver(driver string) bool {
+	if r == NPUMemory {
+		return vendors.ForDriver(driver).MemoryQuota == v1alpha1.QuotaNPUMemory
+	}
+	return vendors.ForDriver(driver).MemoryQuota == v1alpha1.QuotaGPUMemory
+}
+
+// Meaning is what a key in a ResourceQuota limits.
+type Meaning struct {
+	Resource Resource
+	// Unit is how many bytes, or percent, the quota's 1 stands for.
+	Unit int64
+}
+
+// Keys are the keys of a ResourceQuota that Kerf enforces.
+type Keys map[corev1.ResourceName]Meaning
+
+// HAMiNames are HAMi's settings that bear on its quotas.
+type HAMiNames struct {
+	Memory, Cores string
+	// MemoryFactor is the MiB in one unit of Memory.
+	MemoryFactor uint32
+}
+
+// DefaultHAMiNames returns the settings that HAMi has unless it is configured otherwise.
+func DefaultHAMiNames() HAMiNames {
+	names := HAMiNames{MemoryFactor: 1}
+	for _, driver := range vendors.Drivers() {
+		vendor := vendors.ForDriver(driver)
+		names.Memory, names.Cores = cmp.Or(names.Memory, vendor.HAMiMemory), cmp.Or(names.Cores, vendor.HAMiCores)
+	}
+	return names
+}
+
+// NewKeys returns Kerf's own keys, and HAMi's.
+func NewKeys(hami HAMiNames) Keys {
+	return Keys{
+		v1alpha1.QuotaGPUMemory:                      {GPUMemory, 1},
+		v1alpha1.QuotaNPUMemory:                      {NPUMemory, 1},
+		corev1.ResourceName("limits." + hami.Memory): {GPUMemory, int64(max(hami.MemoryFactor, 1)) << 20},
+		corev1.ResourceName("limits." + hami.Cores):  {GPUCores, 1},
+	}
+}
+
+// DefaultKeys returns the keys of a cluster in which HAMi's resources have their default names.
+func DefaultKeys() Keys { return NewKeys(DefaultHAMiNames()) }
+
+// Budget is one key of one ResourceQuota.
+type Budget struct {
+	// Quota is the name of the ResourceQuota.
+	Quota string
+	Key   corev1.ResourceName
+	Meaning
+	// Hard is the limit, in bytes or in percent.
+	Hard int64
+
+	// scopes are the quota's requirements on a pod's PriorityClass.
+	scopes []corev1.ScopedResourceSelectorRequirement
+}
+
+// Budgets returns the budgets in a namespace's quotas, sorted by quota and key.
+func Budgets(quotas []*corev1.ResourceQuota, keys Keys) (budgets []Budget) {
+	for _, quota := range quotas {
+		for key, hard := range quota.Spec.Hard {
+			meaning, known := keys[key]
+			if !known {
+				continue
+			}
+			budget := Budget{Quota: quota.Name, Key: key, Meaning: meaning, Hard: math.MaxInt64, scopes: priorityScopes(quota.Spec)}
+			if hard.CmpInt64(math.MaxInt64/meaning.Unit) < 0 {
+				budget.Hard = hard.Value() * meaning.Unit
+			}
+			budgets = append(budgets, budget)
+		}
+	}
+	slices.SortFunc(budgets, func(a, b Budget) int { return cmp.Or(cmp.Compare(a.Quota, b.Quota), cmp.Compare(a.Key, b.Key)) })
+	return budgets
+}
+
+func priorityScopes(spec corev1.ResourceQuotaSpec) (scopes []corev1.ScopedResourceSelectorRequirement) {
+	if slices.Contains(spec.Scopes, corev1.ResourceQuotaScopePriorityClass) {
+		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{Operator: corev1.ScopeSelectorOpExists})
+	}
+	if spec.ScopeSelector != nil {
+		for _, scope := range spec.ScopeSelector.MatchExpressions {
+			if scope.ScopeName == corev1.ResourceQuotaScopePriorityClass {
+				scopes = append(scopes, scope)
+			}
+		}
+	}
+	return scopes
+}
+
+// Covers reports whether the budget applies to the pods of a PriorityClass. "" stands for no class.
+// Scopes of other kinds are ignored, so that they exempt no pod.
+func (b Budget) Covers(priorityClass string) bool {
+	for _, scope := range b.scopes {
+		var met bool
+		switch scope.Operator {
+		case corev1.ScopeSelectorOpIn:
+			met = slices.Contains(scope.Values, priorityClass)
+		case corev1.ScopeSelectorOpNotIn:
+			met = !slices.Contains(scope.Values, priorityClass)
+		case corev1.ScopeSelectorOpExists:
+			met = priorityClass != ""
+		case corev1.ScopeSelectorOpDoesNotExist:
+			met = priorityClass == ""
+		}
+		if !met {
+			return false
+		}
+	}
+	return true
+}
+
+// Of returns the amount that the budget limits.
+func (b Budget) Of(amounts Amounts) int64 {
+	return [...]int64{GPUMemory: amounts.GPUMemory, NPUMemory: amounts.NPUMemory, GPUCores: amounts.GPUCores}[b.Resource]
+}
+
+func (b Budget) inBytes() bool { return b.Resource != GPUCores && b.Unit == 1 }
+
+// Quantity returns an amount in the unit of the budget's key, rounded up.
+func (b Budget) Quantity(amount int64) *resource.Quantity {
+	if b.inBytes() {
+		return resource.NewQuantity(amount, resource.BinarySI)
+	}
+	return resource.NewQuantity(amount/b.Unit+min(amount%b.Unit, 1), resource.DecimalSI)
+}
+
+// Format writes an amount in the unit of the budget's key, as in "20Gi" or "20000".
+func (b Budget) Format(amount int64) string {
+	switch {
+	case !b.inBytes():
+		return strconv.FormatInt(b.Quantity(amount).Value(), 10)
+	case amount%(1<<20) != 0: // a budget such as 160G
+		return resource.NewQuantity(amount, resource.DecimalSI).String()
+	}
+	return b.Quantity(amount).String()
+}
+
+// Gated reports whether the pod has yet to be found within its namespace's quota.
+func Gated(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: v1alpha1.GateQuota})
+}
