@@ -34,6 +34,7 @@ func TestControllerSteersAndHeals(t *testing.T) {
 	c := startCluster(t, options)
 	c.run("steering", testSteering)
 	c.run("rights", testControllerRights)
+	c.run("tenants", testTenants)
 	c.run("healing", testHealing)
 }
 

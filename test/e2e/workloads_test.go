@@ -58,7 +58,7 @@ func (c *cluster) createClaimOn(name string, d device) {
 // allocate gives a claim of one request a device.
 func (c *cluster) allocate(claim *resourceapi.ResourceClaim, d device) {
 	c.t.Helper()
-	claims, req := c.Client().ResourceV1().ResourceClaims(namespace), claim.Spec.Devices.Requests[0]
+	claims, req := c.Client().ResourceV1().ResourceClaims(claim.Namespace), claim.Spec.Devices.Requests[0]
 	claim.Finalizers = []string{resourceapi.Finalizer}
 	claim, err := claims.Update(c.t.Context(), claim, metav1.UpdateOptions{})
 	require.NoError(c.t, err)
