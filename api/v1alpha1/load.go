@@ -40,6 +40,8 @@ type DeviceLoad struct {
 }
 
 // Load has the figures that a chip, a partition and a share have in common. A figure that the hardware does not give is absent.
+//
+// +kubebuilder:object:generate=true
 type Load struct {
 	UtilizationPercent *int32 `json:"utilizationPercent,omitempty"`
 	MemoryUsedBytes    *int64 `json:"memoryUsedBytes,omitempty"`

@@ -16,6 +16,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Plan{}, &PlanList{},
 		&QuotaLedger{}, &QuotaLedgerList{},
 		&TopologyRuleSet{}, &TopologyRuleSetList{},
+		&NamespaceLoad{}, &NamespaceLoadList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

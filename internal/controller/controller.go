@@ -22,6 +22,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/labels"
+	"github.com/kerf-dra/kerf/internal/controller/load"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 	"github.com/kerf-dra/kerf/internal/controller/occupancy"
 	"github.com/kerf-dra/kerf/internal/controller/room"
@@ -69,6 +70,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		if err := occupancy.Setup(manager, clusterModel, lease); err != nil {
 			return err
 		}
+	}
+
+	if err := load.Setup(manager, clusterModel, options.Load); err != nil {
+		return err
 	}
 
 	var sources []templates.Source

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/controller/healing"
+	"github.com/kerf-dra/kerf/internal/controller/load"
 	"github.com/kerf-dra/kerf/internal/controller/room"
 )
 
@@ -27,6 +28,8 @@ type Options struct {
 	Steering bool
 
 	Healing healing.Options
+
+	Load load.Options
 
 	// TopologyRuleSet names the object that the topology policies read, or "" if there are none.
 	TopologyRuleSet string
@@ -54,6 +57,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Steering, "steering", true, "keep the label kerf.dev/fullness on nodes, by which pods are steered")
 
 	o.Healing.AddFlags(flags)
+
+	o.Load.AddFlags(flags)
 
 	flags.StringVar(&o.TopologyRuleSet, "topology-rule-set", "",
 		"name of the TopologyRuleSet in which to keep the rules for pods with several chips (default: keep none)")

@@ -50,7 +50,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		SilenceErrors: true,
 	}
 	p.config.AddFlags(root.PersistentFlags())
-	root.AddCommand(p.mapCommand(), p.freeCommand(), p.claimsCommand(), p.whyCommand(), p.defragCommand(),
+	root.AddCommand(p.mapCommand(), p.freeCommand(), p.claimsCommand(), p.topCommand(), p.whyCommand(), p.defragCommand(),
 		p.claimCommand(), p.cordonCommand(), p.uncordonCommand(), p.drainCommand(), p.snapshotCommand())
 	// kubectl completes a plugin's arguments by running it under this name.
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {

@@ -129,13 +129,19 @@ func (p *plugin) readNodes(ctx context.Context, names []string, selector string)
 	if err != nil {
 		return nil, nil, err
 	}
+	nodes, err := selectNodes(c, names, selector)
+	return c, nodes, err
+}
+
+// selectNodes is readNodes for a model that has been built.
+func selectNodes(c *cluster.Cluster, names []string, selector string) ([]*cluster.Node, error) {
 	matcher, err := labels.Parse(selector)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--selector: %w", err)
+		return nil, fmt.Errorf("--selector: %w", err)
 	}
 	for _, name := range names {
 		if n := c.Node(name); n == nil || len(n.Chips) == 0 {
-			return nil, nil, fmt.Errorf("no node %q publishes chips; `kubectl kerf map` shows those that do", name)
+			return nil, fmt.Errorf("no node %q publishes chips; `kubectl kerf map` shows those that do", name)
 		}
 	}
 	var nodes []*cluster.Node
@@ -146,5 +152,5 @@ func (p *plugin) readNodes(ctx context.Context, names []string, selector string)
 			nodes = append(nodes, n)
 		}
 	}
-	return c, nodes, nil
+	return nodes, nil
 }

@@ -108,6 +108,11 @@ controller:
   steering:
     enabled: true
 
+  # Tells each namespace how busy its own devices are, for `kubectl kerf top`. See docs/monitoring.md.
+  load:
+    enabled: true
+    interval: 15s
+
   # Gives a pod that asks for several chips a set that works. See docs/multiple-chips.md.
   topology:
     enabled: true

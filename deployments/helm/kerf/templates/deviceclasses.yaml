@@ -52,6 +52,8 @@ kind: DeviceClass
 metadata:
   name: {{ quote $name }}
   labels: {{- include "kerf.labels" $ | nindent 4 }}
+    {{- /* `kubectl kerf top` believes only the pods of this namespace. */}}
+    kerf.dev/driver-namespace: {{ quote $.Release.Namespace }}
 spec:
   {{- with $resource }}
   extendedResourceName: {{ quote . }}

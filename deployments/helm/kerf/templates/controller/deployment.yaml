@@ -57,6 +57,11 @@ spec:
 
             - --steering={{ dig "steering" "enabled" true $values }}
 
+            {{- if dig "load" "enabled" true $values }}
+            - --load-interval={{ dig "load" "interval" "15s" $values }}
+            - --driver-namespace={{ .Release.Namespace }}
+            {{- end }}
+
             - --retry-prepare={{ dig "healing" "retryPrepare" true $values }}
             - --replace-stuck-pods={{ dig "healing" "replaceStuckPods" true $values }}
             - --stuck-after={{ dig "healing" "stuckAfter" "2m" $values }}

@@ -1,0 +1,123 @@
+package load
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+)
+
+const (
+	// proxyTimeout bounds the wait for one pod. A node answers from memory.
+	proxyTimeout = 5 * time.Second
+	// defaultDriverNamespace is where the driver is looked for if no DeviceClass says so, as with an older chart.
+	defaultDriverNamespace = "kerf"
+)
+
+// ErrMayNotAskNodes is for a user who may not find the node driver's pods, or not reach them through the API server.
+var ErrMayNotAskNodes = errors.New("you may not ask the nodes for their load")
+
+// Client reads load with a user's rights, and talks only to the API server.
+type Client struct {
+	api   rest.Interface
+	nodes NodeReader
+}
+
+// NewClient returns a client that reaches the nodes through the API server's proxy for pods.
+func NewClient(config *rest.Config) (*Client, error) {
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	api := core.RESTClient()
+	viaProxy := func(pod DriverPod) (*url.URL, error) {
+		return api.Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name + ":" + Port).
+			SubResource("proxy").Suffix(v1alpha1.NodeLoadPath).URL(), nil
+	}
+	return &Client{api: api, nodes: NodeReader{Transport: transport, URL: viaProxy, Timeout: proxyTimeout}}, nil
+}
+
+// ReadNodes asks some nodes for their load. It fails only with ErrMayNotAskNodes, or if ctx ends.
+func (cl *Client) ReadNodes(ctx context.Context, c *cluster.Cluster, nodes []string) (Readings, error) {
+	namespaces := driverNamespaces(c)
+	hidden := func(namespace string) bool { return c.Gaps.Hides(snapshot.Pods, namespace) }
+	if c.Gaps.Has(snapshot.Classes, snapshot.Slices) || slices.ContainsFunc(namespaces, hidden) {
+		return nil, ErrMayNotAskNodes
+	}
+	readings := cl.nodes.Read(ctx, DriverPods(c, namespaces, nodes))
+	for _, reading := range readings {
+		if errors.Is(reading.Err, errForbidden) {
+			return nil, ErrMayNotAskNodes
+		}
+	}
+	return readings, ctx.Err()
+}
+
+// driverNamespaces takes the node driver's namespaces from the DeviceClasses, which no tenant can write.
+func driverNamespaces(c *cluster.Cluster) (namespaces []string) {
+	for _, class := range c.Classes {
+		if namespace := class.Labels[v1alpha1.LabelDriverNamespace]; namespace != "" && !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	if len(namespaces) == 0 {
+		return []string{defaultDriverNamespace}
+	}
+	return namespaces
+}
+
+// Fill gives some holdings their figures: from their nodes where the user can reach those, and otherwise from the
+// NamespaceLoads of the given namespace, or of all for "". It returns what the nodes have answered, if they were asked.
+func (cl *Client) Fill(ctx context.Context, c *cluster.Cluster, holdings []Holding, namespace string) (Readings, error) {
+	readings, err := cl.ReadNodes(ctx, c, NodesOf(holdings))
+	askedNodes := err == nil
+	if askedNodes {
+		readings.Fill(holdings, time.Now())
+	} else {
+		for i := range holdings {
+			holdings[i].Problem = NotCollected
+		}
+	}
+	if !slices.ContainsFunc(holdings, func(h Holding) bool { return h.Problem == NotCollected || h.Problem == v1alpha1.LoadNoAnswer }) {
+		return readings, ctx.Err()
+	}
+	objects, err := cl.listNamespaceLoads(ctx, namespace)
+	switch {
+	case err == nil:
+		FillFromNamespaces(holdings, objects, time.Now())
+	case askedNodes, apierrors.IsNotFound(err):
+		// Each holding's problem says what is missing.
+	case apierrors.IsForbidden(err):
+		return nil, fmt.Errorf("%w, nor list namespaceloads.kerf.dev; the role view allows that in a namespace, "+
+			"unless the chart has controller.load.enabled or the controller off", ErrMayNotAskNodes)
+	default:
+		return nil, fmt.Errorf("list namespaceloads.kerf.dev: %w; check the connection", err)
+	}
+	return readings, ctx.Err()
+}
+
+func (cl *Client) listNamespaceLoads(ctx context.Context, namespace string) ([]v1alpha1.NamespaceLoad, error) {
+	data, err := cl.api.Get().AbsPath("/apis", v1alpha1.GroupVersion.String()).SetHeader("Accept", "application/json").
+		NamespaceIfScoped(namespace, namespace != "").Resource("namespaceloads").DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var list v1alpha1.NamespaceLoadList
+	err = json.Unmarshal(data, &list)
+	return list.Items, err
+}
