@@ -12,7 +12,7 @@ import (
 
 // Backend is what every vendor implements: enough to serve whole chips. A backend
 // whose hardware can do more also implements [Partitioner], [ModeSwitcher],
-// [Configurer], [Limiter], [Watcher] or [SelfTester].
+// [Configurer], [Limiter], [Watcher], [LoadReader] or [SelfTester].
 //
 // A backend runs in a worker process, which may be killed at any moment. It keeps
 // no record of claims. Calls for one card come one at a time.

@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/backend/conformance"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/test/rig"
+	"github.com/kerf-dra/kerf/test/sim"
 )
 
 // capabilitiesArgument makes the test binary run printCapabilities.
@@ -102,4 +103,12 @@ func (n simulatedNode) Reboot() error {
 
 func (n simulatedNode) SetFaulty(chip string, faulty bool) error {
 	return n.vendor.setFaulty(n.rig.Node, chip, faulty)
+}
+
+func (n simulatedNode) SetLoad(chip string, inPartition bool, utilization, memoryMiB int) error {
+	load := sim.Load{Utilization: utilization, MemoryMiB: memoryMiB}
+	if inPartition {
+		return n.rig.SetPartitionLoad(n.rig.Carved()[0], load)
+	}
+	return n.rig.SetLoad(chip, load)
 }

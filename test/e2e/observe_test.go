@@ -26,7 +26,7 @@ import (
 func TestStatusAndMetrics(t *testing.T) {
 	t.Parallel()
 	options := briskLab("h100-80:2,910b3")
-	options.DriverEnv = append(options.DriverEnv, "KERF_PREPARE_TIMEOUT=5s")
+	options.DriverEnv = append(options.DriverEnv, "KERF_PREPARE_TIMEOUT=5s", "KERF_LOAD_INTERVAL=2s")
 	c := startCluster(t, options)
 	r := c.startResidents("mig", "vnpu")
 	gi, vnpu := r.partitions[0], r.partitions[1]
@@ -62,6 +62,8 @@ func TestStatusAndMetrics(t *testing.T) {
 		}
 		sound = c.awaitMetric(`kerf_call_duration_seconds_count{call="prepare",driver="gpu.nvidia.com"} 2`)
 	})
+
+	c.run("load", func(t *testing.T, c *cluster) { testNodeReportsLoad(t, c, gi) })
 
 	c.run("a failure", func(t *testing.T, c *cluster) {
 		c.start("share", tenantRequest("gpu", "1Gi")) // for the dashboard

@@ -152,6 +152,13 @@ tenants:
 # Confines each node's Kerf to that node's ResourceSlices and the controller to its own fields, and warns of mistakes in pods.
 admissionPolicy: true
 
+# How busy the chips are. See docs/reference/metrics.md.
+load:
+  # The time between two readings of a chip. 0s turns them off.
+  interval: 10s
+  # Puts Kerf's pod in the host's PID namespace, without which NVIDIA's driver hides the processes of shares.
+  hostPID: true
+
 monitoring:
   # These two need the Prometheus Operator.
   podMonitor: false

@@ -64,6 +64,7 @@ type backend struct {
 
 var (
 	_ device.Partitioner = (*backend)(nil)
+	_ device.LoadReader  = (*backend)(nil)
 	_ device.SelfTester  = (*backend)(nil)
 )
 

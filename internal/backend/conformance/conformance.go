@@ -35,6 +35,8 @@ type Hardware interface {
 	Reboot() error
 	// SetFaulty gives a chip a fault that makes it unfit for new work, or ends the fault.
 	SetFaulty(chip string, faulty bool) error
+	// SetLoad puts work on a whole chip, or in the chip's only partition. It is needed only for a LoadReader.
+	SetLoad(chip string, inPartition bool, utilization, memoryMiB int) error
 }
 
 // Backend is a vendor's backend as the driver sees it, through a pool of workers.
@@ -55,7 +57,7 @@ type Partition struct {
 
 // Capabilities says which of the optional interfaces a backend implements.
 type Capabilities struct {
-	Partitioner, ModeSwitcher, Configurer, Watcher bool
+	Partitioner, ModeSwitcher, Configurer, Watcher, LoadReader bool
 }
 
 // CapabilitiesOf examines a backend's type, and calls none of its methods.
@@ -64,6 +66,7 @@ func CapabilitiesOf(backend device.Backend) (c Capabilities) {
 	_, c.ModeSwitcher = backend.(device.ModeSwitcher)
 	_, c.Configurer = backend.(device.Configurer)
 	_, c.Watcher = backend.(device.Watcher)
+	_, c.LoadReader = backend.(device.LoadReader)
 	return c
 }
 
@@ -79,6 +82,7 @@ var checks = map[string]func(*node){
 	"Isolation":         checkIsolation,
 	"Shares":            checkShares,
 	"Health":            checkHealth,
+	"Load":              checkLoad,
 }
 
 // Run runs the suite, as parallel subtests of t.

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/device"
 	"github.com/kerf-dra/kerf/internal/device/fake"
 )
@@ -85,5 +87,22 @@ func (h *fakeHardware) SetFaulty(chip string, faulty bool) error {
 		health.Faults = []device.Fault{{Chip: chip, Code: "overheated", Message: "the chip is too hot"}}
 	}
 	h.cards.SetHealth(number, health)
+	return nil
+}
+
+func (h *fakeHardware) SetLoad(chip string, inPartition bool, utilization, memoryMiB int) error {
+	number, placement := 0, fake.WholeChip
+	if _, err := fmt.Sscanf(chip, "chip-%d", &number); err != nil {
+		return err
+	}
+	if inPartition {
+		observation, err := h.cards.Observe(context.Background(), fake.Card(number).Address)
+		if err != nil {
+			return err
+		}
+		placement = observation.Instances[0].Placement
+	}
+	load := v1alpha1.Load{UtilizationPercent: new(int32(utilization)), MemoryUsedBytes: new(int64(memoryMiB) * device.MiB)}
+	h.cards.SetActivity(number, placement, device.Activity{Load: load})
 	return nil
 }

@@ -65,6 +65,9 @@ var plantedBugs = []struct {
 	{"Health", "every card reports the first card's health", "reports a fault of", func(b *buggyBackend, _ *fakeHardware) {
 		b.checkOnlyFirstCard = true
 	}},
+	{"Load", "a partition has its chip's figures", "the utilisation on", func(b *buggyBackend, _ *fakeHardware) {
+		b.chipLoadInInstances = true
+	}},
 }
 
 func TestEachCheckFindsItsPlantedBugs(t *testing.T) {
@@ -105,11 +108,12 @@ func (r *failureRecorder) FailNow() { runtime.Goexit() }
 // buggyBackend is the fake backend with the bugs that its fields turn on.
 type buggyBackend struct {
 	*fake.Backend
-	changeDevice       func(*device.AllocatableDevice)
-	refuseDestroy      bool
-	dropLimits         bool
-	extraNode          string
-	checkOnlyFirstCard bool
+	changeDevice        func(*device.AllocatableDevice)
+	refuseDestroy       bool
+	dropLimits          bool
+	extraNode           string
+	checkOnlyFirstCard  bool
+	chipLoadInInstances bool
 	// hidden are the device names of the partitions that Observe leaves out.
 	hidden []string
 	// remembered, if not nil, has by card ID what Observe shows until the next Destroy.
@@ -164,6 +168,16 @@ func (b *buggyBackend) Check(ctx context.Context, card device.Address, config v1
 		card = fake.Card(0).Address
 	}
 	return b.Backend.Check(ctx, card, config)
+}
+
+func (b *buggyBackend) ReadLoad(ctx context.Context, card device.Address) ([]device.ChipReading, error) {
+	readings, err := b.Backend.ReadLoad(ctx, card)
+	if err == nil && b.chipLoadInInstances {
+		for i := range readings[0].Instances {
+			readings[0].Instances[i].Activity = readings[0].Activity
+		}
+	}
+	return readings, err
 }
 
 func (b *buggyBackend) CreateAndObserve(ctx context.Context, p device.Partition) (device.CreateResult, error) {

@@ -53,6 +53,8 @@ type backend struct {
 
 	states sync.Map // UUID to *gpuState
 	common commonEdits
+	// loadHandles has, by UUID, the nvml.Device through which a GPU's load is read.
+	loadHandles sync.Map
 }
 
 var (
@@ -61,6 +63,7 @@ var (
 	_ device.Configurer   = (*backend)(nil)
 	_ device.Limiter      = (*backend)(nil)
 	_ device.Watcher      = (*backend)(nil)
+	_ device.LoadReader   = (*backend)(nil)
 	_ device.SelfTester   = (*backend)(nil)
 )
 

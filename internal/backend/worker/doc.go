@@ -13,6 +13,7 @@
 //	start.go        starting a process, and what follows a failed start
 //	list.go         listing the cards, which needs a new process
 //	events.go       listening for events while processes are replaced
+//	load.go         reading the load without getting in the way of other calls
 //	changelock.go   keeping another Kerf off a card that is being changed
 //	pause.go        letting go of the vendor's driver
 package worker

@@ -79,6 +79,9 @@ func (p *Pool) runListAttempt(attempt, previous *listAttempt) {
 	before := p.list.lastSucceeded
 	p.list.lastSucceeded = attempt
 	if before != nil && !slices.Equal(before.listing.Cards, attempt.listing.Cards) {
+		if p.readers != nil {
+			p.readers.Close()
+		}
 		outdated := p.serving
 		p.serving = nil
 		for _, child := range outdated {

@@ -10,12 +10,13 @@ import (
 // To add a backend call, declare it here, with the Pool's method beside it.
 
 // A Pool has the methods of every capability. Those that its vendor's backend
-// lacks return a Refused error, except for SyncLimits.
+// lacks return a Refused error, except for SyncLimits and ReadLoad.
 var (
 	_ device.Partitioner  = (*Pool)(nil)
 	_ device.ModeSwitcher = (*Pool)(nil)
 	_ device.Configurer   = (*Pool)(nil)
 	_ device.Limiter      = (*Pool)(nil)
+	_ device.LoadReader   = (*Pool)(nil)
 	_ device.SelfTester   = (*Pool)(nil)
 )
 

@@ -27,6 +27,8 @@ type Pool struct {
 	startProcess func(Options, func(device.Event)) (*process, error)
 	// cardLocks has a lock per card id, held for as long as a call can take effect.
 	cardLocks lock.Local
+	// readers has the processes that read the load. It is nil for a thread-safe library.
+	readers *Pool
 
 	// mu guards the fields below. The pool's methods whose names end in Locked need it held.
 	mu sync.Mutex
@@ -43,6 +45,8 @@ type Pool struct {
 	replacements backoff
 
 	list listState
+	// reads is by card id.
+	reads map[string]readState
 
 	// watched are the cards that have been checked, and events what those cards have
 	// raised since their last check. Both are by card id.
@@ -52,11 +56,20 @@ type Pool struct {
 
 // NewPool returns a pool with no process yet.
 func NewPool(options Options) *Pool {
+	p := newPool(options)
+	if !options.Vendor.ThreadSafe {
+		p.readers = newPool(options)
+	}
+	return p
+}
+
+func newPool(options Options) *Pool {
 	return &Pool{
 		options:       options,
 		startProcess:  startProcess,
 		isolatedCards: map[string]bool{},
 		failedCalls:   map[callKey]failedCall{},
+		reads:         map[string]readState{},
 		watched:       map[string]device.Address{},
 		events:        map[string][]device.Event{},
 	}
@@ -65,6 +78,9 @@ func NewPool(options Options) *Pool {
 // Close ends the processes, each once its calls have ended. A later call
 // starts a new one.
 func (p *Pool) Close() {
+	if p.readers != nil {
+		p.readers.Close()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	clear(p.watched)

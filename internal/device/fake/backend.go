@@ -34,6 +34,8 @@ type cardState struct {
 	configs map[string]device.ClaimConfig
 	// limited is what SyncLimits was last given.
 	limited []device.Partition
+	// activities is by placement, or WholeChip.
+	activities map[int]device.Activity
 }
 
 var (
@@ -41,6 +43,7 @@ var (
 	_ device.ModeSwitcher = (*Backend)(nil)
 	_ device.Configurer   = (*Backend)(nil)
 	_ device.Limiter      = (*Backend)(nil)
+	_ device.LoadReader   = (*Backend)(nil)
 	_ device.SelfTester   = (*Backend)(nil)
 )
 
@@ -198,6 +201,7 @@ func (b *Backend) Destroy(ctx context.Context, p device.Partition) error {
 			return fmt.Errorf("%s is held by its limits", p.DeviceName)
 		}
 		card.instances = slices.DeleteFunc(card.instances, func(instance device.Instance) bool { return instance.Is(p) })
+		delete(card.activities, p.Placement)
 		return nil
 	})
 }

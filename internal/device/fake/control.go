@@ -57,6 +57,7 @@ func (b *Backend) Plug(number int) {
 	defer b.mu.Unlock()
 	b.cards = append(b.cards, &cardState{
 		number: number, address: Card(number).Address, mode: WholeMode, configs: map[string]device.ClaimConfig{},
+		activities: map[int]device.Activity{},
 	})
 }
 
@@ -80,6 +81,7 @@ func (b *Backend) Reset(number int) {
 		card.mode, card.instances, card.health = WholeMode, nil, device.Health{}
 		card.limited = nil
 		clear(card.configs)
+		clear(card.activities)
 	})
 }
 

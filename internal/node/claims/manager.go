@@ -180,6 +180,12 @@ func (m *Manager) Prepared() ([]journal.Record, error) {
 	return filter(records, isPrepared), err
 }
 
+// InUse returns the records of the devices on which containers may be running.
+func (m *Manager) InUse() ([]journal.Record, error) {
+	records, err := m.journal.All()
+	return filter(records, journal.Record.MayBeInUse), err
+}
+
 // AllocatedDevices returns the names of the devices that are prepared or being prepared.
 func (m *Manager) AllocatedDevices() (sets.Set[string], error) {
 	records, err := m.journal.All()

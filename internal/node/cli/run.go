@@ -19,6 +19,7 @@ type runFlags struct {
 	*clusterFlags
 	syncInterval    time.Duration
 	reorderInterval time.Duration
+	loadInterval    time.Duration
 	httpAddress     string
 	uninstall       bool
 	// pauseSelectors are by vendor.
@@ -39,7 +40,8 @@ func runCommand(vendors []device.Vendor) *cobra.Command {
 		"time between checks of the hardware, the kubelet and the configuration")
 	flags.DurationVar(&r.reorderInterval, "reorder-interval", time.Second,
 		"least time between two writes that only change the order of devices")
-	flags.StringVar(&r.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :8080 (default: none)")
+	flags.DurationVar(&r.loadInterval, "load-interval", 10*time.Second, "time between readings of how busy each chip is, or 0 for none")
+	flags.StringVar(&r.httpAddress, "http-address", "", "address for /metrics, /load, /healthz and /readyz, such as :8080 (default: none)")
 	flags.BoolVar(&r.uninstall, "cleanup", false,
 		"serve only until no claim is prepared, then clean up as the cleanup command does and exit")
 	for _, vendor := range vendors {
@@ -56,6 +58,9 @@ func (r *runFlags) run(ctx context.Context) error {
 	if r.syncInterval <= 0 || r.reorderInterval <= 0 {
 		return fmt.Errorf("--sync-interval is %s and --reorder-interval %s; give durations above zero",
 			r.syncInterval, r.reorderInterval)
+	}
+	if r.loadInterval != 0 && r.loadInterval < time.Second {
+		return fmt.Errorf("--load-interval is %s; give 1s or more, or 0 to turn the readings off", r.loadInterval)
 	}
 	options, err := r.daemonOptions()
 	if err != nil {
@@ -87,6 +92,7 @@ func (r *runFlags) daemonOptions() (daemon.Options, error) {
 			PrepareTimeout:  r.prepareTimeout,
 			GracePeriod:     r.gracePeriod,
 			Interval:        r.syncInterval,
+			LoadInterval:    r.loadInterval,
 			ReorderInterval: r.reorderInterval,
 		},
 		ConfigPath:         r.configPath,

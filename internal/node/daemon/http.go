@@ -14,12 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/node/config"
 	"github.com/kerf-dra/kerf/internal/node/driver"
 	"github.com/kerf-dra/kerf/internal/version"
 )
 
-// serveHTTP serves the metrics and the probes, until stop is called.
+// serveHTTP serves the metrics, the load and the probes, until stop is called.
 func serveHTTP(ctx context.Context, address string, drivers []*driver.Driver, source *config.Source) (stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
@@ -39,6 +40,7 @@ func serveHTTP(ctx context.Context, address string, drivers []*driver.Driver, so
 	mux := http.NewServeMux()
 	metrics := promhttp.HandlerFor(newRegistry(drivers, source), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 	mux.Handle("GET /metrics", metrics)
+	mux.Handle("GET "+v1alpha1.NodeLoadPath, loadHandler(drivers))
 	mux.Handle("GET /healthz", probe((*driver.Driver).Alive))
 	mux.Handle("GET /readyz", probe((*driver.Driver).Ready))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}

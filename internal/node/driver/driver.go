@@ -29,6 +29,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/event"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/load"
 	"github.com/kerf-dra/kerf/internal/node/loop"
 	"github.com/kerf-dra/kerf/internal/node/metrics"
 	"github.com/kerf-dra/kerf/internal/node/nodestate"
@@ -39,7 +40,7 @@ import (
 
 // Backend is the vendor's hardware, as a pool of workers serves it.
 type Backend interface {
-	device.Backend
+	device.LoadReader
 	claims.Backend
 }
 
@@ -62,6 +63,8 @@ type Options struct {
 	PrepareTimeout time.Duration
 	// Interval is the time between two syncs with the hardware and the kubelet.
 	Interval time.Duration
+	// LoadInterval is the time between two readings of a card's load, or 0 for no readings.
+	LoadInterval time.Duration
 	// ReorderInterval is the least time between two changes of a slice's order.
 	ReorderInterval time.Duration
 	// GracePeriod is how long a claim must be over before it is collected.
@@ -76,6 +79,7 @@ type Driver struct {
 	state    *nodestate.Cache
 	cordons  *taint.Cordons
 	reporter *status.Reporter
+	sampler  *load.Sampler
 	calls    *metrics.Calls
 	probes   *metrics.Probes
 }
@@ -115,6 +119,7 @@ func New(options Options) *Driver {
 		Identify: options.Backend.Identify,
 		Interval: options.Interval,
 	})
+	d.sampler = d.newSampler()
 	return d
 }
 
@@ -200,7 +205,8 @@ func (d *Driver) Register(registry prometheus.Registerer) {
 		Prepared:   d.claims.Prepared,
 		Identified: d.reporter.Devices,
 	}
-	prometheus.WrapRegistererWith(prometheus.Labels{"driver": d.options.Vendor.Driver}, registry).MustRegister(d.calls, node)
+	labelled := prometheus.WrapRegistererWith(prometheus.Labels{"driver": d.options.Vendor.Driver}, registry)
+	labelled.MustRegister(d.calls, node, metrics.Load(d.chipLoads))
 }
 
 func (d *Driver) taintsWithCordons(catalog *inventory.Snapshot, state nodestate.Snapshot) []taint.Taint {

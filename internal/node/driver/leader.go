@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/node/health"
 	"github.com/kerf-dra/kerf/internal/node/inventory"
 	"github.com/kerf-dra/kerf/internal/node/kubelet"
+	"github.com/kerf-dra/kerf/internal/node/load"
 	"github.com/kerf-dra/kerf/internal/node/loop"
 	"github.com/kerf-dra/kerf/internal/node/nodestate"
 	"github.com/kerf-dra/kerf/internal/node/publish"
@@ -41,6 +42,7 @@ type leader struct {
 	claims   *claims.Manager
 	state    *nodestate.Cache
 	reporter *status.Reporter
+	sampler  *load.Sampler
 
 	monitor    *health.Monitor
 	collector  *recovery.Collector
@@ -67,6 +69,7 @@ func (d *Driver) newLeader() *leader {
 		claims:   d.claims,
 		state:    d.state,
 		reporter: d.reporter,
+		sampler:  d.sampler,
 
 		monitor:   health.NewMonitor(options.Backend, options.Host),
 		collector: recovery.NewCollector(d.claims, d.catalog, options.Client.ResourceV1(), options.GracePeriod),
@@ -174,6 +177,9 @@ func (l *leader) run(ctx context.Context, readyToServe func()) {
 	// 4. Publish, and keep everything in sync.
 	l.state.SetLeading(true)
 	l.wg.Go(func() { publish.Run(ctx, l.publishing) })
+	if l.options.LoadInterval > 0 {
+		l.wg.Go(func() { l.sampler.Run(ctx) })
+	}
 	for _, round := range []func(context.Context){l.discover, l.syncClaims, l.retireDevices} {
 		l.startLoop(ctx, func(ctx context.Context) { withTimeout(ctx, loop.RoundTimeout, round) })
 	}

@@ -36,10 +36,18 @@ const (
 	installInfo = "UserName=HwHiAiUser\nUserGroup=HwHiAiUser\nDriver_Install_Path_Param=/usr/local/Ascend\n"
 )
 
+// optionalCalls are the functions that an old driver lacks.
+var optionalCalls = []string{
+	"dcmi_get_device_chip_info_v2",
+	"dcmi_get_multi_die_policy",
+	"dcmi_get_topo_info_by_device_id",
+	"dcmi_get_vdevice_mode",
+}
+
 // layOut adds what an installed and loaded driver shows on a host.
 func layOut(tree *core.Tree, inv inventory, library []byte) (err error) {
 	if inv.Host.OldDriver {
-		if library, err = hideSymbols(library, optionalCalls); err != nil {
+		if library, err = core.HideSymbols(library, optionalCalls); err != nil {
 			return fmt.Errorf("make an old %s: %w", Library, err)
 		}
 	}

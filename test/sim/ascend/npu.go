@@ -24,6 +24,8 @@ type state struct {
 	LinkDown bool
 	// Held is set while a process computes on the whole chip.
 	Held bool
+	// Load has only the sensors' figures while the chip has vNPUs.
+	Load core.Load `json:",omitzero"`
 }
 
 // VNPU is a virtual NPU that exists.
@@ -35,6 +37,7 @@ type VNPU struct {
 	Serial uint64
 	// Busy is set while a container has initialised the runtime on it.
 	Busy bool
+	Load core.Load `json:",omitzero"`
 }
 
 // Usage is how a chip is divided at one moment.

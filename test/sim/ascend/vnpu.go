@@ -36,6 +36,7 @@ func (n *NPU) Create(caller Caller, r Request) (v VNPU, err error) {
 		if v.Serial, err = n.machine.NextSerial(); err != nil {
 			return err
 		}
+		s.Load.Utilization, s.Load.MemoryMiB = 0, 0
 		s.VNPUs = append(s.VNPUs, v)
 		slices.SortFunc(s.VNPUs, func(a, b VNPU) int { return cmp.Compare(a.ID, b.ID) })
 		return nil

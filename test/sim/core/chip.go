@@ -15,6 +15,8 @@ type Chip interface {
 	SetBusy(id int, busy bool) error
 	// SetHeld attaches or detaches a client of the whole chip.
 	SetHeld(held bool) error
+	// SetLoad replaces the load of a partition, or of WholeChip.
+	SetLoad(id int, load Load) error
 	// InUse reports whether the chip is held or has a busy partition.
 	InUse() (bool, error)
 	// Reset does to the chip what a reboot does.

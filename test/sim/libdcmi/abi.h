@@ -37,9 +37,12 @@ SIZE(pci_t, 64);
 
 typedef struct {
 	uint64_t sizeMiB;
-	uint8_t unset[24];
+	uint8_t unset1[8];
+	uint64_t usedMiB;
+	uint8_t unset2[8];
 } hbm_t;
 SIZE(hbm_t, 32);
+AT(hbm_t, usedMiB, 16);
 
 typedef struct {
 	uint64_t sizeMiB, availableMiB;
@@ -68,14 +71,19 @@ typedef struct {
 	uint64_t memoryMiB;
 	uint8_t unset4[22];
 	uint16_t cpus;
-	uint8_t unset5[40];
+	uint8_t unset5[4];
+	uint32_t utilization;
+	uint64_t totalKiB, freeKiB;
+	uint8_t unset6[16];
 	float jpegd, jpege, vpc, vdec, pngd, venc;
-	uint8_t unset6[32];
+	uint8_t unset7[32];
 } resources_t;
 SIZE(resources_t, 64 + 96 + 56);
 AT(resources_t, cores, 64);
 AT(resources_t, memoryMiB, 64 + 24);
 AT(resources_t, cpus, 64 + 54);
+AT(resources_t, utilization, 64 + 60);
+AT(resources_t, freeKiB, 64 + 72);
 AT(resources_t, jpegd, 64 + 96);
 
 typedef struct {

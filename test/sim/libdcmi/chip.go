@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"unsafe"
 
 	"github.com/kerf-dra/kerf/test/sim/ascend"
@@ -68,7 +69,9 @@ func dcmi_get_product_type(card, device C.int, buffer *C.char, size C.int) C.int
 //export dcmi_get_device_hbm_info
 func dcmi_get_device_hbm_info(card, device C.int, out *C.hbm_t) C.int {
 	return query("dcmi_get_device_hbm_info", at(card, device), out, func(_ node, npu *ascend.NPU) (C.hbm_t, error) {
-		return C.hbm_t{sizeMiB: C.uint64_t(npu.MemoryMiB())}, supportedIf(npu.Model.Family.HasHBM())
+		load, err := npu.Load()
+		hbm := C.hbm_t{sizeMiB: C.uint64_t(npu.MemoryMiB()), usedMiB: C.uint64_t(load.MemoryMiB)}
+		return hbm, cmp.Or(err, supportedIf(npu.Model.Family.HasHBM()))
 	})
 }
 
@@ -80,7 +83,8 @@ func dcmi_get_device_memory_info_v3(card, device C.int, out *C.ddr_t) C.int {
 			return C.ddr_t{sizeMiB: 15079, availableMiB: 15079}, nil
 		}
 		size := C.uint64_t(npu.MemoryMiB())
-		return C.ddr_t{sizeMiB: size, availableMiB: size}, supportedIf(!npu.Model.Family.HasHBM())
+		load, err := npu.Load()
+		return C.ddr_t{sizeMiB: size, availableMiB: size - C.uint64_t(load.MemoryMiB)}, cmp.Or(err, supportedIf(!npu.Model.Family.HasHBM()))
 	})
 }
 

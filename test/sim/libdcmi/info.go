@@ -17,6 +17,7 @@ var (
 	oneVNPU        = command{52, 0}
 	totalResources = command{52, 1}
 	freeResources  = command{52, 2}
+	vnpuActivity   = command{52, 5}
 	superPod       = command{12, 1}
 )
 
@@ -33,6 +34,8 @@ func dcmi_get_device_info(card, device C.int, main, sub C.uint, buffer unsafe.Po
 			return answer(npu, buffer, size, fillTotal)
 		case c == freeResources:
 			return answer(npu, buffer, size, fillFree)
+		case c == vnpuActivity && npu.Model.Family == ascend.Family310P:
+			return answer(npu, buffer, size, fillActivity)
 		case c == superPod && npu.Model.Family == ascend.Family910C && !n.Host.OldDriver:
 			return answer(npu, buffer, size, fillSuperPod)
 		}

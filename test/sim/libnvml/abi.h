@@ -35,6 +35,33 @@ typedef struct {
 } process_v1_t;
 
 typedef struct {
+	unsigned int gpu, memory;
+} utilization_t;
+
+typedef struct {
+	unsigned int pid;
+	unsigned long long timestamp;
+	unsigned int sm, memory, encoder, decoder;
+} process_sample_t;
+
+typedef struct {
+	unsigned int version, supported;
+} gpm_support_t;
+
+typedef struct {
+	unsigned int id;
+	int code;
+	double value;
+	uintptr_t shortName, longName, unit;
+} gpm_metric_t;
+
+typedef struct {
+	unsigned int version, count;
+	handle_t first, second;
+	gpm_metric_t metrics[477];
+} gpm_metrics_t;
+
+typedef struct {
 	const char *cgroup;
 	unsigned long long soft, hard;
 } memory_limits_t;

@@ -134,7 +134,14 @@ func nvmlDeviceGetMemoryInfo_v2(h C.handle_t, out *C.memory_v2_t) C.int {
 
 func (t target) memory() (C.memory_t, error) {
 	contexts, err := t.contexts()
+	if err != nil {
+		return C.memory_t{}, err
+	}
 	usage := nvidia.Usage{Contexts: contexts}
 	total, used := C.ulonglong(t.device().Memory), C.ulonglong(usage.Used())
+	work, err := t.work()
+	for _, w := range work {
+		used = min(used+C.ulonglong(w.Bytes()), total)
+	}
 	return C.memory_t{total: total, free: total - used, used: used}, err
 }

@@ -55,7 +55,7 @@ func listProcesses[T any](name string, h C.handle_t, count *C.uint, out *T, conv
 	})
 }
 
-// processes lists those that have a context, and one for each MIG device that was made busy by hand.
+// processes lists those that have a context or a load, and one for each MIG device that was made busy by hand.
 func (t target) processes() (processes []C.process_t, err error) {
 	devices, err := t.gpu.MIGDevices()
 	if err != nil {
@@ -66,7 +66,7 @@ func (t target) processes() (processes []C.process_t, err error) {
 			processes = append(processes, C.process_t{pid: busyPID, gpuInstanceId: C.uint(d.Instance.ID), computeInstanceId: C.uint(d.Compute.ID)})
 		}
 	}
-	contexts, err := t.contexts()
+	contexts, err := t.contextsAndJobs()
 	for _, c := range contexts {
 		// WholeGPU becomes 0xFFFFFFFF, which is NVML's id for no instance.
 		process := C.process_t{pid: C.uint(c.Process.PID()), gpuInstanceId: C.uint(c.Instance), computeInstanceId: C.uint(min(c.Instance, 0))}
@@ -77,6 +77,27 @@ func (t target) processes() (processes []C.process_t, err error) {
 		processes[i].usedMemory += C.ulonglong(c.Bytes)
 	}
 	return processes, err
+}
+
+// contextsAndJobs lists the contexts, and each job as one. A process in a container cannot write
+// to the node's procfs, so it gets its entry there now, before the caller learns its id.
+func (t target) contextsAndJobs() ([]nvidia.Context, error) {
+	contexts, err := t.contexts()
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range contexts {
+		if err := t.gpu.ShowProcess(c.Process, c.Cgroup.Path); err != nil {
+			return nil, err
+		}
+	}
+	work, err := t.work()
+	for instance, w := range work {
+		for _, job := range w.Jobs {
+			contexts = append(contexts, nvidia.Context{Process: job.Process, Instance: instance, Bytes: uint64(job.Load.MemoryMiB) * nvidia.MiB})
+		}
+	}
+	return contexts, err
 }
 
 // contexts lists those of a MIG device, or all that are anywhere on a GPU.

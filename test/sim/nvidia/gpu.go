@@ -35,6 +35,9 @@ type state struct {
 	ComputeMode ComputeMode   `json:",omitempty"`
 	Limits      []MemoryLimit `json:",omitempty"`
 
+	// Work has only the sensors' figures while MIG is on.
+	Work Work `json:",omitzero"`
+
 	// Started is the time of the last reset.
 	Started time.Time
 	// XIDs are the latest since then. Raised counts all there have ever been.
@@ -82,6 +85,7 @@ func (g *GPU) setMIGMode(s *state, on bool) (obstacle Error, err error) {
 	default:
 		s.MIG = on
 		s.Switches++
+		s.Work = Work{Load: core.Load{Celsius: s.Work.Load.Celsius, Watts: s.Work.Load.Watts}}
 	}
 	s.PendingMIG = on
 	return obstacle, nil

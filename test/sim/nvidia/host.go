@@ -50,6 +50,9 @@ const placeholder = "This file stands in for a part of the NVIDIA driver that is
 
 func (b *Board) deviceNode() string { return fmt.Sprintf("dev/nvidia%d", b.Minor) }
 
+// gpmCalls are the functions of GPU Performance Monitoring, which drivers from before Hopper lack.
+var gpmCalls = []string{"nvmlGpmQueryDeviceSupport", "nvmlGpmSampleAlloc", "nvmlGpmSampleFree", "nvmlGpmMigSampleGet", "nvmlGpmMetricsGet"}
+
 // layOut adds what an installed and loaded driver shows on a host.
 func layOut(tree *core.Tree, inv inventory, built fs.FS) error {
 	contents := map[string][]byte{mpsServer: []byte(placeholder)}
@@ -59,6 +62,12 @@ func layOut(tree *core.Tree, inv inventory, built fs.FS) error {
 			return err
 		}
 		contents[path.Base(file)] = content
+	}
+	if inv.Driver.Before(520) {
+		var err error
+		if contents[Library], err = core.HideSymbols(contents[Library], gpmCalls); err != nil {
+			return fmt.Errorf("make an old %s: %w", Library, err)
+		}
 	}
 	for _, program := range programs {
 		tree.Executable(programDir+program, contents[program])

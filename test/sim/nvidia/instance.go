@@ -17,6 +17,7 @@ type Instance struct {
 	Busy        bool              `json:",omitempty"`
 	Computes    []ComputeInstance `json:",omitempty"`
 	ComputeMode ComputeMode       `json:",omitempty"`
+	Work        Work              `json:",omitzero"`
 }
 
 // Instances lists the GPU instances by start. MIG must be on.

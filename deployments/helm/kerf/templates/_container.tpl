@@ -5,6 +5,7 @@
       "KERF_KUBELET_DIR" .Values.kubeletDir "KERF_CDI_DIR" .Values.cdiDir "KERF_VENDORS" (keys $drivers | sortAlpha | join ",") -}}
 {{- /* Under a CUDA base image, NVIDIA's runtime would otherwise hand this container every GPU. */ -}}
 {{- $_ := set $env "NVIDIA_VISIBLE_DEVICES" "void" -}}
+{{- $_ := set $env "KERF_LOAD_INTERVAL" (include "kerf.load.interval" .) -}}
 {{- if include "kerf.mps.enabled" . }}{{ $_ := set $env "KERF_NVIDIA_MPS" "true" }}{{ end -}}
 {{- range $vendor, $_ := $drivers }}
 {{- $_ := set $env (printf "KERF_%s_DRIVER_ROOT" (upper $vendor)) (get $.Values $vendor).driverRoot }}

@@ -40,3 +40,8 @@ imagePullSecrets:
 {{- define "kerf.mps.enabled" }}
 {{- if and .Values.nvidia.enabled (dig "nvidia" "mps" "enabled" true .Values.AsMap) }}true{{ end }}
 {{- end }}
+
+{{/* The time between two readings of a chip's load. `helm upgrade --reuse-values` may bring no load. */}}
+{{- define "kerf.load.interval" }}
+{{- dig "load" "interval" "10s" .Values.AsMap }}
+{{- end }}

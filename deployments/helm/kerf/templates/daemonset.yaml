@@ -24,6 +24,10 @@ spec:
       # Kerf finishes the kubelet's calls, which may take 45 s.
       terminationGracePeriodSeconds: 60
       {{- include "kerf.nodePod" . | nindent 6 }}
+      {{- if and .Values.nvidia.enabled (dig "load" "hostPID" true .Values.AsMap) (regexMatch "[1-9]" (include "kerf.load.interval" .)) }}
+      # NVML lists only the processes of its caller's PID namespace, and a share's load is that of its processes.
+      hostPID: true
+      {{- end }}
       {{- if .Values.cleanup }}
       # This serves the node until it can clean up. The pod is ready only once it has.
       initContainers:

@@ -32,22 +32,28 @@ type pcieInfo struct {
 }
 
 type hbmInfo struct {
-	_   structs.HostLayout
-	mib uint64
-	_   [24]byte
+	_       structs.HostLayout
+	mib     uint64
+	_       [8]byte
+	usedMiB uint64
+	_       [8]byte
 }
 
 type memoryInfo struct {
-	_   structs.HostLayout
-	mib uint64
-	_   [104]byte
+	_            structs.HostLayout
+	mib          uint64
+	availableMiB uint64
+	_            [96]byte
 }
 
 type computingResource struct {
 	_       structs.HostLayout
 	aiCores float32
-	_       [4]byte
-	_       [11]uint64
+	_       [56]byte
+	// Only the query of a vNPU's activity fills in these three.
+	utilization       uint32
+	totalKiB, freeKiB uint64
+	_                 [16]byte
 }
 
 type totalResource struct {
@@ -110,10 +116,15 @@ var (
 	_ = exactly[unsafe.Offsetof(pcieInfo{}.function)-28]
 	_ = exactly[unsafe.Sizeof(hbmInfo{})-32]
 	_ = exactly[unsafe.Offsetof(hbmInfo{}.mib)]
+	_ = exactly[unsafe.Offsetof(hbmInfo{}.usedMiB)-16]
 	_ = exactly[unsafe.Sizeof(memoryInfo{})-112]
 	_ = exactly[unsafe.Offsetof(memoryInfo{}.mib)]
+	_ = exactly[unsafe.Offsetof(memoryInfo{}.availableMiB)-8]
 	_ = exactly[unsafe.Sizeof(computingResource{})-96]
 	_ = exactly[unsafe.Offsetof(computingResource{}.aiCores)]
+	_ = exactly[unsafe.Offsetof(computingResource{}.utilization)-60]
+	_ = exactly[unsafe.Offsetof(computingResource{}.totalKiB)-64]
+	_ = exactly[unsafe.Offsetof(computingResource{}.freeKiB)-72]
 	_ = exactly[unsafe.Sizeof(totalResource{})-360]
 	_ = exactly[unsafe.Offsetof(totalResource{}.ids)-4]
 	_ = exactly[unsafe.Offsetof(totalResource{}.computing)-208]

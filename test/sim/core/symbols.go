@@ -1,4 +1,4 @@
-package ascend
+package core
 
 import (
 	"bytes"
@@ -6,18 +6,10 @@ import (
 	"slices"
 )
 
-// optionalCalls are the functions that an old driver lacks.
-var optionalCalls = []string{
-	"dcmi_get_device_chip_info_v2",
-	"dcmi_get_multi_die_policy",
-	"dcmi_get_topo_info_by_device_id",
-	"dcmi_get_vdevice_mode",
-}
-
-// hideSymbols returns a copy of a shared library in which dlsym cannot find
+// HideSymbols returns a copy of a shared library in which dlsym cannot find
 // the given names. Each symbol loses its first letter; the string table stays
 // as it is, because symbols share its bytes.
-func hideSymbols(library []byte, names []string) ([]byte, error) {
+func HideSymbols(library []byte, names []string) ([]byte, error) {
 	file, err := elf.NewFile(bytes.NewReader(library))
 	if err != nil {
 		return nil, err
