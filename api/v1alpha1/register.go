@@ -17,6 +17,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&QuotaLedger{}, &QuotaLedgerList{},
 		&TopologyRuleSet{}, &TopologyRuleSetList{},
 		&NamespaceLoad{}, &NamespaceLoadList{},
+		&UsageRecord{}, &UsageRecordList{},
+		&UsageReport{}, &UsageReportList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

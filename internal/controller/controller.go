@@ -28,6 +28,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/controller/room"
 	"github.com/kerf-dra/kerf/internal/controller/templates"
 	"github.com/kerf-dra/kerf/internal/controller/topology"
+	"github.com/kerf-dra/kerf/internal/controller/usage"
 )
 
 const (
@@ -73,6 +74,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 
 	if err := load.Setup(manager, clusterModel, options.Load); err != nil {
+		return err
+	}
+
+	if err := usage.Setup(ctx, manager, options.Drivers, options.Usage); err != nil {
 		return err
 	}
 

@@ -7,6 +7,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/load"
 	"github.com/kerf-dra/kerf/internal/controller/room"
+	"github.com/kerf-dra/kerf/internal/controller/usage"
 )
 
 // Options are the flags of kerf-controller.
@@ -30,6 +31,8 @@ type Options struct {
 	Healing healing.Options
 
 	Load load.Options
+
+	Usage usage.Options
 
 	// TopologyRuleSet names the object that the topology policies read, or "" if there are none.
 	TopologyRuleSet string
@@ -59,6 +62,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.Healing.AddFlags(flags)
 
 	o.Load.AddFlags(flags)
+
+	o.Usage.AddFlags(flags)
 
 	flags.StringVar(&o.TopologyRuleSet, "topology-rule-set", "",
 		"name of the TopologyRuleSet in which to keep the rules for pods with several chips (default: keep none)")

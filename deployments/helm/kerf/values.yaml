@@ -135,6 +135,12 @@ controller:
   occupancy:
     enabled: true
 
+  # Keeps daily totals of what each namespace holds. See docs/reference/usage.md.
+  usage:
+    enabled: true
+    # Up to 8 labels, of a pod or else its namespace, by which usage can be grouped.
+    labels: [team, project, cost-center, app, app.kubernetes.io/name]
+
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
     retryPrepare: true

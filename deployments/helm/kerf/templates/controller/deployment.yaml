@@ -67,6 +67,11 @@ spec:
             - --stuck-after={{ dig "healing" "stuckAfter" "2m" $values }}
             - --explain-waiting={{ dig "healing" "explainWaiting" true $values }}
 
+            - --usage={{ dig "usage" "enabled" true $values }}
+            {{- if hasKey (dig "usage" dict $values) "labels" }}
+            - --usage-labels={{ join "," $values.usage.labels }}
+            {{- end }}
+
             {{- if include "kerf.topology.enabled" . }}
             - --topology-rule-set={{ include "kerf.topology.name" . }}
             {{- end }}

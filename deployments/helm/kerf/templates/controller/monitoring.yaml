@@ -12,7 +12,9 @@ spec:
   selector:
     matchLabels: {{- include "kerf.controller.selector" . | nindent 6 }}
   podMetricsEndpoints:
+    # The label namespace of the usage is the claim's, and not the controller's.
     - port: metrics
+      honorLabels: true
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

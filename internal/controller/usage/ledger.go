@@ -1,0 +1,152 @@
+package usage
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/usage"
+)
+
+// ledger is the stored record, and what has happened since it was stored.
+type ledger struct {
+	*job
+	record *v1alpha1.UsageRecord
+
+	// held has the claims that are allocated, and ended has what no longer is.
+	held  map[claimID]*holding
+	ended []span
+	// unobserved is a gap whose events could not be replayed.
+	unobserved usage.Period
+	// steppedBack is the time that the clock repeats. Nothing is charged in it.
+	steppedBack time.Duration
+
+	// claimsVersion is that of the last event that held and ended reflect.
+	claimsVersion string
+	// podsVersion is from the tick before, so that a replay includes the end of a pod whose claim was yet to be deallocated.
+	podsVersion string
+	// changed says that an allocation has begun or ended since the record was stored.
+	changed  bool
+	lastTick time.Time
+}
+
+// holding is an allocation that lasts.
+type holding struct {
+	charge *v1alpha1.UsageCharge
+	since  time.Time
+	// undescribed is the claim, while no slice describes one of its devices.
+	undescribed *claimState
+}
+
+// span is a time for which a claim was allocated. If it is doubtful, the claim may have been allocated for any part of it.
+type span struct {
+	charge      *v1alpha1.UsageCharge
+	from, until time.Time
+	doubtful    bool
+}
+
+// observe takes in an event as it happens.
+func (l *ledger) observe(ctx context.Context, event claimEvent) error {
+	if event.err != nil {
+		return event.err
+	}
+	l.claimsVersion = event.version
+	claim := event.claim
+	if claim == nil {
+		return nil
+	}
+	switch h := l.held[claim.id]; {
+	case h == nil && claim.allocated():
+		l.changed = true
+		return l.begin(ctx, claim, event.at, &lookup{})
+	case h != nil && !claim.allocated():
+		l.changed = true
+		l.ended = append(l.ended, span{charge: h.charge, from: h.since, until: event.at})
+		delete(l.held, claim.id)
+	}
+	return nil
+}
+
+func (l *ledger) begin(ctx context.Context, claim *claimState, since time.Time, known *lookup) error {
+	charge, err := l.charges.chargeOf(ctx, claim, known)
+	if err != nil {
+		return err
+	}
+	h := &holding{charge: charge, since: since}
+	if hasUnknownDevice(charge) {
+		h.undescribed = claim
+	}
+	l.held[claim.id] = h
+	startSeries(charge)
+	return nil
+}
+
+// describeAgain looks for the devices that no slice has described so far.
+func (l *ledger) describeAgain(ctx context.Context) error {
+	var known lookup
+	for _, h := range l.held {
+		if h.undescribed != nil {
+			if err := l.begin(ctx, h.undescribed, h.since, &known); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// tally returns what was held within a period.
+func (l *ledger) tally(period usage.Period) []v1alpha1.NamespaceUsage {
+	type rowKey struct {
+		namespace           string
+		uid                 types.UID
+		model, size, labels string
+	}
+	// The sums are rounded only once, since a second of a small share is less than any unit.
+	type exactRow struct {
+		labels                              map[string]string
+		devices, chips, memoryMiB, doubtful float64
+	}
+	rows := map[rowKey]exactRow{}
+	add := func(s span) {
+		seconds := period.Overlap(s.from, s.until).Seconds()
+		if seconds == 0 {
+			return
+		}
+		for _, d := range s.charge.Devices {
+			key := rowKey{s.charge.Namespace, s.charge.NamespaceUID, d.Model, d.Size, labels.Set(s.charge.Labels).String()}
+			row := rows[key]
+			row.labels = s.charge.Labels
+			if s.doubtful {
+				row.doubtful += seconds * float64(d.Count)
+			} else {
+				row.devices += seconds * float64(d.Count)
+				row.chips += seconds * float64(d.MicroChips) / 1e6
+				row.memoryMiB += seconds * float64(d.MemoryBytes) / (1 << 20)
+			}
+			rows[key] = row
+		}
+	}
+	for _, s := range l.ended {
+		add(s)
+	}
+	for _, h := range l.held {
+		add(span{charge: h.charge, from: h.since, until: period.End})
+	}
+
+	millis := func(seconds float64) int64 { return int64(math.Round(1000 * seconds)) }
+	var tallied []v1alpha1.NamespaceUsage
+	for key, row := range rows {
+		tallied = append(tallied, v1alpha1.NamespaceUsage{Name: key.namespace, UID: key.uid, Rows: []v1alpha1.UsageRow{{
+			Model: key.model, Size: key.size, Labels: row.labels,
+			UsageAmounts: v1alpha1.UsageAmounts{
+				DeviceMillis: millis(row.devices), ChipMillis: millis(row.chips),
+				MemoryMiBSeconds: int64(math.Round(row.memoryMiB)), UnobservedDeviceMillis: millis(row.doubtful),
+			},
+		}}})
+	}
+	return tallied
+}

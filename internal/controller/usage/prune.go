@@ -1,0 +1,47 @@
+package usage
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/usage"
+)
+
+// prune deletes the records of the days that have expired, and the reports of the months whose days all have.
+func prune(ctx context.Context, api client.Client, today time.Time) error {
+	oldest := today.AddDate(0, 0, -v1alpha1.UsageRetentionDays)
+	// Dates and months sort as text.
+	for kind, oldestName := range map[string]string{"UsageRecord": usage.Date(oldest), "UsageReport": usage.Month(oldest)} {
+		items, err := listMetadata(ctx, api, kind+"List", v1alpha1.LabelUsageMonth)
+		if err != nil {
+			return err
+		}
+		for _, item := range items {
+			if item.Name >= oldestName {
+				continue
+			}
+			item.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
+			if err := api.Delete(ctx, &item); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// listMetadata lists objects without their totals.
+func listMetadata(ctx context.Context, api client.Reader, listKind, selector string) ([]metav1.PartialObjectMetadata, error) {
+	matcher, err := labels.Parse(selector)
+	if err != nil {
+		return nil, err
+	}
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(listKind))
+	err = api.List(ctx, &list, client.MatchingLabelsSelector{Selector: matcher})
+	return list.Items, err
+}
