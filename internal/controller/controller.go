@@ -20,6 +20,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	clusterquota "github.com/kerf-dra/kerf/internal/cluster/quota"
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/labels"
 	"github.com/kerf-dra/kerf/internal/controller/load"
@@ -54,6 +55,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
+	options.Room.QuotaKeys = clusterquota.DefaultKeys()
 	if err := room.Setup(manager, clusterModel, options.Room); err != nil {
 		return err
 	}

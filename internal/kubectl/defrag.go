@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
 	"github.com/kerf-dra/kerf/internal/cluster/explain"
@@ -90,7 +91,7 @@ func (p *plugin) runDefrag(ctx context.Context, options defragOptions) error {
 }
 
 func (p *plugin) findPlan(ctx context.Context, options defragOptions) (defrag.Plan, error) {
-	s, err := p.readSnapshot(ctx, snapshot.Namespaces, snapshot.Events)
+	s, err := p.readSnapshot(ctx, snapshot.Namespaces, snapshot.Events, snapshot.Quotas)
 	if err != nil {
 		return defrag.Plan{}, err
 	}
@@ -109,6 +110,10 @@ func (p *plugin) findPlan(ctx context.Context, options defragOptions) (defrag.Pl
 	demand.Priority = options.priority
 
 	plan := defrag.Find(ctx, c, s.Budgets, demand, defrag.Limits{Evictions: int(options.maxEvictions), Steps: defrag.DefaultSteps})
+	if _, err := defrag.CheckQuotaBudgets(ctx, c, plan.Moves, defrag.EnforcedBudgets(c)); err != nil {
+		return defrag.Plan{}, fmt.Errorf("%w; raise the quota, or annotate the pod with %s to have another moved",
+			err, v1alpha1.AnnotationDoNotMove)
+	}
 	otherRuns := defrag.OtherRuns(s.TaintRules)
 	if plan.Room == nil {
 		plan.Obstacles = append(otherRuns, plan.Obstacles...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/cordon"
+	"github.com/kerf-dra/kerf/internal/cluster/defrag"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
@@ -92,7 +93,7 @@ func (d *drain) evictAll(ctx context.Context, client kubernetes.Interface, ref c
 
 // podsToEvict reads the cluster anew, since pods may land on the chip until it is cordoned.
 func (d *drain) podsToEvict(ctx context.Context, ref cluster.ChipRef) ([]*cluster.Pod, error) {
-	s, err := d.readSnapshot(ctx)
+	s, err := d.readSnapshot(ctx, snapshot.Quotas)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,22 @@ func (d *drain) podsToEvict(ctx context.Context, ref cluster.ChipRef) ([]*cluste
 	if err != nil {
 		return nil, err
 	}
-	return d.selectPods(cordon.PodsOn(c, chip))
+	pods, err := d.selectPods(cordon.PodsOn(c, chip))
+	d.warnOfQuota(ctx, c, pods)
+	return pods, err
+}
+
+// warnOfQuota names the first pod whose replacement would wait for quota. That is no reason to leave a pod on a chip that must be emptied.
+func (d *drain) warnOfQuota(ctx context.Context, c *cluster.Cluster, pods []*cluster.Pod) {
+	var moves []defrag.Move
+	for _, pod := range pods {
+		if pod.Active() && metav1.GetControllerOf(pod) != nil {
+			moves = append(moves, defrag.Move{Pod: pod})
+		}
+	}
+	if _, err := defrag.CheckQuotaBudgets(ctx, c, moves, defrag.EnforcedBudgets(c)); err != nil {
+		d.warn("Warning: %v.", err)
+	}
 }
 
 // selectPods returns the pods to evict. It fails if any of them needs a flag that was not given.

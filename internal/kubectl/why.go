@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/explain"
+	"github.com/kerf-dra/kerf/internal/cluster/quota"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
@@ -49,8 +51,13 @@ func (p *plugin) whyCommand() *cobra.Command {
 	return p.addReadFlags(cmd, allFormats...)
 }
 
-func (o whyOptions) explainer(s *snapshot.Snapshot) explain.Explainer {
-	return explain.Explainer{Cluster: cluster.New(s), NodeTimeout: o.searchTimeout, Timeout: o.timeout}
+func (p *plugin) explainer(ctx context.Context, s *snapshot.Snapshot, o whyOptions) explain.Explainer {
+	e := explain.Explainer{Cluster: cluster.New(s), NodeTimeout: o.searchTimeout, Timeout: o.timeout}
+	if p.from == "" && slices.ContainsFunc(s.Pods, quota.Gated) {
+		client, err := p.client()
+		e.ControllerStopped = err == nil && snapshot.ControllerStopped(ctx, client, time.Now())
+	}
+	return e
 }
 
 // explainSubject is `why` with an argument.
@@ -66,7 +73,7 @@ func (p *plugin) explainSubject(ctx context.Context, argument string, options wh
 	if err != nil {
 		return err
 	}
-	e := options.explainer(s)
+	e := p.explainer(ctx, s, options)
 	subject, err := p.findSubject(s, e.Cluster, ref)
 	if err != nil {
 		return err
@@ -104,7 +111,7 @@ func (p *plugin) explainWaiting(ctx context.Context, options whyOptions) error {
 	if options.allNamespaces {
 		namespace = metav1.NamespaceAll
 	}
-	e := options.explainer(s)
+	e := p.explainer(ctx, s, options)
 	findings, refusals := e.ExplainWaiting(ctx, namespace), e.ExplainRefused(ctx, namespace)
 	if err := ctx.Err(); err != nil {
 		return err

@@ -239,10 +239,11 @@ func (s *Scene) Taint(prefix, key, value string) {
 	}
 }
 
-// AddQuota adds a ResourceQuota named budget, which has one key.
+// AddQuota adds a ResourceQuota named budget, which has one key, and a status as if the key were enforced.
 func (s *Scene) AddQuota(key corev1.ResourceName, hard string) *corev1.ResourceQuota {
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: "budget"},
 		Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{key: resource.MustParse(hard)}}}
+	quota.Status.Used = corev1.ResourceList{key: {}}
 	s.Quotas = append(s.Quotas, quota)
 	return quota
 }
@@ -318,6 +319,14 @@ func (s *Scene) Run(name, class, device string, selectors ...resourceapi.DeviceS
 		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: driver, Pool: Node, Device: device}},
 	}}
 	return pod
+}
+
+// Gated gives the pod scheduling gates.
+func (p Pod) Gated(gates ...string) Pod {
+	for _, gate := range gates {
+		p.Spec.SchedulingGates = append(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: gate})
+	}
+	return p
 }
 
 // Refused sets the condition PodScheduled to false, as a scheduler would.

@@ -170,7 +170,7 @@ func (r *run) moveNext(ctx context.Context) error {
 
 // readCluster reads the cluster anew, and records the replacements that have been given devices.
 func (r *run) readCluster(ctx context.Context) (*currentCluster, error) {
-	s, err := snapshot.Read(ctx, r.client, metav1.NamespaceDefault, snapshot.Namespaces)
+	s, err := snapshot.Read(ctx, r.client, metav1.NamespaceDefault, snapshot.Namespaces, snapshot.Quotas)
 	if err != nil {
 		return nil, err
 	}

@@ -67,6 +67,13 @@ func (s *currentCluster) check(ctx context.Context, plan Plan, unreplaced []*clu
 	if err := s.checkEvictable(plan.For, remaining); err != nil {
 		return err
 	}
+	var moves []Move
+	for _, move := range remaining {
+		moves = append(moves, Move{Pod: s.findPod(move.Pod), To: move.To})
+	}
+	if _, err := CheckQuotaBudgets(ctx, s.Cluster, moves, EnforcedBudgets(s.Cluster)); err != nil {
+		return err
+	}
 
 	leaving := slices.Clone(unreplaced)
 	for _, move := range remaining {

@@ -50,8 +50,10 @@ const (
 	PrepareFailed Cause = "PrepareFailed"
 	// NotDevices means that something other than devices holds the pod up.
 	NotDevices Cause = "NotDevices"
-	// OverQuota means that a ResourceQuota refuses a pod or a claim.
+	// OverQuota means that a ResourceQuota refuses a pod or a claim, or has too little left for the pod's devices.
 	OverQuota Cause = "OverQuota"
+	// QuotaUnchecked means that the controller has yet to lift the quota's gate from a pod that seems to fit.
+	QuotaUnchecked Cause = "QuotaUnchecked"
 	// Unhealthy means that an allocated device has a fault. The pod may be running.
 	Unhealthy Cause = "Unhealthy"
 	// Misallocated means that the pod has a device from an earlier allocation of its claim. The pod may be running.
@@ -71,6 +73,8 @@ type Answer struct {
 	Blockers []string `json:"blockers,omitempty"`
 	// Groups has the cause on each node, if the nodes were examined.
 	Groups []Group `json:"groups,omitempty"`
+	// Quota is set if the answer is that a quota of devices has too little left.
+	Quota *Shortfall `json:"quota,omitempty"`
 	// Reservation is set if the answer is that a plan keeps the room.
 	Reservation Reservation `json:"-"`
 	// refused says that the answer is the API server's refusal of a workload's pod.
@@ -91,6 +95,8 @@ type Explainer struct {
 	NodeTimeout time.Duration
 	// Timeout limits the examination of all nodes.
 	Timeout time.Duration
+	// ControllerStopped says that kerf-controller is known not to run.
+	ControllerStopped bool
 }
 
 // ExplainPod explains a pod.
@@ -105,8 +111,7 @@ func (e Explainer) ExplainPod(ctx context.Context, pod *cluster.Pod) Answer {
 	case pod.Spec.NodeName != "":
 		return e.explainScheduled(pod)
 	case len(pod.Spec.SchedulingGates) > 0:
-		return Answer{Cause: NotDevices, Message: "The pod has the scheduling gate " + pod.Spec.SchedulingGates[0].Name + ".",
-			Remedy: "Ask whatever set the gate, such as a queue."}
+		return e.explainGated(ctx, pod)
 	case e.Gaps.Hides(snapshot.Claims, pod.Namespace):
 		return cannotRead("The pod's claims cannot be read.")
 	}
@@ -119,6 +124,9 @@ func (e Explainer) ExplainPod(ctx context.Context, pod *cluster.Pod) Answer {
 	// The scheduler makes the claim for extended resources only once it has found a node.
 	if refusal := pod.Condition(corev1.PodScheduled).Message; isQuotaRefusal(refusal) {
 		return overQuota("The claim for the pod's resources", pod.Namespace, refusal)
+	}
+	if answer, found := e.overQuotaUngated(ctx, pod); found {
+		return answer
 	}
 	wanted := e.UnallocatedClaims(pod)
 	if len(wanted) == 0 {

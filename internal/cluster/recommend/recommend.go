@@ -84,9 +84,23 @@ func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommend
 	if err := options.checkChips(c); err != nil {
 		return nil, err
 	}
+	recommendation := recommendDevices
 	if options.Share {
-		return recommendShare(ctx, c, options)
+		recommendation = recommendShare
 	}
+	r, err := recommendation(c, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.chooseClasses(ctx, c, options.Namespace); err != nil {
+		return nil, err
+	}
+	r.warnOfBudget(ctx, c, options.Namespace)
+	return r, nil
+}
+
+// recommendDevices returns a template for whole chips or for partitions, without its class.
+func recommendDevices(c *cluster.Cluster, options Options) (*Recommendation, error) {
 	choice, err := chooseDevices(c, options)
 	if err != nil {
 		return nil, err
@@ -109,7 +123,7 @@ func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommend
 		r.Interconnect = first.Vendor().Interconnect
 		r.requireSame(r.Interconnect.GroupAttribute)
 	}
-	return r, r.chooseClasses(ctx, c, options.Namespace)
+	return r, nil
 }
 
 // requireSame constrains the template's devices to have the same value of one of their driver's attributes.

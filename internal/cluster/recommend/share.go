@@ -2,7 +2,6 @@ package recommend
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
@@ -17,8 +16,8 @@ const (
 	smallShare = 512 * mebibyte
 )
 
-// recommendShare is Claim for a share: of a whole chip, or of a partition of the options' profile.
-func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*Recommendation, error) {
+// recommendShare is recommendDevices for a share: of a whole chip, or of a partition of the options' profile.
+func recommendShare(c *cluster.Cluster, options Options) (*Recommendation, error) {
 	options.Profile = cmp.Or(options.Profile, cluster.Whole)
 	ch, share, err := chooseTwins(c, options)
 	if err != nil {
@@ -38,7 +37,7 @@ func recommendShare(ctx context.Context, c *cluster.Cluster, options Options) (*
 		r.Warnings = append(r.Warnings, fmt.Sprintf("Warning: %s may be too little, since a CUDA context alone takes some hundreds of MiB.",
 			cluster.FormatExactBytes(share.Memory)))
 	}
-	return r, r.chooseClasses(ctx, c, options.Namespace)
+	return r, nil
 }
 
 // chooseTwins returns a sample of each kind of twin that is large enough for the share, and the share.

@@ -74,7 +74,7 @@ func (r *reconciler) checkMoves(ctx context.Context, plan *v1alpha1.Plan, moved 
 			return victimError{referenceTo(pod.Pod), err}
 		}
 	}
-	return nil
+	return r.checkQuotaBudgets(ctx, plan)
 }
 
 // readAround returns a snapshot that has the devices of the plan's nodes only. Those nodes, their pods and claims,

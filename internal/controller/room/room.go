@@ -34,6 +34,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
+	"github.com/kerf-dra/kerf/internal/cluster/quota"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
@@ -52,6 +53,8 @@ type Options struct {
 	MinRunTime        time.Duration
 	MovesPerHour      uint
 	DryRun            bool
+	// QuotaKeys are the keys of a ResourceQuota that cap devices. They have no flag of their own.
+	QuotaKeys quota.Keys
 }
 
 // AddFlags adds a flag for each option.

@@ -30,6 +30,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
 	"github.com/kerf-dra/kerf/internal/cluster/defrag"
+	"github.com/kerf-dra/kerf/internal/cluster/quota"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
@@ -106,7 +107,7 @@ type world struct {
 func newWorld(t *testing.T, s *clustertest.Scene) *world {
 	w := &world{
 		t: t, clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), api: store{}, log: map[reflect.Type][]change{},
-		options: Options{Preemption: true, Moves: true, MovesPerHour: 30}, hasRules: true,
+		options: Options{Preemption: true, Moves: true, MovesPerHour: 30, QuotaKeys: quota.DefaultKeys()}, hasRules: true,
 		cache: newInformers(snapshot.Trim), view: &model.View{Cluster: &cluster.Cluster{}},
 		scheduler: scheduler{informers: newInformers(func(o runtime.Object) runtime.Object { return o })},
 		events:    map[string][]string{}, unconfirmed: sets.New[string](), violations: map[invariant]string{},

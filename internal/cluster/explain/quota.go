@@ -1,0 +1,86 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/quota"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
+)
+
+// Shortfall is a quota of devices that has too little left for a pod. The amounts are in the unit of the key.
+type Shortfall struct {
+	ResourceQuota string              `json:"resourceQuota"`
+	Key           corev1.ResourceName `json:"key"`
+	Budget        *resource.Quantity  `json:"budget"`
+	// Used includes what is kept for pods that have passed the gate and have no node yet.
+	Used  *resource.Quantity `json:"used"`
+	Asked *resource.Quantity `json:"asked"`
+}
+
+const controllerStopped = "kerf-controller does not renew its Lease, so it seems not to be running, and only it lifts the gate. " +
+	"Have it checked."
+
+// explainGated explains a pod that has scheduling gates. The quota's gate is the last to be lifted.
+func (e Explainer) explainGated(ctx context.Context, pod *cluster.Pod) Answer {
+	gates := pod.Spec.SchedulingGates
+	if i := slices.IndexFunc(gates, func(gate corev1.PodSchedulingGate) bool { return gate.Name != v1alpha1.GateQuota }); i >= 0 {
+		return Answer{Cause: NotDevices, Message: "The pod has the scheduling gate " + gates[i].Name + ".",
+			Remedy: "Ask whatever set the gate, such as a queue."}
+	}
+	if answer, found := e.missingClaim(pod); found && !e.Gaps.Hides(snapshot.Claims, pod.Namespace) {
+		return answer
+	}
+	answer, found := e.overBudget(ctx, pod, quota.Budgets(e.Quotas(pod.Namespace), quota.DefaultKeys()), quota.Ungated)
+	// The controller knows more, such as HAMi's names in this cluster. But its event outlasts the cause.
+	if said := e.EventMessage(pod, v1alpha1.ReasonOverQuota); !found && said != "" && !e.ControllerStopped {
+		answer, found = Answer{Cause: OverQuota, Message: "kerf-controller last said: " + asSentence(said), Remedy: seeQuota(pod)}, true
+	}
+	if !found {
+		answer = Answer{Cause: QuotaUnchecked,
+			Message: "The pod has the scheduling gate " + v1alpha1.GateQuota + ", and nothing that could be read shows it to be over quota.",
+			Remedy:  "kerf-controller lifts the gate within moments. If it stays, the controller is probably not running; have it checked."}
+	}
+	switch {
+	case e.ControllerStopped && found:
+		answer.Remedy += " Besides, " + controllerStopped
+	case e.ControllerStopped:
+		answer.Remedy = controllerStopped
+	}
+	return answer
+}
+
+// overQuotaUngated finds the quota that keeps devices from a pod which has no gate, as one from before the quota.
+func (e Explainer) overQuotaUngated(ctx context.Context, pod *cluster.Pod) (Answer, bool) {
+	nobody := func(*corev1.Pod) bool { return false }
+	return e.overBudget(ctx, pod, quota.EnforcedBudgets(e.Quotas(pod.Namespace), quota.DefaultKeys()), nobody)
+}
+
+// overBudget finds a budget that has too little left for the pod, after the claims that are allocated and the waiting pods that go first.
+func (e Explainer) overBudget(ctx context.Context, pod *cluster.Pod, budgets []quota.Budget, first func(*corev1.Pod) bool) (Answer, bool) {
+	if len(budgets) == 0 || e.Gaps.Hides(snapshot.Claims, pod.Namespace) {
+		return Answer{}, false
+	}
+	meter := quota.NewMeter(e.Cluster, vendors.Drivers())
+	account := meter.Account(pod.Namespace, budgets)
+	meter.AddWaiting(ctx, account, pod.Namespace, first)
+	excess := account.Excess(meter.Charges(ctx, pod))
+	if excess == nil {
+		return Answer{}, false
+	}
+	return Answer{Cause: OverQuota, Message: excess.String(), Remedy: seeQuota(pod), Quota: &Shortfall{
+		ResourceQuota: excess.Quota, Key: excess.Key,
+		Budget: excess.Quantity(excess.Hard), Used: excess.Quantity(excess.Used), Asked: excess.Quantity(excess.Asked),
+	}}, true
+}
+
+func seeQuota(pod *cluster.Pod) string {
+	return fmt.Sprintf("`kubectl kerf claims -n %s` shows what the namespace holds. A higher priority does not help.", pod.Namespace)
+}

@@ -1,0 +1,58 @@
+package kubectl
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+)
+
+func TestWhyGivesTheQuotaAsData(t *testing.T) {
+	s := clustertest.New().AddA30("gpu-0")
+	s.AddQuota(v1alpha1.QuotaGPUMemory, "10Gi")
+	s.Run("holder", clustertest.Small, "gpu-0-1g-0")
+	s.WaitForResources("p", "nvidia.com/mig-1g.6gb").Gated(v1alpha1.GateQuota)
+	var why struct{ Quota json.RawMessage }
+	require.NoError(t, json.Unmarshal([]byte(run(t, s, "why", "p", "-o", "json").stdout), &why))
+	require.JSONEq(t, `{"resourceQuota": "budget", "key": "kerf.dev/gpu-memory", "budget": "10Gi", "used": "6Gi", "asked": "6Gi"}`,
+		string(why.Quota))
+	require.Contains(t, run(t, s, "defrag", "--for", "p").stderr, "making room would not help. ResourceQuota budget allows 10Gi")
+}
+
+func TestClaimWarnsOfTheBudget(t *testing.T) {
+	s := clustertest.New().AddA30("gpu-0")
+	s.AddQuota(v1alpha1.QuotaGPUMemory, "12Gi")
+	s.Run("holder", clustertest.Small, "gpu-0-1g-0")
+	require.Empty(t, run(t, s, "claim", "--profile", "1g.6gb").stderr)
+	require.Contains(t, run(t, s, "claim", "--profile", "1g.6gb", "--count", "2").stderr,
+		"6Gi is used, and the claim needs 12Gi. Its pod would wait until enough is free")
+	require.Contains(t, run(t, s, "claim", "--profile", "whole").stderr, "until the quota is raised")
+}
+
+func TestDefragMovesNoPodOutOfItsQuota(t *testing.T) {
+	s, _ := fragmented()
+	s.AddQuota(v1alpha1.QuotaGPUMemory, "6Gi")
+	s.Pods, s.Claims = s.Pods[:2], s.Claims[:2]
+	got := run(t, s, "defrag", "--profile", "whole")
+	require.Equal(t, exitError, got.code)
+	require.Contains(t, got.stderr, "would wait for quota")
+}
+
+func TestDrainWarnsOfAReplacementThatWouldWait(t *testing.T) {
+	for budget, warns := range map[string]bool{"6Gi": false, "5Gi": true} {
+		s := clustertest.New().AddA30("gpu-0")
+		s.AddQuota(v1alpha1.QuotaGPUMemory, budget)
+		s.Run("holder", clustertest.Small, "gpu-0-1g-0")
+		c := s.Cluster()
+		var stderr strings.Builder
+		d := &drain{plugin: &plugin{}}
+		d.ErrOut = &stderr
+		d.warnOfQuota(t.Context(), c, c.Pods((*cluster.Pod).Active))
+		require.Equal(t, warns, strings.Contains(stderr.String(), "default/holder would wait for quota"), budget)
+	}
+}
