@@ -166,8 +166,8 @@ func (v *victim) start() {
 	log, err := os.OpenFile(v.LogPath(lab.Driver), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	require.NoError(v.t, err)
 	defer log.Close()
-	// With no sweep but the first, every hardware call is one of the claim's.
-	v.cmd = exec.Command(bin("kerf"), "run", "-v=2", "--sync-interval=1h", "--node-name", lab.NodeName,
+	// With no sweep but the first and no reading of the load, every hardware call is one of the claim's.
+	v.cmd = exec.Command(bin("kerf"), "run", "-v=2", "--sync-interval=1h", "--load-interval=0", "--node-name", lab.NodeName,
 		"--kubeconfig", v.Kubeconfig(), "--kubelet-dir", v.dir, "--cdi-dir", v.cdiDir(), "--config", v.config)
 	v.cmd.Env, v.cmd.Stderr = v.Node().Env(), log
 	require.NoError(v.t, v.InNetwork(func() (err error) {

@@ -40,7 +40,8 @@ func testNodeReportsLoad(t *testing.T, c *cluster, partition sim.Partition) {
 				}
 			}
 		}
-		require.ElementsMatch(t, []string{"[mig] 40% 512MiB idle=false", "[working] 30% 100MiB idle=false", "[resting] 0% 0MiB idle=true"}, holders)
+		want := []string{"[mig] 40% 512MiB idle=false", "[working] 30% 100MiB idle=false", "[resting] 0% 0MiB idle=true"}
+		require.ElementsMatch(t, want, holders)
 	})
 	c.awaitMetric(`kerf_chip_power_watts{chip="npu-0",driver="npu.huawei.com"} 250`)
 	require.NoError(t, c.SetPodLoad(t.Context(), namespace, "working", sim.Load{}))

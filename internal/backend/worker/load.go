@@ -54,7 +54,7 @@ func (p *Pool) ReadLoad(ctx context.Context, card device.Address) ([]device.Chip
 		} else {
 			r = <-child.client.send(request{Method: readLoadMethod.name, Card: card, Timeout: p.options.Timeout / 2})
 		}
-		p.endReading(card, child, r)
+		p.endReading(card, r)
 		done <- r
 	}()
 	select {
@@ -83,8 +83,8 @@ func (p *Pool) beginReading(card device.Address) (*process, error) {
 	case state.underWay, p.isolatedCards[card.ID]:
 		return nil, p.hungError()
 	case state.crashes > 1 && time.Since(state.lastCrash) < crashPause:
-		return nil, device.Refused.Errorf("the %s library keeps crashing when it is asked for the load; "+
-			"upgrade the driver, or set --load-interval=0", p.options.Vendor.Name)
+		return nil, device.Refused.Errorf("the process that calls the %s library has twice ended while it read the load; "+
+			"if that recurs, upgrade the driver or set --load-interval=0", p.options.Vendor.Name)
 	}
 	child, err := p.chooseLocked(call{card: card})
 	state.underWay = err == nil
@@ -92,11 +92,11 @@ func (p *Pool) beginReading(card device.Address) (*process, error) {
 	return child, err
 }
 
-func (p *Pool) endReading(card device.Address, child *process, r response) {
+func (p *Pool) endReading(card device.Address, r response) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var next readState
-	if r.err != nil && !child.killed {
+	if r.err != nil {
 		next = readState{crashes: p.reads[card.ID].crashes + 1, lastCrash: time.Now()}
 	}
 	p.reads[card.ID] = next

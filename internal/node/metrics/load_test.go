@@ -17,7 +17,10 @@ func TestLoadGaugesLeaveOutWhatIsNotGiven(t *testing.T) {
 				Device: "d", ShareID: "1", Namespace: "n", Claim: "c", Pods: []string{"a"},
 				Load: v1alpha1.Load{UtilizationPercent: new(int32(0))}, IdleSince: new(metav1.Unix(60, 0)),
 			},
-			{Device: "d", ShareID: "2", Namespace: "n", Claim: "both", Pods: []string{"a", "b"}, Load: v1alpha1.Load{MemoryUsedBytes: new(int64(7))}},
+			{
+				Device: "d", ShareID: "2", Namespace: "n", Claim: "both", Pods: []string{"a", "b"},
+				Load: v1alpha1.Load{MemoryUsedBytes: new(int64(7))},
+			},
 		}},
 	}
 	require.Equal(t, []string{
