@@ -20,12 +20,12 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
-	clusterquota "github.com/kerf-dra/kerf/internal/cluster/quota"
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/labels"
 	"github.com/kerf-dra/kerf/internal/controller/load"
 	"github.com/kerf-dra/kerf/internal/controller/model"
 	"github.com/kerf-dra/kerf/internal/controller/occupancy"
+	"github.com/kerf-dra/kerf/internal/controller/quota"
 	"github.com/kerf-dra/kerf/internal/controller/room"
 	"github.com/kerf-dra/kerf/internal/controller/templates"
 	"github.com/kerf-dra/kerf/internal/controller/topology"
@@ -55,7 +55,12 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	options.Room.QuotaKeys = clusterquota.DefaultKeys()
+	quotas, err := quota.Setup(ctx, manager, clusterModel, options.Quota)
+	if err != nil {
+		return err
+	}
+
+	options.Room.QuotaKeys, options.Room.OverQuota = options.Quota.Keys(), quotas.HoldsBack
 	if err := room.Setup(manager, clusterModel, options.Room); err != nil {
 		return err
 	}

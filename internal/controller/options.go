@@ -6,6 +6,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/controller/healing"
 	"github.com/kerf-dra/kerf/internal/controller/load"
+	"github.com/kerf-dra/kerf/internal/controller/quota"
 	"github.com/kerf-dra/kerf/internal/controller/room"
 	"github.com/kerf-dra/kerf/internal/controller/usage"
 )
@@ -22,6 +23,8 @@ type Options struct {
 	LeaseIdentity  string
 	QPS            float32
 	Burst          int
+
+	Quota quota.Options
 
 	Room room.Options
 
@@ -54,6 +57,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.LeaseIdentity, "leader-elect-identity", "", "holder of the lease, unique among running processes (default: random)")
 	flags.Float32Var(&o.QPS, "kube-api-qps", 50, "requests per second to the API server")
 	flags.IntVar(&o.Burst, "kube-api-burst", 100, "requests to the API server in one burst")
+
+	o.Quota.AddFlags(flags)
 
 	o.Room.AddFlags(flags)
 

@@ -141,6 +141,10 @@ controller:
     # Up to 8 labels, of a pod or else its namespace, by which usage can be grouped.
     labels: [team, project, cost-center, app, app.kubernetes.io/name]
 
+  # Enforces kerf.dev/gpu-memory and the like in ResourceQuotas. See docs/reference/quotas.md.
+  quota:
+    enabled: true
+
   healing:
     # Has the kubelet retry a failed Prepare every few seconds.
     retryPrepare: true

@@ -50,14 +50,15 @@ func (c Charge) towards(budget Budget) int64 {
 type Account struct {
 	budgets []Budget
 	charges map[types.UID]Charge
-	// used is by the index of the budget.
-	used []int64
+	// used is by the index of the budget, and so is initial, which has what the first charges take.
+	used, initial []int64
 }
 
 // NewAccount returns an account that has some charges already, whether or not they fit.
 func NewAccount(budgets []Budget, charges []Charge) *Account {
 	a := &Account{budgets: budgets, charges: make(map[types.UID]Charge, len(charges)), used: make([]int64, len(budgets))}
 	a.Add(charges)
+	a.initial = slices.Clone(a.used)
 	return a
 }
 
@@ -88,7 +89,7 @@ func (a *Account) Excess(charges []Charge) *Excess {
 			asked += max(charge.Merge(before).towards(budget)-before.towards(budget), 0)
 		}
 		if asked > 0 && asked > budget.Hard-a.used[i] {
-			return &Excess{Budget: budget, Used: a.used[i], Asked: asked}
+			return &Excess{Budget: budget, Used: a.used[i], Reserved: max(a.used[i]-a.initial[i], 0), Asked: asked}
 		}
 	}
 	return nil
@@ -97,7 +98,8 @@ func (a *Account) Excess(charges []Charge) *Excess {
 // Excess is a budget that has too little left for a pod.
 type Excess struct {
 	Budget
-	Used, Asked int64
+	// Reserved is the part of Used that has been added to the account since it was made.
+	Used, Reserved, Asked int64
 }
 
 func (e *Excess) String() string {
@@ -105,6 +107,10 @@ func (e *Excess) String() string {
 	if e.Asked > e.Hard {
 		remedy = "Ask for less, choose smaller devices with a selector or a nodeSelector, or have the quota raised"
 	}
-	return fmt.Sprintf("ResourceQuota %s allows %s of %s; %s is used, and the pod asks for %s. %s.",
-		e.Quota, e.Format(e.Hard), e.Key, e.Format(e.Used), e.Format(e.Asked), remedy)
+	used := e.Format(e.Used) + " is used"
+	if e.Reserved > 0 {
+		used += " (" + e.Format(e.Reserved) + " of that by pods that are not scheduled yet)"
+	}
+	return fmt.Sprintf("ResourceQuota %s allows %s of %s; %s, and the pod asks for %s. %s.",
+		e.Quota, e.Format(e.Hard), e.Key, used, e.Format(e.Asked), remedy)
 }

@@ -60,7 +60,8 @@ func (r *reconciler) makePlans(ctx context.Context, plans history) (time.Duratio
 	beingMoved := plans.movedWorkloads(start)
 	for _, pod := range waiting {
 		_, postponed := r.nextSearch[pod.UID]
-		if postponed || beingMoved.Has(controllerOf(pod)) || !plans.allowsPlanFor(pod.UID, r.DryRun, start) {
+		overQuota := r.OverQuota != nil && r.OverQuota(pod.UID)
+		if postponed || overQuota || beingMoved.Has(controllerOf(pod)) || !plans.allowsPlanFor(pod.UID, r.DryRun, start) {
 			continue
 		}
 		if r.clock.Since(start) > searchTimePerPass {

@@ -55,6 +55,8 @@ type Options struct {
 	DryRun            bool
 	// QuotaKeys are the keys of a ResourceQuota that cap devices. They have no flag of their own.
 	QuotaKeys quota.Keys
+	// OverQuota, if set, reports whether a quota keeps a pod from its devices. No room is made for such a pod.
+	OverQuota func(pod types.UID) bool
 }
 
 // AddFlags adds a flag for each option.

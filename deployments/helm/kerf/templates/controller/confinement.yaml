@@ -10,7 +10,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, pods], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, pods, resourcequotas/status], operations: [UPDATE]}
       - {apiGroups: [resource.k8s.io], apiVersions: ["*"], resources: [devicetaintrules], operations: [CREATE, DELETE]}
   matchConditions:
     - name: is-kerf-controller
@@ -45,10 +45,19 @@ spec:
         variables.kind != "Pod" || variables.annotations.all(key, key == "kerf.dev/retried-at") && size(variables.labels) == 0
       message: kerf-controller may change no label of a pod, and no annotation but kerf.dev/retried-at
     - expression: >-
-        variables.kind != "Pod" || variables.spec.all(field, field == "tolerations") &&
+        variables.kind != "Pod" || variables.spec.all(field, field in ["tolerations", "schedulingGates"]) &&
+        dyn(object.spec).?schedulingGates.orValue([]).filter(gate, gate.name != "kerf.dev/quota") ==
+        dyn(oldObject.spec).?schedulingGates.orValue([]).filter(gate, gate.name != "kerf.dev/quota") &&
         dyn(object.spec).?tolerations.orValue([]).all(t,
         t.?key.orValue("") == "kerf.dev/reserved" || t in dyn(oldObject.spec).?tolerations.orValue([]))
-      message: kerf-controller may change nothing in a pod's spec but to tolerate kerf.dev/reserved
+      message: kerf-controller may change nothing in a pod's spec but to tolerate kerf.dev/reserved and to lift the gate kerf.dev/quota
+
+    - expression: >-
+        variables.kind != "ResourceQuota" || size(variables.labels) == 0 && size(variables.annotations) == 0 &&
+        dyn(object).?status.?hard.orValue({}) == dyn(oldObject).?status.?hard.orValue({}) &&
+        ({{ include "kerf.changedKeys" (list "dyn(oldObject).?status.?used.orValue({})" "dyn(object).?status.?used.orValue({})") }}).all(key,
+        key in {{ include "kerf.quota.keys" . }})
+      message: kerf-controller may change nothing in a ResourceQuota but what is used of the keys that Kerf enforces
 
     - expression: >-
         variables.kind != "DeviceTaintRule" ||

@@ -80,6 +80,13 @@ spec:
             - --conversion
             {{- end }}
 
+            - --quota={{ dig "quota" "enabled" true $values }}
+            {{- with (include "kerf.conversion.settings" . | fromJson).nvidia }}
+            - {{ print "--quota-hami-memory=" .resourceMemoryName | quote }}
+            - {{ print "--quota-hami-cores=" .resourceCoreName | quote }}
+            - --quota-hami-memory-factor={{ max 1 .memoryFactor }}
+            {{- end }}
+
             {{- if include "kerf.occupancy.enabled" . }}
             - --occupancy
             {{- end }}

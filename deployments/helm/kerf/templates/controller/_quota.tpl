@@ -1,0 +1,18 @@
+{{/* "true" if quotas on device memory are enforced, and otherwise empty. */}}
+{{- define "kerf.quota.enabled" }}
+{{- if and (include "kerf.controller.enabled" .) (dig "controller" "quota" "enabled" true .Values.AsMap) }}true{{ end }}
+{{- end }}
+
+{{/* The keys of a ResourceQuota that Kerf enforces, as a JSON list. The same as quota.NewKeys in the Go code. */}}
+{{- define "kerf.quota.keys" }}
+{{- with (include "kerf.conversion.settings" . | fromJson).nvidia }}
+{{- list "kerf.dev/gpu-memory" "kerf.dev/npu-memory" (print "limits." .resourceMemoryName) (print "limits." .resourceCoreName) | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* Binds a policy to each parameter in the request's namespace. Call it with (list $ "Mutating" NAME), or with "Validating". */}}
+{{- define "kerf.quota.binding" -}}
+{{ include "kerf.conversion.binding" . }}
+  # With a name in place of the selector, the API server would ask etcd in each namespace that has no parameter.
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
+{{- end }}

@@ -1,0 +1,63 @@
+{{- if and (include "kerf.quota.enabled" .) .Values.admissionPolicy }}
+{{- $name := printf "%s-quota-warnings" (include "kerf.controller.name" .) }}
+{{- $hami := (include "kerf.conversion.settings" . | fromJson).nvidia -}}
+# Warns of a ResourceQuota that does not limit what it seems to.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [resourcequotas], operations: [CREATE, UPDATE]}
+  variables:
+    - name: hard
+      expression: object.?spec.?hard.orValue({}).transformMap(key, amount, quantity(string(amount)).asApproximateFloat())
+    - name: enforced
+      expression: {{ include "kerf.quota.keys" . | quote }}
+    - name: hami
+      expression: {{ list $hami.resourceMemoryName $hami.resourceCoreName | toJson | quote }}
+    - name: unknown
+      expression: >-
+        variables.hard.filter(key, !(key in variables.enforced) && !key.startsWith("count/") &&
+        key.lowerAscii().matches("^((requests|limits)[.])?kerf[^/]*/|(^|/)[gn]pu[-_.]?memory$"))
+    - name: unitless
+      expression: variables.hard.filter(key, key.startsWith("kerf.dev/") && variables.hard[key] > 0.0 && variables.hard[key] < 1048576.0)
+    - name: misplaced
+      expression: variables.hami.filter(name, name in variables.hard || "requests." + name in variables.hard)
+    - name: ofNPUs
+      expression: variables.hard.filter(key, key.matches("huawei[.]com/Ascend.*-(memory|core)$"))
+    - name: scopes
+      expression: >-
+        dyn(object.?spec.?scopes.orValue([])) + dyn(object.?spec.?scopeSelector.?matchExpressions.orValue([]).map(scope, scope.scopeName))
+  validations:
+    - expression: size(variables.unknown) == 0
+      messageExpression: >-
+        "Kerf does not enforce " + string(variables.unknown[0]) + "; write kerf.dev/gpu-memory or kerf.dev/npu-memory, without a prefix"
+    - expression: size(variables.unitless) == 0
+      messageExpression: string(variables.unitless[0]) + " is in bytes, so no device fits this quota; add a unit, as in 160Gi"
+    - expression: size(variables.misplaced) == 0
+      messageExpression: >-
+        "a quota on " + variables.misplaced[0] + " holds only under the key limits." + variables.misplaced[0] + "; write that"
+    - expression: '!string(object.?spec.?hard[?variables.enforced[2]].orValue("")).matches("[iMGTPE]$")'
+      messageExpression: >-
+        variables.enforced[2] + " counts units of {{ max 1 $hami.memoryFactor }} MiB, so this quota is far larger than it seems; " +
+        "write a plain number, or use kerf.dev/gpu-memory"
+    - expression: size(variables.ofNPUs) == 0
+      messageExpression: '"Kerf does not enforce " + string(variables.ofNPUs[0]) + "; write kerf.dev/npu-memory"'
+    - expression: variables.scopes.all(scope, scope == "PriorityClass") || !variables.enforced.exists(key, key in variables.hard)
+      message: >-
+        Kerf knows only the scope PriorityClass, so the limits on devices apply to pods outside the other scopes too;
+        put them in a quota of their own
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Warn]
+{{- end }}

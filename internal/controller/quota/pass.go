@@ -1,0 +1,176 @@
+package quota
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster/quota"
+	"github.com/kerf-dra/kerf/internal/controller/model"
+)
+
+const (
+	// closingTime is how long a closed grant still counts. By then, every API server
+	// has seen that the grant is closed, and has stored any allocation that it allowed.
+	closingTime = 2 * time.Second
+	// repeatEventAfter is shorter than the hour for which the API server keeps an event.
+	repeatEventAfter = 45 * time.Minute
+	// writers is how many namespaces are written to at once.
+	writers = 8
+)
+
+// cached is what a pass needs besides the model.
+type cached struct {
+	quotas          []*corev1.ResourceQuota
+	ledgers         []*v1alpha1.QuotaLedger
+	gatedNamespaces sets.Set[string]
+}
+
+// outcome is what a pass has found.
+type outcome struct {
+	// namespaces are those that the pass has looked at.
+	namespaces sets.Set[string]
+	// heldBack are the pods that are over quota.
+	heldBack sets.Set[types.UID]
+	// waiting says that pods wait to be scheduled, and unfinished that the next pass has work even if nothing changes.
+	waiting, unfinished bool
+	calculating         time.Duration
+}
+
+// enforcer makes the passes. Losing its memory, as in a restart, costs time and repeats some events.
+type enforcer struct {
+	keys   quota.Keys
+	viewer model.Viewer
+	api    apiServer
+	clock  clock.PassiveClock
+
+	sizes quota.KnownSizes
+	// closedSince has when each closed grant was first seen as closed.
+	closedSince map[types.UID]time.Time
+	// told has the last event of each pod that is over quota.
+	told map[types.UID]notice
+}
+
+// notice is what an event has told a pod, but for the amount in use, which changes too often to report each time.
+type notice struct {
+	quota       string
+	key         corev1.ResourceName
+	hard, asked int64
+	at          time.Time
+}
+
+// pass brings all namespaces up to date. A failure in one namespace is logged, and does not hold up the others.
+func (e *enforcer) pass(ctx context.Context, objects cached) (*outcome, error) {
+	// 1. Measure the namespaces.
+	began := e.clock.Now()
+	namespaces, err := e.survey(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
+
+	// 2. Decide who gets what.
+	e.noteClosedGrants(objects.ledgers, began)
+	decisions := make([]*decision, len(namespaces))
+	for i, n := range namespaces {
+		decisions[i] = decide(n, func(grant types.UID) bool { return began.Sub(e.closedSince[grant]) >= closingTime })
+	}
+	result := &outcome{namespaces: sets.New[string](), heldBack: sets.New[types.UID](), calculating: e.clock.Since(began)}
+
+	// 3. Write to the API server.
+	failures, notices := make([]error, len(namespaces)), make([]map[types.UID]notice, len(namespaces))
+	workqueue.ParallelizeUntil(ctx, writers, len(namespaces), func(i int) {
+		failures[i] = errors.Join(e.carryOut(ctx, namespaces[i], decisions[i]), e.reportUse(ctx, namespaces[i]))
+		notices[i] = e.tell(ctx, decisions[i].refusals)
+	})
+
+	// 4. Sum up.
+	e.told = map[types.UID]notice{}
+	for i, n := range namespaces {
+		d, failure := decisions[i], failures[i]
+		maps.Copy(e.told, notices[i])
+		result.namespaces.Insert(n.name)
+		for _, r := range d.refusals {
+			result.heldBack.Insert(r.pod.UID)
+		}
+		result.waiting = result.waiting || len(n.waiting) > 0
+		result.unfinished = result.unfinished || failure != nil || d.hasClosedGrants() || len(notices[i]) < len(d.refusals)
+		if failure != nil && !isOutdated(failure) && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(failure, "Could not enforce a quota; the next pass will try again", "namespace", n.name)
+		}
+	}
+	return result, nil
+}
+
+// isOutdated reports whether a write has failed only because a cache was behind.
+func isOutdated(err error) bool {
+	return errors.Is(err, errCacheBehind) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}
+
+func (e *enforcer) noteClosedGrants(ledgers []*v1alpha1.QuotaLedger, now time.Time) {
+	earlier := e.closedSince
+	e.closedSince = map[types.UID]time.Time{}
+	for _, ledger := range ledgers {
+		for uid, grant := range ledger.Spec.Grants {
+			if since, known := earlier[uid]; grant.Closed && known {
+				e.closedSince[uid] = since
+			} else if grant.Closed {
+				e.closedSince[uid] = now
+			}
+		}
+	}
+}
+
+// tell gives an event to each pod that has not had one lately for the same cause. It returns the pods that are up to date.
+func (e *enforcer) tell(ctx context.Context, refusals []refusal) map[types.UID]notice {
+	told, writes := map[types.UID]notice{}, 0
+	for _, r := range refusals {
+		last := e.told[r.pod.UID]
+		next := notice{r.excess.Quota, r.excess.Key, r.excess.Hard, r.excess.Asked, last.at}
+		if next != last || e.clock.Since(last.at) >= repeatEventAfter {
+			if writes++; writes > maxPodWrites {
+				continue
+			}
+			if err := e.api.Warn(ctx, r.pod, r.excess.String()); err != nil {
+				klog.FromContext(ctx).V(2).Info("Could not record an event", "pod", klog.KObj(r.pod), "err", err)
+				continue
+			}
+			next.at = e.clock.Now()
+		}
+		told[r.pod.UID] = next
+	}
+	return told
+}
+
+// reportUse keeps status.used of the quotas equal to what the namespace's claims hold.
+func (e *enforcer) reportUse(ctx context.Context, n *namespace) (failures error) {
+	account := quota.NewAccount(n.budgets, n.holdings)
+	for _, object := range n.quotas {
+		outdated := corev1.ResourceList{}
+		for i, budget := range n.budgets {
+			reported, found := object.Status.Used[budget.Key]
+			if used := budget.Quantity(account.Used(i)); budget.Quota == object.Name && (!found || !used.Equal(reported)) {
+				outdated[budget.Key] = *used
+			}
+		}
+		if len(outdated) > 0 {
+			failures = errors.Join(failures, e.api.SetUsed(ctx, object, outdated))
+		}
+	}
+	return failures
+}
+
+// hasClosedGrants reports whether the decision leaves a grant that a later pass must remove.
+func (d *decision) hasClosedGrants() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(d.grants)), func(grant v1alpha1.QuotaGrant) bool { return grant.Closed })
+}
