@@ -109,12 +109,15 @@ func testTenants(_ *testing.T, c *cluster) {
 	c.awaitTeamPod(ownTeam, "half", "PodScheduled=false")
 	for _, tenant := range tenants {
 		c.run("as "+tenant.name, func(t *testing.T, c *cluster) { testTenantsAnswers(t, c, tenant) })
+		c.run("top and usage as "+tenant.name, func(t *testing.T, c *cluster) { testTenantsLoadAndUsage(t, c, tenant) })
 	}
 	c.run("what a tenant can list", func(t *testing.T, c *cluster) { testTenantsReads(t, c, tenants[1]) })
 	c.run("as the viewer", func(t *testing.T, c *cluster) { testViewer(t, c, viewer) })
 
 	c.run("with no role", func(t *testing.T, c *cluster) {
 		c.pluginAs(stranger, "why", "whole").requireFailure(t, "you may not list pods")
+		c.pluginAs(stranger, "top").requireFailure(t, "may not")
+		c.pluginAs(stranger, "usage").requireFailure(t, "may not")
 		for _, command := range []string{"free", "map", "claims", "snapshot"} {
 			got := c.pluginAs(stranger, command)
 			require.Equal(t, 3, got.code, got)
@@ -151,7 +154,8 @@ func testTenantsShare(t *testing.T, c *cluster, tenant account) {
 	template := c.pluginAs(tenant, "claim", "--share", "--memory", "6Gi", "--name", "part").requireSuccess(t)
 	for team, token := range map[string]string{ownTeam: tenant.token, rivalTeam: ""} {
 		apply := c.Kubectl(t.Context(), "apply", "-n", team, "--token", token, "-f", "-")
-		apply.Stdin = strings.NewReader(strings.Replace(template, "namespace: "+ownTeam, "namespace: "+team, 1) + "---\n" + fmt.Sprintf(pod, team))
+		ofTeam := strings.Replace(template, "namespace: "+ownTeam, "namespace: "+team, 1)
+		apply.Stdin = strings.NewReader(ofTeam + "---\n" + fmt.Sprintf(pod, team))
 		c.inLab(apply).requireSuccess(t)
 	}
 	c.awaitTeamPod(ownTeam, ownTeam, "Ready")
@@ -195,6 +199,31 @@ func testTenantsAnswers(t *testing.T, c *cluster, tenant account) {
 	require.Equal(t, c.pluginAs(tenant, "why", "whole"), saved)
 }
 
+// awaitOutput waits until a command's answer is complete and matches a pattern, and returns all that the command has printed.
+func (c *cluster) awaitOutput(a account, pattern string, args ...string) (output string) {
+	c.t.Helper()
+	c.eventually(func(t *assert.CollectT) {
+		got := c.pluginAs(a, args...)
+		require.Zero(t, got.code, got)
+		require.Regexp(t, pattern, got.stdout)
+		output = got.stdout + got.stderr
+	})
+	return output
+}
+
+func testTenantsLoadAndUsage(t *testing.T, c *cluster, tenant account) {
+	require.NotContains(t, c.awaitOutput(tenant, `runs .*1g.10gb`, "top"), rivalTeam)
+	require.NotContains(t, c.awaitOutput(tenant, `tenant .*1g.10gb`, "usage"), rivalTeam)
+	for _, line := range []string{"top -A", "top --by namespace -A", "top --by chip", "usage -A"} {
+		got := c.pluginAs(tenant, strings.Fields(line)...)
+		require.NotZero(t, got.code, "%s: %+v", line, got)
+		require.NotContains(t, got.stdout+got.stderr, rivalTeam, line)
+	}
+	for _, command := range []string{"top", "usage"} {
+		c.plugin(command, "-n", rivalTeam, "--token", tenant.token).requireFailure(t, "may not")
+	}
+}
+
 // testTenantsReads lists every kind of object that the API server has, in the whole cluster and in each team's namespace.
 func testTenantsReads(t *testing.T, c *cluster, tenant account) {
 	served, err := c.Client().Discovery().ServerPreferredResources()
@@ -236,6 +265,9 @@ func testViewer(t *testing.T, c *cluster, viewer account) {
 	require.Contains(t, snapshot, "rival-runs")
 	require.NotContains(t, snapshot, `"missing`)
 
+	c.awaitOutput(viewer, `rival +rival-runs `, "top", "-A")
+	c.awaitOutput(viewer, `(?s)rival .*tenant `, "usage", "-A")
+
 	c.pluginAs(viewer, "cordon", lab.NodeName+"/gpu-0").requireFailure(t, "forbidden")
 	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: lab.Namespace}}
 	review, err := kubernetes.NewForConfigOrDie(c.configOf(viewer)).AuthorizationV1().SelfSubjectRulesReviews().
@@ -251,4 +283,8 @@ func testViewer(t *testing.T, c *cluster, viewer account) {
 			require.NotContains(t, resource, "/", "a subresource, such as pods/exec, can do more than read")
 		}
 	}
+
+	c.pluginAs(viewer, "top", "--by", "chip").requireFailure(t, "kerf-load-reader")
+	c.kubectl("create", "rolebinding", "-n", lab.Namespace, "operator", "--role=kerf-load-reader", "--serviceaccount", ownTeam+":operator")
+	c.awaitOutput(viewer, `gpu-0`, "top", "--by", "chip")
 }

@@ -47,7 +47,8 @@ func newWorld(t *testing.T) *world {
 			return api.Update(ctx, object)
 		},
 	})
-	w.publisher = &publisher{viewer: w, uncached: w.api, writer: counting, limiter: rate.NewLimiter(rate.Inf, 1), written: map[string]version{}}
+	unlimited := rate.NewLimiter(rate.Inf, 1)
+	w.publisher = &publisher{viewer: w, uncached: w.api, writer: counting, limiter: unlimited, written: map[string]version{}}
 	return w
 }
 

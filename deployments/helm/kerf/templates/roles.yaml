@@ -25,7 +25,7 @@ rules:
     resources: [csinodes]
     verbs: [get, list, watch]
   - apiGroups: [kerf.dev]
-    resources: [plans, topologyrulesets, occupancies, namespaceloads, usagerecords, usagereports]
+    resources: [plans, topologyrulesets, occupancies, quotaledgers, namespaceloads, usagerecords, usagereports]
     verbs: [get, list, watch]
 ---
 # For tenants: what the plugin needs beyond the stock role view. Nothing here names a pod, a claim or a namespace.
