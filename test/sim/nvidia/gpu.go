@@ -201,7 +201,11 @@ func (g *GPU) update(change func(*state) error) error {
 			return err
 		}
 		before = g.capabilities(s.Instances)
+		existing := slices.Clone(s.Instances)
 		if err := change(s); err != nil {
+			return err
+		}
+		if err := g.recordLifetimes(existing, s.Instances); err != nil {
 			return err
 		}
 		after = g.capabilities(s.Instances)

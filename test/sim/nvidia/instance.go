@@ -13,6 +13,7 @@ type Instance struct {
 	ProfileID int
 	Placement Placement
 	Serial    uint64
+	Created   time.Time
 	// Busy stands for a process that runs on it, without a context of the simulated CUDA.
 	Busy        bool              `json:",omitempty"`
 	Computes    []ComputeInstance `json:",omitempty"`
@@ -98,7 +99,7 @@ func (g *GPU) createInstance(s *state, profileID int, at *Placement) (Instance, 
 	if len(s.Instances) == 0 && slices.Contains(s.Clients, Workload) {
 		return Instance{}, fmt.Errorf("a process computes on the GPU: %w", ErrInUse)
 	}
-	gi := Instance{ProfileID: p.ID}
+	gi := Instance{ProfileID: p.ID, Created: time.Now()}
 	gi.Placement, err = place(p.Name, p.Placements(), at, func(at Placement) error { return g.fits(s.Instances, p, at) })
 	if err != nil {
 		return Instance{}, err
