@@ -29,7 +29,8 @@ func (p *plugin) printUsage(summary usage.Summary) error {
 		return err
 	}
 	if summary.UnobservedHours > 0 {
-		p.say("\nUnobserved time: %s", hoursAsDuration(summary.UnobservedHours))
+		p.say("")
+		p.say("Unobserved time: %s", hoursAsDuration(summary.UnobservedHours))
 	}
 	return nil
 }

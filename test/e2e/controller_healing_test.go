@@ -35,6 +35,7 @@ func TestControllerSteersAndHeals(t *testing.T) {
 	c.run("steering", testSteering)
 	c.run("rights", testControllerRights)
 	c.run("tenants", testTenants)
+	c.run("usage", testUsage)
 	c.run("healing", testHealing)
 }
 

@@ -97,7 +97,7 @@ func TestStatusAndMetrics(t *testing.T) {
 
 	c.run("alerts and dashboard", func(t *testing.T, _ *cluster) {
 		dcgm := fmt.Sprintf(`DCGM_FI_PROF_GR_ENGINE_ACTIVE{UUID=%q,GPU_I_ID="%d"} 0.5`, gpu, gi.ID)
-		checkQueries(t, "alerts.yaml", sound, append(troubled, dcgm), dashboardQueries(t)...)
+		checkQueries(t, "alerts.yaml", sound, append(troubled, dcgm), dashboardQueries(t, false)...)
 	})
 }
 
@@ -127,7 +127,10 @@ func (c *cluster) awaitMetric(prefix string) (samples []string) {
 }
 
 // checkControllerAlerts runs the controller's alerts over a scrape of it, and over the same scrape with the trouble put in.
-func checkControllerAlerts(t *testing.T, c *cluster) {
+func checkControllerAlerts(t *testing.T, c *cluster) { checkControllerQueries(t, c) }
+
+// checkControllerQueries is checkControllerAlerts with further queries, each of which must have a result.
+func checkControllerQueries(t *testing.T, c *cluster, queries ...string) {
 	const selector = "--selector=app.kubernetes.io/name=kerf-controller"
 	pod := c.kubectl("get", "pods", "-n", lab.Namespace, selector, "-o=jsonpath={.items[0].metadata.name}")
 	text, err := c.Client().CoreV1().Pods(lab.Namespace).ProxyGet("http", pod, "8080", "/metrics", nil).DoRaw(t.Context())
@@ -135,7 +138,7 @@ func checkControllerAlerts(t *testing.T, c *cluster) {
 	samples := regexp.MustCompile(`(?m)^(kerf_|leader_election_).*`)
 	trouble := strings.NewReplacer(`{name="kerf-controller"} 1`, `{name="kerf-controller"} 0`, `"Expired"} 0`, `"Expired"} 1`)
 	sound, troubled := samples.FindAllString(string(text), -1), samples.FindAllString(trouble.Replace(string(text)), -1)
-	checkQueries(t, "controller-alerts.yaml", sound, troubled)
+	checkQueries(t, "controller-alerts.yaml", sound, troubled, queries...)
 }
 
 // promtoolTest is one test of promtool's format.
@@ -185,14 +188,19 @@ func readChartFile[T any](t *testing.T, name string, into *T) string {
 	return path
 }
 
-func dashboardQueries(t *testing.T) (queries []string) {
+// dashboardQueries returns the queries of the usage, which the controller exports, or else those of the nodes' metrics.
+func dashboardQueries(t *testing.T, ofUsage bool) (queries []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	readChartFile(t, "dashboard.json", &dashboard)
 	require.NotEmpty(t, dashboard.Panels)
 	for _, panel := range dashboard.Panels {
-		queries = append(queries, panel.Targets[0].Expr)
+		for _, target := range panel.Targets {
+			if strings.Contains(target.Expr, "kerf_usage_") == ofUsage {
+				queries = append(queries, strings.ReplaceAll(target.Expr, "$__range", "6h"))
+			}
+		}
 	}
 	return queries
 }

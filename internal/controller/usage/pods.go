@@ -10,20 +10,22 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kerf-dra/kerf/internal/cluster/usage"
 )
 
 // pastPods is what the pods that have ended tell about their claims.
 type pastPods struct {
 	lookup
-	// ends has, in whole seconds, when each claim's pods ended.
-	ends map[claimID][]time.Time
+	// runs has, in whole seconds, when each claim's pods started and ended.
+	runs map[claimID][]usage.Period
 	// complete says that no deleted pod is missing.
 	complete bool
 }
 
 // readPastPods reads the finished pods that still exist, and those that have ended since a resourceVersion.
 func (j *job) readPastPods(ctx context.Context, version string) (_ *pastPods, err error) {
-	past := &pastPods{lookup: lookup{deletedPods: map[types.UID]map[string]string{}}, ends: map[claimID][]time.Time{}}
+	past := &pastPods{lookup: lookup{deletedPods: map[types.UID]map[string]string{}}, runs: map[claimID][]usage.Period{}}
 	if past.complete, err = j.history.replayPods(ctx, version, past.add); err != nil {
 		return nil, err
 	}
@@ -38,13 +40,13 @@ func (j *job) readPastPods(ctx context.Context, version string) (_ *pastPods, er
 }
 
 func (p *pastPods) add(pod *corev1.Pod, deleted bool) {
-	end := endOf(pod, deleted)
+	run := usage.Period{Start: ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time, End: endOf(pod, deleted)}
 	for name := range resourceclaim.PodClaims(pod) {
 		if deleted {
 			p.deletedPods[pod.UID] = pod.Labels
 		}
-		if id := idOf(pod.Namespace, name); !end.IsZero() {
-			p.ends[id] = append(p.ends[id], end)
+		if id := idOf(pod.Namespace, name); !run.End.IsZero() {
+			p.runs[id] = append(p.runs[id], run)
 		}
 	}
 }
@@ -57,7 +59,7 @@ func endOf(pod *corev1.Pod, deleted bool) time.Time {
 	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
 		// The last condition changes when the sandbox has stopped, just before the kubelet has the devices released.
 		for _, condition := range pod.Status.Conditions {
-			if condition.Status == corev1.ConditionFalse || condition.Type == corev1.DisruptionTarget {
+			if condition.Status == corev1.ConditionFalse {
 				times = append(times, condition.LastTransitionTime.Time)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -75,7 +76,7 @@ func (c *copier) sync(ctx context.Context, current *v1alpha1.UsageDay) error {
 		return errors.Join(err, dailyErr)
 	}
 	c.date = date
-	clear(c.copied)
+	maps.DeleteFunc(c.copied, func(_ types.UID, totals copiedTotals) bool { return totals.date != date })
 	return err
 }
 

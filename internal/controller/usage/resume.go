@@ -14,8 +14,12 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/usage"
 )
 
-// halfSecond is added to the objects' timestamps, which are rounded down to seconds, so that their errors cancel out.
-const halfSecond = time.Second / 2
+const (
+	// halfSecond is added to the objects' timestamps, which are rounded down to seconds, so that their errors cancel out.
+	halfSecond = time.Second / 2
+	// statusLag is how far a pod's start and end may be from its claim's allocation and deallocation.
+	statusLag = 5 * time.Second
+)
 
 // gap is the time between the stored totals and the listing from which the job goes on.
 type gap struct {
@@ -159,17 +163,17 @@ func (g *gap) beginInGap(ctx context.Context, claim *claimState) error {
 func (g *gap) endBefore(id claimID, latest time.Time) {
 	h := g.held[id]
 	delete(g.held, id)
-	ends := slices.DeleteFunc(slices.Clone(g.pods.ends[id]), func(end time.Time) bool {
-		return end.After(latest) || end.Before(h.since.Add(-storeInterval))
-	})
+	var ends []time.Time
+	for _, run := range g.pods.runs[id] {
+		// Without the events, a pod that started later may have had another allocation of the claim.
+		belongs := g.replayed || run.Start.Before(h.since.Add(statusLag))
+		if belongs && run.End.After(h.since.Add(-statusLag)) && !run.End.After(latest) {
+			ends = append(ends, run.End.Add(halfSecond))
+		}
+	}
 	s := span{charge: h.charge, from: h.since, until: latest, doubtful: len(ends) == 0}
-	switch {
-	case s.doubtful:
-	case g.replayed:
-		s.until = slices.MaxFunc(ends, time.Time.Compare).Add(halfSecond)
-	default:
-		// The claim may have been free between two of its pods, so only the time until the first end is certain.
-		s.until = slices.MinFunc(ends, time.Time.Compare).Add(halfSecond)
+	if !s.doubtful {
+		s.until = slices.MaxFunc(ends, time.Time.Compare)
 	}
 	g.ended = append(g.ended, s)
 }
