@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -17,6 +18,8 @@ const (
 	pageSize = 1000
 	// backlog is how many events can wait, each with its time, while the totals are being stored.
 	backlog = 10000
+	// rewatchInterval is the least time between the starts of two watches.
+	rewatchInterval = time.Second
 	// lastStoreTimeout bounds the write with which the controller ends.
 	lastStoreTimeout = 3 * time.Second
 )
@@ -118,8 +121,9 @@ func (j *job) watch(ctx context.Context, version string, events chan<- claimEven
 		}
 		return ctx.Err() == nil
 	}
-	for ctx.Err() == nil { // the API server ends each watch after a while
-		err := watchOnce(ctx, j.api, &resourceapi.ResourceClaimList{}, metav1.ListOptions{ResourceVersion: version},
+	// The API server ends each watch after a while.
+	err := wait.PollUntilContextCancel(ctx, rewatchInterval, true, func(ctx context.Context) (bool, error) {
+		return false, watchOnce(ctx, j.api, &resourceapi.ResourceClaimList{}, metav1.ListOptions{ResourceVersion: version},
 			func(kind watch.EventType, object client.Object) bool {
 				version = object.GetResourceVersion()
 				event := claimEvent{version: version, at: now()}
@@ -128,10 +132,9 @@ func (j *job) watch(ctx context.Context, version string, events chan<- claimEven
 				}
 				return send(event)
 			})
-		if err != nil && ctx.Err() == nil {
-			send(claimEvent{err: fmt.Errorf("watch claims: %w", err)})
-			return
-		}
+	})
+	if ctx.Err() == nil {
+		send(claimEvent{err: fmt.Errorf("watch claims: %w", err)})
 	}
 }
 

@@ -38,7 +38,7 @@ type ledger struct {
 type holding struct {
 	charge *v1alpha1.UsageCharge
 	since  time.Time
-	// undescribed is the claim, while no slice describes one of its devices.
+	// undescribed is the claim, while the cache lacks its namespace or the slice of one of its devices.
 	undescribed *claimState
 }
 
@@ -77,7 +77,7 @@ func (l *ledger) begin(ctx context.Context, claim *claimState, since time.Time, 
 		return err
 	}
 	h := &holding{charge: charge, since: since}
-	if hasUnknownDevice(charge) {
+	if hasUnknownDevice(charge) || charge.NamespaceUID == "" {
 		h.undescribed = claim
 	}
 	l.held[claim.id] = h
@@ -85,7 +85,7 @@ func (l *ledger) begin(ctx context.Context, claim *claimState, since time.Time, 
 	return nil
 }
 
-// describeAgain looks for the devices that no slice has described so far.
+// describeAgain looks for the namespaces and the devices that the cache has lacked so far.
 func (l *ledger) describeAgain(ctx context.Context) error {
 	var known lookup
 	for _, h := range l.held {
