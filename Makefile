@@ -81,7 +81,7 @@ soak:
 	go test -count=1 -timeout=0 -run 'TestSoak$$' ./internal/controller/room -seeds 1000
 
 # BENCH names the parts, BENCHFLAGS has their flags, and PEER is a command that runs another DRA driver.
-BENCH ?= packing defrag search plugin startup starvation moves scale controller twins share usage
+BENCH ?= packing defrag search plugin startup starvation moves scale controller teams twins share usage
 bench: build
 	go build -o bin/ ./test/bench
 	$(if $(filter-out packing defrag search plugin,$(BENCH)),@$(MAKE) --no-print-directory programs)

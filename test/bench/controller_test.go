@@ -104,3 +104,12 @@ requests_failed{resource="pods",verb="PUT"} 50000
 	_, err = sumSeries(text, "request", isWriteOtherThanLease)
 	require.ErrorContains(t, err, "no metric request")
 }
+
+func TestWritesByResource(t *testing.T) {
+	require.Equal(t, map[string]float64{"resourcequotas": 5}, writesByResource([]byte(`
+apiserver_request_total{code="200",resource="resourcequotas",subresource="status",verb="PATCH"} 2
+apiserver_request_total{code="201",resource="resourcequotas",subresource="",verb="POST"} 3
+apiserver_request_total{code="200",resource="pods",subresource="",verb="LIST"} 30
+apiserver_request_total{code="200",resource="leases",subresource="",verb="PUT"} 400
+`)))
+}

@@ -78,25 +78,32 @@ func newCrowdedFleet(ctx context.Context) (*crowdedFleet, error) {
 
 // grow adds nodes with their pods until there are so many.
 func (f *crowdedFleet) grow(ctx context.Context, nodes int) error {
-	var names []string
-	held := sets.New[string]()
-	for ; f.nodes < nodes; f.nodes++ {
-		name := fmt.Sprint("node-", f.nodes)
-		names = append(names, name)
+	names, err := f.addNodes(ctx, nodes)
+	if err != nil {
+		return err
+	}
+	var tenants []tenant
+	for _, name := range names {
 		for _, t := range tenantsOf(name) {
-			f.tenants[t.name] = t
-			held.Insert(t.device)
+			f.tenants[t.name], tenants = t, append(tenants, t)
 		}
+	}
+	return inParallel(len(tenants), func(i int) error { return f.house(ctx, tenants[i]) })
+}
+
+// addNodes adds nodes without their pods until there are so many, and returns the names of the new ones.
+func (f *crowdedFleet) addNodes(ctx context.Context, nodes int) (names []string, err error) {
+	for ; f.nodes < nodes; f.nodes++ {
+		names = append(names, fmt.Sprint("node-", f.nodes))
+	}
+	held := sets.New[string]()
+	for _, t := range tenantsOf("") {
+		held.Insert(t.device)
 	}
 	published := newNode(f.hardware, v1alpha1.Pack)
 	published.reorder(held)
-	return inParallel(len(names), func(i int) error {
+	return names, inParallel(len(names), func(i int) error {
 		_, err := f.addNode(ctx, names[i], published)
-		for _, t := range tenantsOf(names[i]) {
-			if err == nil {
-				err = f.house(ctx, t)
-			}
-		}
 		return err
 	})
 }
@@ -110,14 +117,17 @@ func (f *crowdedFleet) createWithClaim(ctx context.Context, p *workPod, class st
 		{APIVersion: "example.com/v1", Kind: "Workload", Name: p.name, UID: uuid.NewUUID(), Controller: new(true)},
 	}
 	pod.Spec.NodeName, pod.Spec.PriorityClassName = p.node, class
-	pod, err := f.client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
+	if p.gated {
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: v1alpha1.GateQuota}}
+	}
+	pod, err := f.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 	if err != nil {
 		return nil, nil, err
 	}
 	claim := &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: p.name}}
 	claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))}
 	claim.Spec.Devices.Requests = []resourceapi.DeviceRequest{f.request("r", p.profile, 1)}
-	claim, err = f.client.ResourceV1().ResourceClaims(namespace).Create(ctx, claim, metav1.CreateOptions{})
+	claim, err = f.client.ResourceV1().ResourceClaims(pod.Namespace).Create(ctx, claim, metav1.CreateOptions{})
 	return pod, claim, err
 }
 
@@ -131,9 +141,9 @@ func (f *crowdedFleet) house(ctx context.Context, t tenant) error {
 	claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
 		Results: []resourceapi.DeviceRequestAllocationResult{{Request: "r", Driver: f.driver, Pool: t.node, Device: t.device}},
 	}}
-	_, claimErr := f.client.ResourceV1().ResourceClaims(namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	_, claimErr := f.client.ResourceV1().ResourceClaims(pod.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
 	pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
-	_, podErr := f.client.CoreV1().Pods(namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	_, podErr := f.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return errors.Join(claimErr, podErr)
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -152,6 +153,10 @@ type workPod struct {
 	job
 	// bare pods ask for no CPU or memory.
 	bare bool
+	// gated pods have the quota's scheduling gate.
+	gated bool
+	// namespace is "" for the default one.
+	namespace string
 	// name is given by schedule, and so is node if the pod fits.
 	name, node string
 }
@@ -205,15 +210,17 @@ func (p *workPod) object() *corev1.Pod {
 	if !p.bare {
 		container.Resources.Requests = share(p.units)
 	}
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: workLabels}, Spec: corev1.PodSpec{
+	meta := metav1.ObjectMeta{Namespace: cmp.Or(p.namespace, namespace), Name: p.name, Labels: workLabels}
+	return &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
 		Containers: []corev1.Container{container}, ResourceClaims: []corev1.PodResourceClaim{{Name: "r", ResourceClaimName: &p.name}},
 	}}
 }
 
 func (f *fleet) remove(ctx context.Context, pods []*workPod) error {
 	return inParallel(len(pods), func(i int) error {
-		claims := f.client.ResourceV1().ResourceClaims(namespace)
-		if err := f.client.CoreV1().Pods(namespace).Delete(ctx, pods[i].name, *metav1.NewDeleteOptions(0)); err != nil {
+		home := cmp.Or(pods[i].namespace, namespace)
+		claims := f.client.ResourceV1().ResourceClaims(home)
+		if err := f.client.CoreV1().Pods(home).Delete(ctx, pods[i].name, *metav1.NewDeleteOptions(0)); err != nil {
 			return err
 		}
 		_, err := claims.Patch(ctx, pods[i].name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})

@@ -28,20 +28,28 @@ const (
 	controllerSeconds = "kerf_controller_plan_search_duration_seconds"
 )
 
-// startBoth starts the scheduler and the controller, and waits until each has read the cluster.
-func (f *crowdedFleet) startBoth(ctx context.Context) error {
-	log, err := os.Create(f.lab.LogPath(lab.ControllerName))
+// startController starts a kerf-controller whose log has a name, and whose metrics have an address.
+func (f *crowdedFleet) startController(ctx context.Context, name lab.Component, address string, flags ...string) (*exec.Cmd, error) {
+	log, err := os.Create(f.lab.LogPath(name))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
-	controller := exec.CommandContext(ctx, bin("kerf-controller"), "--kubeconfig", f.lab.Kubeconfig(),
-		"--leader-elect-namespace", namespace, "--metrics-address", controllerAddress, "--probe-address=0")
+	controller := exec.CommandContext(ctx, bin("kerf-controller"), append([]string{"--kubeconfig", f.lab.Kubeconfig(),
+		"--leader-elect-namespace", namespace, "--metrics-address", address, "--probe-address=0"}, flags...)...)
 	controller.Stderr = log
 	if err := f.lab.StartCommand(controller); err != nil {
-		return fmt.Errorf("start kerf-controller: %w; run `make build`", err)
+		return nil, fmt.Errorf("start kerf-controller: %w; run `make build`", err)
 	}
-	f.controller = controller
+	return controller, nil
+}
+
+// startBoth starts the scheduler and the controller, and waits until each has read the cluster.
+// The jobs for teams are off, since `bench teams` measures those.
+func (f *crowdedFleet) startBoth(ctx context.Context) (err error) {
+	if f.controller, err = f.startController(ctx, lab.ControllerName, controllerAddress, withoutTeams...); err != nil {
+		return err
+	}
 	if err := f.lab.Start(ctx, lab.Scheduler); err != nil {
 		return err
 	}
@@ -55,15 +63,23 @@ func (f *crowdedFleet) startBoth(ctx context.Context) error {
 	})
 }
 
-// stopBoth lets the controller give up its lease, so that the next one need not wait for it.
-func (f *crowdedFleet) stopBoth(ctx context.Context) error {
+// stopController lets the controller give up its lease, so that the next one need not wait for it.
+func (f *crowdedFleet) stopController() error {
 	controller := f.controller
 	f.controller = nil
-	return errors.Join(controller.Process.Signal(syscall.SIGTERM), controller.Wait(), f.lab.Stop(ctx, lab.Scheduler, syscall.SIGKILL))
+	return errors.Join(controller.Process.Signal(syscall.SIGTERM), controller.Wait())
+}
+
+func (f *crowdedFleet) stopBoth(ctx context.Context) error {
+	return errors.Join(f.stopController(), f.lab.Stop(ctx, lab.Scheduler, syscall.SIGKILL))
 }
 
 func (f *crowdedFleet) controllerMetrics(ctx context.Context) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+controllerAddress+"/metrics", nil)
+	return f.metricsAt(ctx, controllerAddress)
+}
+
+func (f *crowdedFleet) metricsAt(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
 	if err != nil {
 		return nil, err
 	}

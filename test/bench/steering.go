@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,10 +44,13 @@ func (f *fleet) startSteering(ctx context.Context, nodes int) error {
 	return nil
 }
 
-// installKinds installs the CRD of plans. Without it, the controller works for two minutes and then exits.
+// installKinds installs the controller's CRDs. Without them, the controller works for two minutes and then exits.
 func (f *fleet) installKinds(ctx context.Context) error {
-	crd := filepath.Join(checkout, "deployments/helm/kerf/files/kerf.dev_plans.yaml")
-	return f.lab.RunCommand(f.lab.Kubectl(ctx, "create", "--filename", crd))
+	files, err := filepath.Glob(filepath.Join(checkout, "deployments/helm/kerf/files/kerf.dev_*.yaml"))
+	if err != nil {
+		return err
+	}
+	return f.lab.RunCommand(f.lab.Kubectl(ctx, "create", "--filename", strings.Join(files, ",")))
 }
 
 func (f *fleet) installSteeringPolicy(ctx context.Context) error {
