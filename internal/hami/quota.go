@@ -1,7 +1,6 @@
 package hami
 
 import (
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -11,20 +10,19 @@ import (
 
 // convertQuota carries over the keys of a ResourceQuota that kerf-controller enforces, and names those that will limit nothing.
 func (r *rewriter) convertQuota(quota object, hard *yaml.Node) {
-	enforcedAs := map[string]string{r.models.hami.memory: "limits." + gpuMemory, r.models.hami.cores: "limits." + gpuCores}
 	for _, key := range keysExcept(hard) {
 		scope, name, _ := strings.Cut(key, ".")
-		enforced, counted := enforcedAs[name], name == gpuCount || r.models.countsNPUs(name)
+		// The controller has HAMi's names and its memory factor from the same settings.
+		enforceable, enforced := name == r.models.hami.memory || name == r.models.hami.cores, "limits."+name
+		counted := name == gpuCount || r.models.countsNPUs(name)
 		budget := v1alpha1.QuotaGPUMemory
 		if strings.HasPrefix(name, npuDomain) {
 			budget = v1alpha1.QuotaNPUMemory
 		}
 		switch {
-		case name == r.models.hami.memory && r.models.hami.factor > 1:
-			r.obstacle("unchanged: %s has %.253s in units of %d MiB; write %s in its place", quota.title, key, r.models.hami.factor, budget)
-		case key == enforced:
+		case enforceable && scope == "limits":
 			r.note("left as it is: %s of %s, which kerf-controller enforces, also on whole GPUs and partitions", key, quota.title)
-		case enforced != "" && slices.Contains([]string{"requests", "limits"}, scope) && get(hard, enforced) == nil:
+		case enforceable && scope == "requests" && get(hard, enforced) == nil:
 			hard.Content[indexOf(hard, key)].Value = enforced
 			r.changed = true
 			r.note("corrected: %s has %s, which kerf-controller enforces, in place of %.253s", quota.title, enforced, key)

@@ -29,6 +29,7 @@ import (
 
 var (
 	yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+	podKind   = regexp.MustCompile(`(?m)^kind: Pod$`)
 	// docs/dev/testing.md describes the forms that a promised result can have.
 	promisedResult = regexp.MustCompile(`^# Result: (.+)`)
 )
@@ -39,7 +40,9 @@ func TestExamplesInTheDocs(t *testing.T) {
 	examples := readExamples(t)
 	requireManifestsInEachGuide(t, examples)
 
-	c := startCluster(t, briskLab("h100-80:2,910a:8,910c:4,910b3"))
+	options := briskLab("h100-80:2,910a:8,910c:4,910b3")
+	options.Controller = true
+	c := startCluster(t, options)
 	c.installPrometheusOperatorTypes()
 
 	// Manifests take turns on the node. The other examples change nothing, so they are checked meanwhile.
@@ -164,20 +167,48 @@ func requireManifestsInEachGuide(t *testing.T, examples []example) {
 // tryManifests applies the manifests, checks the result that they promise for their pod, and deletes them.
 func (c *cluster) tryManifests(e example) {
 	c.t.Helper()
-	for created := range strings.FieldsSeq(c.kubectl("apply", "--output", "name", "--filename", e.file)) {
-		pod, isPod := strings.CutPrefix(created, "pod/")
-		if !isPod {
-			continue
-		}
-		promise := promisedResult.FindStringSubmatch(e.text)
-		require.NotNil(c.t, promise, `an example with a pod must start with "# Result: "`)
-		if cause, waits := strings.CutPrefix(promise[1], "the pod waits, with the cause "); waits {
-			c.awaitCause(explain.Cause(cause), pod)
+	var pods, others []string
+	for document := range strings.SplitSeq(e.text, "\n---\n") {
+		if podKind.MatchString(document) {
+			pods = append(pods, document)
 		} else {
-			c.requirePodGets(pod, promise[1])
+			others = append(others, document)
 		}
 	}
-	c.kubectl("delete", "--filename", e.file)
+	if len(others) > 0 {
+		c.apply(strings.Join(others, "\n---\n"))
+	}
+	for _, pod := range pods {
+		promise := promisedResult.FindStringSubmatch(e.text)
+		require.NotNil(c.t, promise, `an example with a pod must start with "# Result: "`)
+		c.tryPodOfExample(pod, promise[1], strings.Contains(e.text, v1alpha1.QuotaGPUMemory))
+	}
+	c.kubectl("delete", "--ignore-not-found", "--filename", e.file)
+}
+
+// tryPodOfExample checks a promise. A quota or a policy takes a moment to come into force, so it tries such pods as dry runs first.
+func (c *cluster) tryPodOfExample(manifest, promise string, underBudget bool) {
+	c.t.Helper()
+	dryRun := func() result {
+		cmd := c.Kubectl(c.t.Context(), "create", "--dry-run=server", "--output", "yaml", "--filename", "-")
+		cmd.Stdin = strings.NewReader(manifest)
+		return c.inLab(cmd)
+	}
+	if refusal, refused := strings.CutPrefix(promise, "the pod is refused, with "); refused {
+		c.eventually(func(t *assert.CollectT) { require.Contains(t, dryRun().stderr, strings.Trim(refusal, `"`)) })
+		return
+	}
+	if underBudget {
+		c.eventually(func(t *assert.CollectT) { require.Contains(t, dryRun().stdout, v1alpha1.GateQuota) })
+	}
+	var pod metav1.PartialObjectMetadata
+	require.NoError(c.t, yaml.Unmarshal([]byte(manifest), &pod))
+	c.apply(manifest)
+	if cause, waits := strings.CutPrefix(promise, "the pod waits, with the cause "); waits {
+		c.awaitCause(explain.Cause(cause), pod.Name)
+	} else {
+		c.requirePodGets(pod.Name, promise)
+	}
 }
 
 // requirePodGets checks a promise such as "2 × 2g.20gb with the same parentUUID".

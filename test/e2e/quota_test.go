@@ -31,6 +31,7 @@ func TestQuotas(t *testing.T) {
 	c.run("mistakes in a quota draw a warning", testQuotaWarnings)
 	c.run("every way of asking counts", testWaysOfAsking)
 	c.run("HAMi's keys", testHAMiQuota)
+	c.run("what a queue holds takes nothing", testQuotaBesideAQueue)
 	c.run("the guard allows what a grant covers", testQuotaGuard)
 	c.run("a tenant gains nothing by going round the gate", testRoundTheGate)
 	c.run("100 pods at once, and a kill", testQuotaBurst)

@@ -33,9 +33,11 @@ func TestControllerMakesRoom(t *testing.T) {
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: idle}, value: -10}`)
 	c.run("by preemption", testPreemption)
 	c.run("within budgets", testDisruptionBudget)
+	c.run("only within quota", testPreemptionUnderQuota)
 	c.run("beside a volume", testPreemptionBesideVolume)
 	c.run("despite a kill", testKillDuringPlan)
 	c.run("by moves", testMoves)
+	c.run("by a move under a full quota", testMoveUnderQuota)
 }
 
 // migDeployment is a Deployment whose pods each ask for one partition.

@@ -121,12 +121,12 @@ func (e Explainer) ExplainPod(ctx context.Context, pod *cluster.Pod) Answer {
 	if answer, found := e.unservedResource(ctx, pod); found {
 		return answer
 	}
+	if answer, found := e.overQuotaUngated(ctx, pod); found {
+		return answer
+	}
 	// The scheduler makes the claim for extended resources only once it has found a node.
 	if refusal := pod.Condition(corev1.PodScheduled).Message; isQuotaRefusal(refusal) {
 		return overQuota("The claim for the pod's resources", pod.Namespace, refusal)
-	}
-	if answer, found := e.overQuotaUngated(ctx, pod); found {
-		return answer
 	}
 	wanted := e.UnallocatedClaims(pod)
 	if len(wanted) == 0 {

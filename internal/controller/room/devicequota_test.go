@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
@@ -20,6 +21,17 @@ func TestPodAtTheQuotasGatePreemptsNobody(t *testing.T) {
 	w.change("waiter", func(pod *corev1.Pod) { pod.Spec.SchedulingGates = nil })
 	w.run(planSeconds)
 	w.requireOutcome(1, v1alpha1.PlanSucceeded, "a", "b")
+}
+
+func TestPodThatFallsOverQuotaPreemptsNobody(t *testing.T) {
+	w := crowdedWorld(t)
+	// The pod has passed the gate. Its quota is lowered just after its plan has been made.
+	w.options.OverQuota = func(types.UID) bool { return len(w.plans()) > 0 }
+	for range 4 * planSeconds {
+		w.run(1)
+		require.Empty(t, w.closedNodes())
+	}
+	w.requireOutcome(1, v1alpha1.PlanWithdrawn)
 }
 
 // fragmentedByATeam is fragmented with the waiting pod in another namespace, and a budget for the two running pods.
