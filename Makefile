@@ -57,7 +57,7 @@ test-unit:
 test-integration: test-linker
 	go test -race -timeout=20m ./test/sim ./test/integration
 	go test ./test/bench ./test/conformance ./test/layouts ./test/soak
-	go test -run TestSoak ./internal/controller/room
+	go test -run TestSoak ./internal/controller/room ./internal/controller/quota
 
 # One use of text/template or net/rpc makes the linker keep every unused method, and kerf
 # grows by more than half. To find the cause, link with -dumpdep and look for <ReflectMethod>.
@@ -79,6 +79,7 @@ endif
 soak:
 	go test -count=1 -timeout=0 -v -run TestModel ./test/soak -operations 100000
 	go test -count=1 -timeout=0 -run 'TestSoak$$' ./internal/controller/room -seeds 1000
+	go test -count=1 -timeout=0 -run 'TestSoak$$' ./internal/controller/quota -seeds 1000
 
 # BENCH names the parts, BENCHFLAGS has their flags, and PEER is a command that runs another DRA driver.
 BENCH ?= packing defrag search plugin startup starvation moves scale controller teams twins share usage

@@ -66,7 +66,7 @@ func (c *Chip) ComputeOf(d *Device) int64 {
 		part, total = d.Consumes(counter), c.Node.TotalCounters[counter]
 	} else if counter, found := c.counters[memoryName]; found {
 		part, total = d.Consumes(counter), c.Node.TotalCounters[counter]
-	} else {
+	} else if d.Profile() != Whole {
 		part = d.Memory
 		for _, other := range FilterDevices(c.Devices, (*Device).IsHardware) {
 			total += other.Memory

@@ -74,7 +74,8 @@ func (t team) limitPod(name, limits string) string {
 // claimPod takes "resourceClaimName: NAME" or "resourceClaimTemplateName: NAME".
 func (t team) claimPod(name, source, more string) string {
 	container := fmt.Sprintf("{name: main, image: %s, resources: {claims: [{name: c}]}}", lab.ProbeImage)
-	return podWith(name, "namespace: "+t.name, fmt.Sprintf("containers: [%s], resourceClaims: [{name: c, %s}], %s", container, source, more)) + "\n"
+	spec := fmt.Sprintf("containers: [%s], resourceClaims: [{name: c, %s}], %s", container, source, more)
+	return podWith(name, "namespace: "+t.name, spec) + "\n"
 }
 
 func (t team) claim(name, request string) string {
@@ -85,7 +86,8 @@ func (t team) claim(name, request string) string {
 // templatePod returns a template with one request, and a pod of the same name that uses it.
 func (t team) templatePod(name, request string) string {
 	return fmt.Sprintf("---\n{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: %s, namespace: %s}, "+
-		"spec: {spec: {devices: {requests: [{name: r, %s}]}}}}\n", name, t.name, request) + t.claimPod(name, "resourceClaimTemplateName: "+name, "")
+		"spec: {spec: {devices: {requests: [{name: r, %s}]}}}}\n", name, t.name, request) +
+		t.claimPod(name, "resourceClaimTemplateName: "+name, "")
 }
 
 func (t team) pods(collect require.TestingT) (scheduled, gated []string) {
@@ -252,7 +254,8 @@ func testHAMiQuota(t *testing.T, c *cluster) {
 	team.apply(team.limitPod("fits", "nvidia.com/gpu: 2, nvidia.com/gpumem: 3000, nvidia.com/gpucores: 20"))
 	team.awaitUsed("limits.nvidia.com/gpumem", 6000)
 	team.awaitUsed("limits.nvidia.com/gpucores", 40)
-	team.apply(team.limitPod("much-memory", "nvidia.com/gpumem: 4001") + team.limitPod("much-compute", "nvidia.com/gpumem: 1000, nvidia.com/gpucores: 11"))
+	team.apply(team.limitPod("much-memory", "nvidia.com/gpumem: 4001") +
+		team.limitPod("much-compute", "nvidia.com/gpumem: 1000, nvidia.com/gpucores: 11"))
 	assert.Contains(t, c.waitForWarning("Pod", "much-memory", v1alpha1.ReasonOverQuota),
 		"allows 10000 of limits.nvidia.com/gpumem; 6000 is used, and the pod asks for 4001")
 	assert.Contains(t, c.waitForWarning("Pod", "much-compute", v1alpha1.ReasonOverQuota),
@@ -269,7 +272,8 @@ func testQuotaGuard(t *testing.T, c *cluster) {
 	team.apply(team.claim("partition", "exactly: {deviceClassName: mig.nvidia.com}") +
 		team.claim("unused", "exactly: {deviceClassName: mig.nvidia.com}") +
 		team.claim("shares", "exactly: {deviceClassName: shared.gpu.nvidia.com, count: 4, capacity: {requests: {memory: 8Gi, compute: 10}}}") +
-		team.claimPod("partition", "resourceClaimName: partition", unscheduled) + team.claimPod("shares", "resourceClaimName: shares", unscheduled))
+		team.claimPod("partition", "resourceClaimName: partition", unscheduled) +
+		team.claimPod("shares", "resourceClaimName: shares", unscheduled))
 	team.awaitPods(0, 0)
 
 	claims := c.Client().ResourceV1().ResourceClaims(team.name)
@@ -327,7 +331,8 @@ func testRoundTheGate(t *testing.T, c *cluster) {
 	tenant := kubernetes.NewForConfigOrDie(config)
 
 	// The pod's own gate goes, and Kerf's stays.
-	queued := foreignPod{namespace: team.name, limits: "nvidia.com/gpu: 1", spec: "schedulingGates: [{name: example.com/queue}]"}.manifest("queued")
+	const ownGate = "schedulingGates: [{name: example.com/queue}]"
+	queued := foreignPod{namespace: team.name, limits: "nvidia.com/gpu: 1", spec: ownGate}.manifest("queued")
 	team.apply(queued)
 	team.apply(queued)
 	patched, err := tenant.CoreV1().Pods(team.name).Patch(t.Context(), "queued", types.MergePatchType,

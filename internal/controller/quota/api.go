@@ -66,7 +66,8 @@ func (a *apiClient) DeleteLedger(ctx context.Context, ledger *v1alpha1.QuotaLedg
 
 func (a *apiClient) LiftGate(ctx context.Context, pod *corev1.Pod) error {
 	// With the UID, the patch fails on a later pod of the same name.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, v1alpha1.GateQuota)
+	const format = `{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`
+	patch := fmt.Appendf(nil, format, pod.UID, v1alpha1.GateQuota)
 	return a.writer.Patch(ctx, &corev1.Pod{ObjectMeta: nameOf(pod)}, client.RawPatch(types.StrategicMergePatchType, patch))
 }
 

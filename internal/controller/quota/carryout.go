@@ -89,12 +89,7 @@ func (e *enforcer) storeLedger(ctx context.Context, n *namespace, d *decision) e
 	}
 	next := &v1alpha1.QuotaLedger{
 		ObjectMeta: metav1.ObjectMeta{Namespace: n.name, Name: v1alpha1.QuotaLedgerName},
-		Spec:       v1alpha1.QuotaLedgerSpec{Drivers: n.drivers, Grants: d.grants},
-	}
-	for uid := range d.grants {
-		if isOpen(d.grants, uid) {
-			next.Spec.Sizes = n.sizes
-		}
+		Spec:       v1alpha1.QuotaLedgerSpec{Drivers: n.drivers, Grants: d.grants, Sizes: d.sizes},
 	}
 	// With these owners the ledger goes with the last quota, even while the controller is down.
 	for _, owner := range n.quotas {

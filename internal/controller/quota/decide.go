@@ -2,6 +2,7 @@ package quota
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,11 +25,20 @@ const (
 type decision struct {
 	// grants are those of the next ledger.
 	grants map[types.UID]v1alpha1.QuotaGrant
+	// sizes is set if a grant is open.
+	sizes *v1alpha1.DeviceSizes
 	// reserves says that a grant is new or has grown.
 	reserves bool
 	// admitted are the pods whose gates are to be lifted, once the ledger is stored.
 	admitted []*corev1.Pod
 	refusals []refusal
+}
+
+func open(grant v1alpha1.QuotaGrant) bool   { return !grant.Closed }
+func closed(grant v1alpha1.QuotaGrant) bool { return grant.Closed }
+
+func (d *decision) hasGrants(which func(v1alpha1.QuotaGrant) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(d.grants)), which)
 }
 
 // refusal is a pod that is over quota.
@@ -91,9 +101,9 @@ func inOrder(pods []waitingPod, grants map[types.UID]v1alpha1.QuotaGrant) []wait
 		}
 		return 0
 	}
-	return slices.SortedStableFunc(slices.Values(pods), func(a, b waitingPod) int {
+	return slices.SortedFunc(slices.Values(pods), func(a, b waitingPod) int {
 		return cmp.Or(cmp.Compare(ptr.Deref(b.Spec.Priority, 0), ptr.Deref(a.Spec.Priority, 0)),
-			cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+			cmp.Compare(rank(a), rank(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 }
 

@@ -26,6 +26,8 @@ const (
 	closingTime = 2 * time.Second
 	// repeatEventAfter is shorter than the hour for which the API server keeps an event.
 	repeatEventAfter = 45 * time.Minute
+	// measuringTime is how long a pass spends on working out what pods ask for. The other jobs wait meanwhile.
+	measuringTime = 500 * time.Millisecond
 	// writers is how many namespaces are written to at once.
 	writers = 8
 )
@@ -56,6 +58,8 @@ type enforcer struct {
 	clock  clock.PassiveClock
 
 	sizes quota.KnownSizes
+	// measured has the charges of the waiting pods.
+	measured map[types.UID]measurement
 	// closedSince has when each closed grant was first seen as closed.
 	closedSince map[types.UID]time.Time
 	// told has the last event of each pod that is over quota.
@@ -72,20 +76,36 @@ type notice struct {
 
 // pass brings all namespaces up to date. A failure in one namespace is logged, and does not hold up the others.
 func (e *enforcer) pass(ctx context.Context, objects cached) (*outcome, error) {
-	// 1. Measure the namespaces.
+	result := &outcome{namespaces: sets.New[string](), heldBack: sets.New[types.UID]()}
+	byName := e.namespacesOf(objects)
+	if len(byName) == 0 {
+		return result, nil
+	}
+	namespaces := slices.Collect(maps.Values(byName))
+	decisions := make([]*decision, len(namespaces))
 	began := e.clock.Now()
-	namespaces, err := e.survey(ctx, objects)
+	e.noteClosedGrants(objects.ledgers, began)
+	err := e.viewer.WithView(ctx, func(view *model.View) {
+		// 1. Measure what the namespaces hold and ask for.
+		meter := quota.NewMeter(view.Cluster, view.Drivers)
+		meter.Earlier, e.sizes = e.sizes, meter.Measured
+		for _, n := range namespaces {
+			n.measureHoldings(meter, view.Drivers)
+		}
+		result.unfinished = !e.measurePods(ctx, view, meter, byName)
+
+		// 2. Decide who gets what.
+		for i, n := range namespaces {
+			decisions[i] = decide(n, func(grant types.UID) bool { return began.Sub(e.closedSince[grant]) >= closingTime })
+			if decisions[i].hasGrants(open) {
+				decisions[i].sizes = meter.Sizes()
+			}
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
-
-	// 2. Decide who gets what.
-	e.noteClosedGrants(objects.ledgers, began)
-	decisions := make([]*decision, len(namespaces))
-	for i, n := range namespaces {
-		decisions[i] = decide(n, func(grant types.UID) bool { return began.Sub(e.closedSince[grant]) >= closingTime })
-	}
-	result := &outcome{namespaces: sets.New[string](), heldBack: sets.New[types.UID](), calculating: e.clock.Since(began)}
+	result.calculating = e.clock.Since(began)
 
 	// 3. Write to the API server.
 	failures, notices := make([]error, len(namespaces)), make([]map[types.UID]notice, len(namespaces))
@@ -104,7 +124,7 @@ func (e *enforcer) pass(ctx context.Context, objects cached) (*outcome, error) {
 			result.heldBack.Insert(r.pod.UID)
 		}
 		result.waiting = result.waiting || len(n.waiting) > 0
-		result.unfinished = result.unfinished || failure != nil || d.hasClosedGrants() || len(notices[i]) < len(d.refusals)
+		result.unfinished = result.unfinished || failure != nil || d.hasGrants(closed) || len(notices[i]) < len(d.refusals)
 		if failure != nil && !isOutdated(failure) && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(failure, "Could not enforce a quota; the next pass will try again", "namespace", n.name)
 		}
@@ -141,11 +161,11 @@ func (e *enforcer) tell(ctx context.Context, refusals []refusal) map[types.UID]n
 			if writes++; writes > maxPodWrites {
 				continue
 			}
-			if err := e.api.Warn(ctx, r.pod, r.excess.String()); err != nil {
-				klog.FromContext(ctx).V(2).Info("Could not record an event", "pod", klog.KObj(r.pod), "err", err)
-				continue
-			}
 			next.at = e.clock.Now()
+			if err := e.api.Warn(ctx, r.pod, r.excess.String()); err != nil {
+				klog.FromContext(ctx).Error(err, "Could not record an event; trying again in a minute", "pod", klog.KObj(r.pod))
+				next.at = next.at.Add(time.Minute - repeatEventAfter)
+			}
 		}
 		told[r.pod.UID] = next
 	}
@@ -168,9 +188,4 @@ func (e *enforcer) reportUse(ctx context.Context, n *namespace) (failures error)
 		}
 	}
 	return failures
-}
-
-// hasClosedGrants reports whether the decision leaves a grant that a later pass must remove.
-func (d *decision) hasClosedGrants() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(d.grants)), func(grant v1alpha1.QuotaGrant) bool { return grant.Closed })
 }

@@ -29,8 +29,8 @@ import (
 const (
 	// Events are collected for a while before one pass. In a large cluster every wait
 	// grows to delayFactor times the last pass, so that this job does not keep a core busy.
-	minDelay    = 50 * time.Millisecond
-	delayFactor = 5
+	minDelay, maxDelay = 50 * time.Millisecond, 3 * time.Second
+	delayFactor        = 5
 	// The times between passes without an event: while work is under way, while pods wait, and otherwise.
 	busyInterval, waitingInterval, idleInterval = 500 * time.Millisecond, 3 * time.Second, time.Minute
 
@@ -48,8 +48,8 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	defaults := quota.DefaultHAMiNames()
 	flags.BoolVar(&o.Enabled, "quota", true, "enforce "+v1alpha1.QuotaGPUMemory+" and the like in ResourceQuotas")
-	flags.StringVar(&o.HAMi.Memory, "quota-hami-memory", defaults.Memory, "HAMi's resource for GPU memory, which a quota limits as limits.NAME")
-	flags.StringVar(&o.HAMi.Cores, "quota-hami-cores", defaults.Cores, "HAMi's resource for GPU compute, which a quota limits as limits.NAME")
+	flags.StringVar(&o.HAMi.Memory, "quota-hami-memory", defaults.Memory, "HAMi's name for GPU memory, a quota's limits.NAME")
+	flags.StringVar(&o.HAMi.Cores, "quota-hami-cores", defaults.Cores, "HAMi's name for GPU compute, a quota's limits.NAME")
 	flags.Uint32Var(&o.HAMi.MemoryFactor, "quota-hami-memory-factor", defaults.MemoryFactor, "the MiB in one unit of --quota-hami-memory")
 }
 
@@ -117,7 +117,7 @@ func (j *Job) concerns(object client.Object) bool {
 }
 
 func (j *Job) atLeast(wait time.Duration) time.Duration {
-	return max(wait, delayFactor*time.Duration(j.lastPass.Load()))
+	return max(wait, min(delayFactor*time.Duration(j.lastPass.Load()), maxDelay))
 }
 
 // Reconcile makes one pass over all namespaces that have a budget, a ledger or a gated pod.

@@ -1,9 +1,10 @@
 package quota
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -31,8 +32,6 @@ type namespace struct {
 	// allocations are those that the holdings were measured from, by the UID of the claim.
 	allocations map[types.UID][]resourceapi.DeviceRequestAllocationResult
 	waiting     []waitingPod
-	// sizes is set if pods wait.
-	sizes *v1alpha1.DeviceSizes
 }
 
 // waitingPod is a pod that needs the budget in order to be scheduled, or that has the gate.
@@ -49,8 +48,8 @@ func (n *namespace) grants() map[types.UID]v1alpha1.QuotaGrant {
 	return n.ledger.Spec.Grants
 }
 
-// survey measures the namespaces that have a budget, a ledger or a gated pod. If there are none, it leaves the model alone.
-func (e *enforcer) survey(ctx context.Context, objects cached) ([]*namespace, error) {
+// namespacesOf returns the namespaces that have a budget, a ledger or a gated pod, by name.
+func (e *enforcer) namespacesOf(objects cached) map[string]*namespace {
 	byName := map[string]*namespace{}
 	named := func(name string) *namespace {
 		if byName[name] == nil {
@@ -62,6 +61,7 @@ func (e *enforcer) survey(ctx context.Context, objects cached) ([]*namespace, er
 		if len(quota.Budgets([]*corev1.ResourceQuota{object}, e.keys)) > 0 {
 			n := named(object.Namespace)
 			n.quotas = append(n.quotas, object)
+			n.budgets = quota.Budgets(n.quotas, e.keys)
 		}
 	}
 	for _, ledger := range objects.ledgers {
@@ -72,21 +72,7 @@ func (e *enforcer) survey(ctx context.Context, objects cached) ([]*namespace, er
 	for name := range objects.gatedNamespaces {
 		named(name)
 	}
-	if len(byName) == 0 {
-		return nil, nil
-	}
-	err := e.viewer.WithView(ctx, func(view *model.View) {
-		meter := quota.NewMeter(view.Cluster, view.Drivers)
-		meter.Earlier, e.sizes = e.sizes, meter.Measured
-		for _, n := range byName {
-			n.budgets = quota.Budgets(n.quotas, e.keys)
-			n.measureHoldings(meter, view.Drivers)
-		}
-		for _, pod := range view.Pods(func(pod *cluster.Pod) bool { return pod.WaitsForNode() && byName[pod.Namespace] != nil }) {
-			byName[pod.Namespace].measurePod(ctx, meter, pod)
-		}
-	})
-	return slices.Collect(maps.Values(byName)), err
+	return byName
 }
 
 func (n *namespace) measureHoldings(meter *quota.Meter, served []string) {
@@ -102,22 +88,65 @@ func (n *namespace) measureHoldings(meter *quota.Meter, served []string) {
 	}
 }
 
-func (n *namespace) measurePod(ctx context.Context, meter *quota.Meter, pod *cluster.Pod) {
-	var charges []quota.Charge
-	if len(n.budgets) > 0 {
-		// A pod that a queue such as Kueue still holds takes nothing.
-		otherGates := slices.ContainsFunc(pod.Spec.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g.Name != v1alpha1.GateQuota })
-		if otherGates || lacksClaims(pod) {
-			return
+// measurement is a pod's charges at some time.
+type measurement struct {
+	charges []quota.Charge
+	at      time.Time
+}
+
+// measurePods fills in the namespaces' waiting pods, and reports whether it had time for every new pod.
+//
+// Each new selector must be evaluated on every node. So once measuringTime is spent, the remaining pods keep their earlier
+// charges, or wait for the next pass. A charge that is out of date can delay a pod, but the guard still holds.
+func (e *enforcer) measurePods(ctx context.Context, view *model.View, meter *quota.Meter, namespaces map[string]*namespace) bool {
+	began, earlier, complete := e.clock.Now(), e.measured, true
+	e.measured = map[types.UID]measurement{}
+	pods := view.Pods(func(pod *cluster.Pod) bool {
+		return namespaces[pod.Namespace] != nil && namespaces[pod.Namespace].awaits(pod)
+	})
+	for _, pod := range inTurn(pods, earlier) {
+		n := namespaces[pod.Namespace]
+		m, known := earlier[pod.UID]
+		switch {
+		case len(n.budgets) == 0:
+			m = measurement{}
+		case e.clock.Since(began) < measuringTime:
+			m = measurement{meter.Charges(ctx, pod), began}
+			m.charges = slices.DeleteFunc(m.charges, func(charge quota.Charge) bool { return charge.Amounts == quota.Amounts{} })
+		case !known:
+			complete = false
+			continue
 		}
-		charges = slices.DeleteFunc(meter.Charges(ctx, pod), func(charge quota.Charge) bool { return charge.Amounts == quota.Amounts{} })
+		e.measured[pod.UID] = m
+		n.waiting = append(n.waiting, waitingPod{pod.Pod, m.charges})
 	}
-	if len(charges) > 0 {
-		n.sizes = meter.Sizes()
+	return complete
+}
+
+// inTurn sorts pods so that the namespaces take turns, each with the pod that has gone longest without being measured.
+func inTurn(pods []*cluster.Pod, earlier map[types.UID]measurement) []*cluster.Pod {
+	slices.SortStableFunc(pods, func(a, b *cluster.Pod) int { return earlier[a.UID].at.Compare(earlier[b.UID].at) })
+	turns, taken := make(map[*cluster.Pod]int, len(pods)), map[string]int{}
+	for _, pod := range pods {
+		turns[pod] = taken[pod.Namespace]
+		taken[pod.Namespace]++
 	}
-	if len(pod.Spec.ResourceClaims) > 0 || len(pod.ExtendedResources()) > 0 || quota.Gated(pod.Pod) {
-		n.waiting = append(n.waiting, waitingPod{pod.Pod, charges})
+	slices.SortStableFunc(pods, func(a, b *cluster.Pod) int { return cmp.Compare(turns[a], turns[b]) })
+	return pods
+}
+
+// awaits reports whether one of the namespace's pods is ready to be decided on.
+func (n *namespace) awaits(pod *cluster.Pod) bool {
+	if !pod.WaitsForNode() {
+		return false
 	}
+	gated := quota.Gated(pod.Pod)
+	if len(n.budgets) == 0 {
+		return gated
+	}
+	// A pod that a queue such as Kueue still holds takes nothing.
+	queued := slices.ContainsFunc(pod.Spec.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g.Name != v1alpha1.GateQuota })
+	return !queued && !lacksClaims(pod) && (gated || len(pod.Spec.ResourceClaims) > 0 || len(pod.ExtendedResources()) > 0)
 }
 
 // lacksClaims reports whether one of the pod's claims has yet to be created, so that the pod's size is unknown.
