@@ -34,6 +34,7 @@ func TestQuotas(t *testing.T) {
 	c.run("what a queue holds takes nothing", testQuotaBesideAQueue)
 	c.run("the guard allows what a grant covers", testQuotaGuard)
 	c.run("a tenant gains nothing by going round the gate", testRoundTheGate)
+	c.run("the policies pass the type check", testPolicyTypes)
 	c.run("100 pods at once, and a kill", testQuotaBurst)
 	c.run("without the controller", testQuotaWithoutController)
 }
