@@ -133,6 +133,16 @@ func testTenants(_ *testing.T, c *cluster) {
 		c.plugin("uncordon", lab.NodeName+"/gpu-0").requireSuccess(t)
 	})
 
+	c.run("over quota", func(_ *testing.T, c *cluster) {
+		c.kubectl("create", "quota", "-n", ownTeam, "budget", "--hard", "kerf.dev/gpu-memory=20Gi")
+		c.eventually(func(t *assert.CollectT) {
+			got := c.pluginAs(tenants[0], "why", "whole")
+			require.Regexp(t, `^OverQuota: .*20Gi`, got.stdout)
+			require.Equal(t, c.pluginAs(account{}, "why", "whole"), got)
+		})
+		c.kubectl("delete", "quota", "-n", ownTeam, "budget")
+	})
+
 	c.run("without the controller the answer is partial", func(_ *testing.T, c *cluster) {
 		c.kubectl("scale", "-n", lab.Namespace, "deployment/"+lab.ControllerName, "--replicas=0")
 		c.eventually(func(t *assert.CollectT) {
