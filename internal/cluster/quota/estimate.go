@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -11,14 +10,16 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
+	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 )
 
 // Charges returns a charge for each of a pod's claims that exists, and one for the pod's extended resources.
 //
 // The scheduler knows nothing of budgets, so a claim that is not allocated is charged the most that the scheduler would
 // pick for it on any node that has room for the pod. If no node has, the nodes are taken as if they were idle.
-// If the pod may run on none of those either, it is charged the least that any node could give it, which may be nothing.
+// Nodes that are closed for the time being come last. If no node could ever serve the pod, its charges are zero.
 func (m *Meter) Charges(ctx context.Context, pod *cluster.Pod) (charges []Charge) {
 	held, classes := m.holdingsByUID(pod.Namespace), []string{pod.Spec.PriorityClassName}
 	var unallocated []*resourceapi.ResourceClaim
@@ -44,11 +45,24 @@ func (m *Meter) claimsOf(pod *cluster.Pod) (claims []*resourceapi.ResourceClaim)
 			claims = append(claims, claim.ResourceClaim)
 		}
 	}
+	if isLeftToHAMi(pod) {
+		return claims
+	}
 	for _, claim := range m.cluster.UnallocatedClaims(&cluster.Pod{Pod: &corev1.Pod{Spec: pod.Spec}}) {
 		claim.UID = pod.UID
 		claims = append(claims, claim)
 	}
 	return claims
+}
+
+// isLeftToHAMi reports whether HAMi's device plugin will serve the pod's extended resources, as it may during a migration.
+func isLeftToHAMi(pod *cluster.Pod) bool {
+	for name := range pod.ExtendedResources() {
+		if vendors.IsHAMiResource(string(name)) {
+			return true
+		}
+	}
+	return pod.Scheduler() == "hami-scheduler"
 }
 
 // demand is the claims that the scheduler has to allocate for a pod.
@@ -93,49 +107,52 @@ func (m *Meter) estimate(ctx context.Context, d demand) []Amounts {
 }
 
 func (m *Meter) estimateAnew(ctx context.Context, d demand) []Amounts {
-	requests := m.countedRequests(ctx, d)
-	var roomy, idle, excluded [][]Amounts
+	requests, patient := m.countedRequests(ctx, d), toleratingPassingTaints(d.pod)
+	// Each of these is the most that the claims would get on some kind of node, or nil if there is no such node.
+	var roomy, idle, closed []Amounts
 	for _, n := range m.cluster.Nodes {
+		if n.ExclusionReason(patient) != "" {
+			continue
+		}
 		o := m.offerOf(ctx, n, requests)
 		switch {
 		case o == nil:
 		case n.ExclusionReason(d.pod) != "":
-			excluded = appendPick(excluded, m.pick(ctx, d, o, true))
+			closed = largerPick(closed, m.pick(ctx, d, o, true))
 		default:
-			roomy = appendPick(roomy, m.pick(ctx, d, o, false))
-			if len(roomy) == 0 {
-				idle = appendPick(idle, m.pick(ctx, d, o, true))
+			if roomy = largerPick(roomy, m.pick(ctx, d, o, false)); roomy == nil {
+				idle = largerPick(idle, m.pick(ctx, d, o, true))
 			}
 		}
 	}
-	picks := roomy
-	if len(picks) == 0 {
-		picks = idle
-	}
-	if len(picks) == 0 && len(excluded) > 0 {
-		return slices.MinFunc(excluded, func(a, b []Amounts) int { return cmp.Compare(totalMemory(a), totalMemory(b)) })
-	}
-	most := make([]Amounts, len(d.claims))
-	for _, pick := range picks {
-		for i := range most {
-			most[i] = larger(most[i], pick[i])
+	for _, most := range [][]Amounts{roomy, idle, closed} {
+		if most != nil {
+			return most
 		}
 	}
-	return most
+	return make([]Amounts, len(d.claims))
 }
 
-func appendPick(picks [][]Amounts, pick []Amounts) [][]Amounts {
-	if pick == nil {
-		return picks
+// toleratingPassingTaints returns a copy of the pod that may run on nodes that are cordoned, not ready or reserved for a plan.
+func toleratingPassingTaints(pod *cluster.Pod) *cluster.Pod {
+	patient := &cluster.Pod{Pod: &corev1.Pod{Spec: pod.Spec}, Claims: pod.Claims}
+	passing := []string{corev1.TaintNodeUnschedulable, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, v1alpha1.TaintReserved}
+	for _, key := range passing {
+		toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists}
+		patient.Spec.Tolerations = append(slices.Clip(patient.Spec.Tolerations), toleration)
 	}
-	return append(picks, pick)
+	return patient
 }
 
-func totalMemory(pick []Amounts) (total int64) {
-	for _, amounts := range pick {
-		total += amounts.GPUMemory + amounts.NPUMemory
+// largerPick returns the larger amounts for each claim. Either pick may be nil, and the second is overwritten.
+func largerPick(a, b []Amounts) []Amounts {
+	if b == nil {
+		return a
 	}
-	return total
+	for i := range a {
+		b[i] = larger(a[i], b[i])
+	}
+	return b
 }
 
 // request is one request of one of a demand's claims.

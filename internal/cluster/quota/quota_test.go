@@ -142,6 +142,14 @@ func TestCharges(t *testing.T) {
 			s.Nodes[0].Spec.Unschedulable = true
 			return s.Wait("p", clustertest.MIG, 1, twoG)
 		}, 20},
+		"a pool that is scaled to zero": {func(s *clustertest.Scene) clustertest.Pod {
+			pod := s.WaitForResources("p", "nvidia.com/gpu")
+			pod.Spec.NodeSelector = map[string]string{"pool": "small"}
+			return pod
+		}, 0},
+		"a pod that HAMi still serves": {func(s *clustertest.Scene) clustertest.Pod {
+			return s.WaitForResources("p", "nvidia.com/gpu", "nvidia.com/gpumem")
+		}, 0},
 		"all devices": {func(s *clustertest.Scene) clustertest.Pod {
 			pod := s.Wait("p", clustertest.GPU, 0)
 			pod.Request().AllocationMode = resourceapi.DeviceAllocationModeAll

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -235,4 +236,14 @@ func TestEventsNameNoPodOfAnotherNamespace(t *testing.T) {
 		w.controller.reportEviction(plan, plan.Spec.Evictions[0], victim, waiting)
 		require.Contains(t, w.events["a"][len(w.events["a"])-1], fmt.Sprintf("for %s,", named))
 	}
+}
+
+func TestNoRoomIsMadeForAPodThatIsOverQuota(t *testing.T) {
+	w, overQuota := crowdedWorld(t), true
+	w.options.OverQuota = func(types.UID) bool { return overQuota }
+	w.run(planSeconds)
+	require.Empty(t, w.plans())
+	overQuota = false
+	w.run(planSeconds)
+	w.requireOutcome(1, v1alpha1.PlanSucceeded, "a", "b")
 }

@@ -41,7 +41,7 @@ spec:
     - expression: size(variables.misplaced) == 0
       messageExpression: >-
         "a quota on " + variables.misplaced[0] + " holds only under the key limits." + variables.misplaced[0] + "; write that"
-    - expression: '!string(object.?spec.?hard[?variables.enforced[2]].orValue("")).matches("[iMGTPE]$")'
+    - expression: '!string(dyn(object).?spec.?hard[?variables.enforced[2]].orValue("")).matches("[iMGTPE]$")'
       messageExpression: >-
         variables.enforced[2] + " counts units of {{ max 1 $hami.memoryFactor }} MiB, so this quota is far larger than it seems; " +
         "write a plain number, or use kerf.dev/gpu-memory"
