@@ -31,6 +31,7 @@ func TestControllerMakesRoom(t *testing.T) {
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}
 ---
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: idle}, value: -10}`)
+	c.run("top", testTop)
 	c.run("by preemption", testPreemption)
 	c.run("within budgets", testDisruptionBudget)
 	c.run("only within quota", testPreemptionUnderQuota)
