@@ -230,7 +230,7 @@ func explainLoadProblem(problem load.Problem) string {
 	case v1alpha1.LoadNoDriver:
 		return "No pod of Kerf runs there; check Kerf's DaemonSet."
 	case v1alpha1.LoadNotServed:
-		return "Kerf is of an older release there, or has loadInterval set to 0."
+		return "Kerf is of an older release there, or the chart has load.interval set to 0s."
 	case v1alpha1.LoadStale:
 		return "Kerf has no recent reading of some chips there: it has just started or is paused, or a chip does not answer."
 	case v1alpha1.LoadNoAnswer:

@@ -25,7 +25,9 @@ var (
 
 func TestControllerMakesRoom(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, lab.Options{Hardware: "h100-80,910b3", MoreNodes: []string{"910b3"}, Controller: true})
+	c := startCluster(t, lab.Options{
+		Hardware: "h100-80,910b3", MoreNodes: []string{"910b3"}, Controller: true, DriverEnv: []string{"KERF_LOAD_INTERVAL=2s"},
+	})
 	c.apply(`
 ---
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}

@@ -10,17 +10,14 @@ import (
 	"github.com/kerf-dra/kerf/test/sim"
 )
 
-// awaitTop waits until an account's top is complete and matches a pattern, and returns all that it printed.
-func (c *cluster) awaitTop(a account, pattern string, args ...string) (output string) {
+// awaitTop waits until an account's top prints what matches a pattern, on standard output and then on standard error.
+func (c *cluster) awaitTop(a account, code int, pattern string, args ...string) {
 	c.t.Helper()
 	c.eventually(func(t *assert.CollectT) {
 		got := c.pluginAs(a, append([]string{"top"}, args...)...)
-		require.Zero(t, got.code, got)
-		require.Regexp(t, pattern, got.stdout)
-		output = got.stdout + got.stderr
+		require.Regexp(t, pattern, got.stdout+got.stderr)
+		require.Equal(t, code, got.code, got)
 	})
-	c.t.Logf("top %v as %s:\n%s", args, a.name, output)
-	return output
 }
 
 // testTop needs an idle lab with the controller, one H100, and two nodes with one 910B3 each. It leaves the lab idle.
@@ -37,6 +34,7 @@ func testTop(t *testing.T, c *cluster) {
 	require.NoError(t, c.Node().SetPartitionLoad(c.partitions()[0], sim.Load{Utilization: 40, MemoryMiB: 3072}))
 	require.NoError(t, c.Node().SetLoad("gpu-0", sim.Load{Celsius: 61, Watts: 300}))
 	c.submitAs(rivalTeam, "rival-mig", migRequest("1g.10gb"), "")
+	c.submitAs(ownTeam, "idle", migRequest("1g.10gb"), "")
 	c.submitAs(ownTeam, "npu", residentRequest("npu"), "")
 	c.submitAs(ownTeam, "vnpu", residentRequest("vnpu"), "")
 	c.awaitTeamPod(ownTeam, "npu", "Ready")
@@ -44,17 +42,16 @@ func testTop(t *testing.T, c *cluster) {
 	require.NoError(t, err)
 	require.NoError(t, npuNode.Node().SetLoad("npu-0", sim.Load{Utilization: 80, MemoryMiB: 8192, Celsius: 55, Watts: 200}))
 
-	const (
-		pods      = `^POD .*\nmig +3g.40gb +40% +39.5Gi +3Gi +no .*\nnpu +whole +80% +64Gi +8Gi +no .*\nvnpu +vir05_1c_16g +0% +16Gi .*\n$`
-		namespace = `\ntenant +3 +3g.40gb,vir05_1c_16g,whole +40% +119.5Gi +11Gi +no\n$`
-	)
+	// A 910B gives no figures for a vNPU. Each pattern ends at $, so no node's figures may come from a fallback.
 	for _, a := range []account{operator, tenant} {
-		output := c.awaitTop(a, pods) + c.awaitTop(a, namespace, "--by", "namespace") + c.awaitTop(a, `^POD .*\nvnpu .*\n$`, "--idle", "1s")
-		require.NotContains(t, output, "kerf-controller's", "each node answers through the proxy")
+		c.awaitTop(a, 0, `^POD .*\nidle +1g.10gb +0% .*\nmig +3g.40gb +40% +39.5Gi +3Gi +no .*\n`+
+			`npu +whole +80% +64Gi +8Gi +no .*\nvnpu +vir05_1c_16g +- +15Gi +- +- .*\n$`)
+		c.awaitTop(a, 0, `^NAMESPACE .*\ntenant +4 +\S+ +40% \(3 of 4\) +128.\dGi +>=11Gi +no\n$`, "--by", "namespace")
+		c.awaitTop(a, 3, `^POD .*\nidle .*\nPartial answer: .* no utilization .*: tenant/vnpu.\n$`, "--idle", "1s")
 	}
-	c.awaitTop(operator, `(?s)gpu-0 +1g.10gb,3g.40gb .* 61C +300W +rival/rival-mig,tenant/mig`, "--by", "chip")
-	c.awaitTop(operator, `npu-0 +whole +80% +64Gi +64Gi +8Gi +55C +200W +tenant/npu`, "--by", "chip")
-	c.awaitTop(operator, `\nrival +rival-mig +1g.10gb +0% `, "--idle", "1s", "-A")
+	c.awaitTop(operator, 0, `gpu-0 +2x1g.10gb,3g.40gb .* 61C +300W +rival/rival-mig,tenant/idle`, "--by", "chip")
+	c.awaitTop(operator, 0, `npu-0 +whole +80% +64Gi +64Gi +8Gi +55C +200W +tenant/npu`, "--by", "chip")
+	c.awaitTop(operator, 3, `\nrival +rival-mig +1g.10gb +0% `, "--idle", "1s", "-A")
 
 	for _, args := range [][]string{{"top", "-A", "-o", "json"}, {"top", "--by", "chip"}} {
 		got := c.pluginAs(tenant, args...)
