@@ -82,8 +82,8 @@ func compareUsage(ctx context.Context, c *churn) error {
 		t.add(size, seconds(accounted[size]), seconds(existed[size]), difference)
 	}
 	t.print(fmt.Sprintf("Device time of %d partitions, with %d kills of the controller", len(lifetimes), c.kills))
-	fmt.Printf("\nA watch that was never killed saw the claims allocated for %s, from which the accounted time differs by %s.\n",
-		seconds(c.allocated.Seconds()), signed(accounted[all], c.allocated.Seconds()))
+	fmt.Printf("\nA watch that was never killed saw the claims allocated for %s, which differs from the hardware's time by %s.\n",
+		seconds(c.allocated.Seconds()), signed(c.allocated.Seconds(), existed[all]))
 	fmt.Printf("Shown as unobserved: %s, and %s of device time.\n",
 		seconds(3600*summary.UnobservedHours), seconds(3600*summary.Total.UnobservedDevice))
 	return nil

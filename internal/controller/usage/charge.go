@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,8 +36,8 @@ type claimState struct {
 	id        claimID
 	namespace string
 	created   time.Time
-	// allocatedAt is in whole seconds. It is zero unless the scheduler has stated it.
-	allocatedAt time.Time
+	// allocatedAt and preparedAt are in whole seconds. They are zero unless the scheduler and the node have stated them.
+	allocatedAt, preparedAt time.Time
 	// results are the allocated devices that are charged.
 	results []resourceapi.DeviceRequestAllocationResult
 	// pod is the first for which the claim is reserved, if any.
@@ -72,6 +74,13 @@ func (c *charger) stateOf(claim *resourceapi.ResourceClaim, deleted bool) *claim
 	for _, result := range allocation.Devices.Results {
 		if slices.Contains(c.drivers, result.Driver) && !ptr.Deref(result.AdminAccess, false) {
 			state.results = append(state.results, result)
+		}
+	}
+	for _, status := range claim.Status.Devices {
+		ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+		if ready != nil && ready.Status == metav1.ConditionTrue && slices.Contains(c.drivers, status.Driver) {
+			state.preparedAt = ready.LastTransitionTime.Time
+			break
 		}
 	}
 	if len(claim.Status.ReservedFor) > 0 {

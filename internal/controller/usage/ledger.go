@@ -12,6 +12,10 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/usage"
 )
 
+// mostFreeSetup is how much of the time between a claim's allocation and its preparation is not charged. It is bounded
+// because a pod that never starts keeps its devices from others all the same.
+const mostFreeSetup = 30 * time.Second
+
 // ledger is the stored record, and what has happened since it was stored.
 type ledger struct {
 	*job
@@ -38,6 +42,8 @@ type ledger struct {
 type holding struct {
 	charge *v1alpha1.UsageCharge
 	since  time.Time
+	// settingUp says that since is the time of the allocation, because the node has not reported the claim as prepared.
+	settingUp bool
 	// undescribed is the claim, while the cache lacks its namespace or the slice of one of its devices.
 	undescribed *claimState
 }
@@ -67,21 +73,28 @@ func (l *ledger) observe(ctx context.Context, event claimEvent) error {
 		l.changed = true
 		l.ended = append(l.ended, span{charge: h.charge, from: h.since, until: event.at})
 		delete(l.held, claim.id)
+	default:
+		l.waiveSetup(claim, event.at)
 	}
 	return nil
 }
 
 func (l *ledger) begin(ctx context.Context, claim *claimState, since time.Time, known *lookup) error {
-	charge, err := l.charges.chargeOf(ctx, claim, known)
-	if err != nil {
+	h := &holding{since: since, settingUp: true}
+	l.held[claim.id] = h
+	return l.describe(ctx, h, claim, known)
+}
+
+// describe sets a holding's charge.
+func (l *ledger) describe(ctx context.Context, h *holding, claim *claimState, known *lookup) (err error) {
+	if h.charge, err = l.charges.chargeOf(ctx, claim, known); err != nil {
 		return err
 	}
-	h := &holding{charge: charge, since: since}
-	if hasUnknownDevice(charge) || charge.NamespaceUID == "" {
+	h.undescribed = nil
+	if hasUnknownDevice(h.charge) || h.charge.NamespaceUID == "" {
 		h.undescribed = claim
 	}
-	l.held[claim.id] = h
-	startSeries(charge)
+	startSeries(h.charge)
 	return nil
 }
 
@@ -90,12 +103,30 @@ func (l *ledger) describeAgain(ctx context.Context) error {
 	var known lookup
 	for _, h := range l.held {
 		if h.undescribed != nil {
-			if err := l.begin(ctx, h.undescribed, h.since, &known); err != nil {
+			if err := l.describe(ctx, h, h.undescribed, &known); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// waiveSetup moves a holding's start to when the node prepared the claim, once a version of the claim tells.
+func (l *ledger) waiveSetup(claim *claimState, seen time.Time) {
+	h := l.held[claim.id]
+	if h == nil || !h.settingUp || claim.preparedAt.IsZero() {
+		return
+	}
+	h.settingUp = false
+	// The node has given a whole second. The estimate is the middle of what the allocation and the news leave of that second.
+	latest := min(seen.Sub(h.since), mostFreeSetup)
+	within := func(t time.Time) time.Duration { return max(min(t.Sub(h.since), latest), 0) }
+	setup := (within(claim.preparedAt) + within(claim.preparedAt.Add(time.Second))) / 2
+	// Stored totals never fall, so as much as they have of the setup is left out of the time that follows them.
+	if stored := l.record.Day.Until.Time; stored.After(h.since) {
+		h.since = stored
+	}
+	h.since = h.since.Add(setup)
 }
 
 // tally returns what was held within a period.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -41,6 +42,42 @@ func TestWhatIsCharged(t *testing.T) {
 		"red":  {Device: 3, Chip: 2.5, MemoryGiB: 140},
 		"blue": {Device: 1, Chip: 0.125, MemoryGiB: 2},
 	}, w.hours("label:team"), "the first pod's label, or else the namespace's")
+}
+
+func TestSetupIsFreeUpToABound(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup, nodeClock, free time.Duration
+		killed                 bool
+	}{
+		"brief":                    {setup: 2500 * time.Millisecond, free: 2500 * time.Millisecond},
+		"across a write":           {setup: 10500 * time.Millisecond, free: 10500 * time.Millisecond},
+		"endless":                  {setup: time.Hour, free: mostFreeSetup},
+		"in a gap":                 {setup: 10500 * time.Millisecond, free: 10500 * time.Millisecond, killed: true},
+		"the node's clock is fast": {setup: time.Second, nodeClock: time.Hour, free: 2 * time.Second},
+		"the node's clock is slow": {setup: time.Second, nodeClock: -time.Hour},
+	} {
+		w := newWorld(t)
+		w.start()
+		if c.killed {
+			w.kill()
+		}
+		allocated := w.now
+		w.run("a", "c", "", device("gpu-0"))
+		w.now = w.now.Add(c.setup / 2)
+		if c.setup > storeInterval {
+			w.pass(0)
+		}
+		w.now = w.now.Add(c.setup / 2)
+		ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}
+		ready.LastTransitionTime.Time = w.timestamp().Add(c.nodeClock)
+		w.claims["c"].Status.Devices = []resourceapi.AllocatedDeviceStatus{{Driver: clustertest.GPUDriver, Conditions: []metav1.Condition{ready}}}
+		w.now = w.now.Add(time.Second)
+		w.emit(w.claims["c"], false)
+		w.emit(w.claims["c"], false) // a later change waives nothing more
+		w.pass(time.Hour)
+		w.start()
+		require.InDelta(t, (w.now.Sub(allocated) - c.free).Hours(), w.summary().Total.Device, second/100, name)
+	}
 }
 
 func TestCountersFollowTheStoredTotals(t *testing.T) {

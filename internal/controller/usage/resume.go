@@ -103,6 +103,7 @@ func (g *gap) replay(ctx context.Context, checkpoint *v1alpha1.UsageCheckpoint, 
 				return err
 			}
 		}
+		g.waiveSetup(claim, g.End)
 	}
 	for id, isOver := range over {
 		if isOver {
@@ -121,19 +122,21 @@ func (g *gap) reconcile(ctx context.Context, present listing) error {
 		if h := g.held[claim.id]; h != nil && began.After(h.since) && began.After(g.Start) {
 			g.endBefore(claim.id, began)
 		}
-		before := g.held[claim.id]
-		if before == nil {
+		h := g.held[claim.id]
+		if h == nil {
 			if err := g.beginInGap(ctx, &claim); err != nil {
 				return err
 			}
+			g.waiveSetup(&claim, g.End)
 			continue
 		}
 		// The labels to record may have changed. The devices have not, though their slices may have gone.
-		if err := g.begin(ctx, &claim, before.since, &g.pods.lookup); err != nil {
+		before := h.charge
+		if err := g.describe(ctx, h, &claim, &g.pods.lookup); err != nil {
 			return err
 		}
-		if h := g.held[claim.id]; !hasUnknownDevice(before.charge) {
-			h.charge.Devices, h.undescribed = before.charge.Devices, nil
+		if !hasUnknownDevice(before) {
+			h.charge.Devices, h.undescribed = before.Devices, nil
 		}
 	}
 	for id := range g.held {

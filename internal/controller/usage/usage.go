@@ -1,6 +1,7 @@
 // Package usage accounts the time for which namespaces hold Kerf's devices, and keeps the totals in the cluster.
 //
-// A claim is charged from its allocation to its deallocation, since no one else can have its devices meanwhile.
+// A claim is charged while it is allocated, since no one else can have its devices meanwhile. Only the moments that the
+// node takes to prepare the devices are free.
 //
 //  1. A watch of the claims tells when each allocation begins and ends (follow.go, ledger.go).
 //  2. The claim's devices and labels are looked up when it begins (charge.go).

@@ -235,7 +235,7 @@ func (r *Reporter) syncClaim(ctx context.Context, key journal.Claim) error {
 	if reflect.DeepEqual(desired, before.written) {
 		return identifyErr
 	}
-	writeErr := r.write(ctx, key, desired)
+	writeErr := r.write(ctx, key, desired, before.preparedAt)
 	if writeErr == nil {
 		r.mu.Lock()
 		claim.written, claim.prepareErr = desired, nil

@@ -154,6 +154,16 @@ func TestStatusWaitsForABurstButNotForLong(t *testing.T) {
 	})
 }
 
+func TestDelayedStatusSaysWhenTheDeviceWasPrepared(t *testing.T) {
+	runWithFixture(t, func(t *testing.T, f *fixture) {
+		nodetest.Advance(time.Second - quietPeriod/2)
+		preparedAt := time.Now()
+		f.prepare("a", small)
+		nodetest.Advance(quietPeriod)
+		require.Equal(t, preparedAt.Unix(), f.api.Claim("a").Status.Devices[0].Conditions[0].LastTransitionTime.Unix())
+	})
+}
+
 func TestStatusFollowsTheDevicesHealth(t *testing.T) {
 	runWithFixture(t, func(t *testing.T, f *fixture) {
 		f.prepare("a", small)
@@ -278,6 +288,6 @@ func TestOtherDriversAndOtherClaimsAreLeftAlone(t *testing.T) {
 func TestLongMessageIsCutBetweenCharacters(t *testing.T) {
 	var entry resourceapi.AllocatedDeviceStatus
 	status := deviceStatus{reason: v1alpha1.ReasonLost, message: strings.Repeat("昇", MaxMessage)}
-	require.NoError(t, status.applyTo(&entry))
+	require.NoError(t, status.applyTo(&entry, time.Time{}))
 	require.Equal(t, strings.Repeat("昇", MaxMessage/3), entry.Conditions[0].Message)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -26,7 +27,7 @@ import (
 const MaxMessage = 1024
 
 // write updates a claim in the API server. A claim that is gone needs no status.
-func (r *Reporter) write(ctx context.Context, key journal.Claim, status claimStatus) error {
+func (r *Reporter) write(ctx context.Context, key journal.Claim, status claimStatus, preparedAt time.Time) error {
 	if key.Name == "" { // adopted from files that give only the UID
 		return nil
 	}
@@ -40,7 +41,7 @@ func (r *Reporter) write(ctx context.Context, key journal.Claim, status claimSta
 			return nil
 		}
 		before := claim.Status.DeepCopy()
-		if err := r.apply(status, &claim.Status); err != nil {
+		if err := r.apply(status, &claim.Status, preparedAt); err != nil {
 			return err
 		}
 		if equality.Semantic.DeepEqual(before, &claim.Status) {
@@ -59,13 +60,13 @@ func (r *Reporter) write(ctx context.Context, key journal.Claim, status claimSta
 }
 
 // apply sets the entries of this pool's devices, and leaves all others as they are.
-func (r *Reporter) apply(desired claimStatus, target *resourceapi.ResourceClaimStatus) error {
+func (r *Reporter) apply(desired claimStatus, target *resourceapi.ResourceClaimStatus, preparedAt time.Time) error {
 	for _, result := range target.Allocation.Devices.Results {
 		status, found := desired.of(result)
 		if !found || result.Driver != r.options.Driver || result.Pool != r.options.NodeName {
 			continue
 		}
-		if err := status.applyTo(entryFor(target, result)); err != nil {
+		if err := status.applyTo(entryFor(target, result), preparedAt); err != nil {
 			return err
 		}
 	}
@@ -86,10 +87,14 @@ func entryFor(claim *resourceapi.ResourceClaimStatus, result resourceapi.DeviceR
 	return &claim.Devices[len(claim.Devices)-1]
 }
 
-func (s deviceStatus) applyTo(entry *resourceapi.AllocatedDeviceStatus) error {
+func (s deviceStatus) applyTo(entry *resourceapi.AllocatedDeviceStatus, preparedAt time.Time) error {
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: s.reason}
 	if s.message != "" {
 		ready.Status, ready.Message = metav1.ConditionFalse, device.Truncate(s.message, MaxMessage)
+	}
+	// The first status may have waited for a burst to end, and usage is accounted from the time that it gives.
+	if len(entry.Conditions) == 0 {
+		ready.LastTransitionTime = metav1.NewTime(preparedAt)
 	}
 	meta.SetStatusCondition(&entry.Conditions, ready)
 	if !s.exists() {
