@@ -44,11 +44,14 @@ func (p *plugin) printPodLoads(holders []load.Holder, allNamespaces bool, now ti
 	t := newTable(slices.Concat([]string{"NAMESPACE", "POD"}, totalHeadings, []string{"NODE", "DEVICE", "CLAIM", "READ"})...)
 	t.hideFirst = !allNamespaces
 	t.wideColumns = 3
-	var shared []string
+	var shared, unprepared []string
 	for _, h := range holders {
 		var devices, claims []string
 		for _, d := range h.Devices {
 			devices, claims = append(devices, d.Device), append(claims, d.Claim)
+			if d.Problem == v1alpha1.LoadNotPrepared {
+				unprepared = append(unprepared, h.Namespace+"/"+holderName(h))
+			}
 			if len(d.Pods) > 1 {
 				shared = append(shared, d.Namespace+"/"+d.Claim)
 			}
@@ -59,6 +62,9 @@ func (p *plugin) printPodLoads(holders []load.Holder, allNamespaces bool, now ti
 	}
 	if err := p.printLoadTable(t); err != nil {
 		return err
+	}
+	if len(unprepared) > 0 {
+		p.warn("At the last reading, the devices of these were not prepared: %s.", p.longList(slices.Compact(unprepared)))
 	}
 	if slices.Sort(shared); len(shared) > 0 {
 		p.warn("Each pod that shares a claim shows the load of the whole claim: %s.", p.listCell(slices.Compact(shared)))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
@@ -119,6 +120,17 @@ node   gpu-2   1g.6gb   -         -      24Gi     6Gi    -      -      -       d
 `}, s.top(t, "--by", "chip", clustertest.Node))
 	require.Empty(t, s.top(t, "-l", "zone=elsewhere").stdout)
 	require.Contains(t, s.top(t, "-n", "other").stderr, "No devices are held in namespace other")
+}
+
+func TestTopExplainsRows(t *testing.T) {
+	s := newLoadServer()
+	s.Run("starts", clustertest.Small, "gpu-2-1g-1")
+	s.Claims[0].Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: "second"}}
+	got := s.top(t)
+	require.Regexp(t, `\nsecond +whole +- +80% `, got.stdout)
+	require.Contains(t, got.stderr, "were not prepared: default/starts.")
+	require.Contains(t, got.stderr, "load of the whole claim: default/busy.")
+	require.Zero(t, got.code)
 }
 
 func TestTopIdle(t *testing.T) {
