@@ -28,15 +28,15 @@ const (
 	controllerSeconds = "kerf_controller_plan_search_duration_seconds"
 )
 
-// startController starts a kerf-controller whose log has a name, and whose metrics have an address.
-func (f *crowdedFleet) startController(ctx context.Context, name lab.Component, address string, flags ...string) (*exec.Cmd, error) {
+// startController starts a kerf-controller whose log has a name.
+func (f *crowdedFleet) startController(ctx context.Context, name lab.Component, flags ...string) (*exec.Cmd, error) {
 	log, err := os.Create(f.lab.LogPath(name))
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	controller := exec.CommandContext(ctx, bin("kerf-controller"), append([]string{"--kubeconfig", f.lab.Kubeconfig(),
-		"--leader-elect-namespace", namespace, "--metrics-address", address, "--probe-address=0"}, flags...)...)
+		"--leader-elect-namespace", namespace, "--metrics-address", controllerAddress, "--probe-address=0"}, flags...)...)
 	controller.Stderr = log
 	if err := f.lab.StartCommand(controller); err != nil {
 		return nil, fmt.Errorf("start kerf-controller: %w; run `make build`", err)
@@ -47,7 +47,7 @@ func (f *crowdedFleet) startController(ctx context.Context, name lab.Component, 
 // startBoth starts the scheduler and the controller, and waits until each has read the cluster.
 // The jobs for teams are off, since `bench teams` measures those.
 func (f *crowdedFleet) startBoth(ctx context.Context) (err error) {
-	if f.controller, err = f.startController(ctx, lab.ControllerName, controllerAddress, withoutTeams...); err != nil {
+	if f.controller, err = f.startController(ctx, lab.ControllerName, withoutTeams...); err != nil {
 		return err
 	}
 	if err := f.lab.Start(ctx, lab.Scheduler); err != nil {
@@ -75,11 +75,7 @@ func (f *crowdedFleet) stopBoth(ctx context.Context) error {
 }
 
 func (f *crowdedFleet) controllerMetrics(ctx context.Context) ([]byte, error) {
-	return f.metricsAt(ctx, controllerAddress)
-}
-
-func (f *crowdedFleet) metricsAt(ctx context.Context, address string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+controllerAddress+"/metrics", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,6 @@ const (
 	gatedPods = 20
 	// quietTime is longer than it takes to close and remove the grants of those pods.
 	quietTime = 8 * time.Second
-
-	baselineAddress = "127.0.0.1:8082"
 )
 
 // The flags that switch the jobs for teams on, as the chart does, and off.
@@ -105,23 +103,47 @@ func (f *teamFleet) run(ctx context.Context, nodes int) error {
 	if err := errors.Join(f.stopController(), f.houseAll(ctx, others)); err != nil {
 		return err
 	}
-	// The two controllers start together and see the same events. The one without the jobs for teams writes only the same labels.
-	baseline, err := f.startController(ctx, "baseline", baselineAddress, append(withoutTeams, "--leader-elect=false")...)
+	many, err := f.measure(ctx, len(first)+len(others))
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = baseline.Process.Kill(), baseline.Wait() }() // Wait reports the kill
-	many, err := f.measure(ctx, len(first)+len(others))
-	if err := errors.Join(err, f.requireModel(ctx, baselineAddress)); err != nil {
+	on, err := f.stopAndWeigh()
+	if err != nil {
 		return err
 	}
-	off, offErr := readFootprint(fmt.Sprint("/proc/", baseline.Process.Pid))
-	on, onErr := readFootprint(fmt.Sprint("/proc/", f.controller.Process.Pid))
-	if err := errors.Join(offErr, onErr); err != nil {
+	off, err := f.weighBaseline(ctx)
+	if err != nil {
 		return err
 	}
 	printTeamCosts(fmt.Sprintf("%d nodes and %d namespaces", nodes, f.teams), off, on, few, many)
 	return nil
+}
+
+func (f *teamFleet) stopAndWeigh() (footprint, error) {
+	p, err := readFootprint(fmt.Sprint("/proc/", f.controller.Process.Pid))
+	return p, errors.Join(err, f.stopController())
+}
+
+// weighBaseline runs a controller without the jobs for teams, until it has built its model and rested for as long as the other.
+// The two cannot run at once, since this one deletes the other's ledgers.
+func (f *teamFleet) weighBaseline(ctx context.Context) (p footprint, err error) {
+	if f.controller, err = f.startController(ctx, "baseline", withoutTeams...); err != nil {
+		return p, err
+	}
+	err = await(ctx, "the controller has labelled the nodes from its model", func(ctx context.Context) (bool, error) {
+		text, _ := f.controllerMetrics(ctx) // The controller does not listen at once, and at first it lacks the metric.
+		passes, _ := sumSeries(text, "controller_runtime_reconcile_total", func(labels string) bool {
+			return strings.Contains(labels, `controller="labels"`) && !strings.Contains(labels, `result="error"`)
+		})
+		return passes > 0, nil
+	})
+	if err != nil {
+		return p, err
+	}
+	if _, err := f.countWrites(ctx, quietTime+f.window); err != nil {
+		return p, err
+	}
+	return f.stopAndWeigh()
 }
 
 func teamName(i int) string { return fmt.Sprint("team-", i) }
@@ -152,7 +174,7 @@ func (f *teamFleet) houseAll(ctx context.Context, tenants []tenant) error {
 func (f *teamFleet) measure(ctx context.Context, pods int) (p phase, err error) {
 	p.pods = pods
 	began := time.Now()
-	if f.controller, err = f.startController(ctx, "teams", controllerAddress, withTeams...); err != nil {
+	if f.controller, err = f.startController(ctx, "teams", withTeams...); err != nil {
 		return p, err
 	}
 	if err := inParallel(min(gatedPods, f.teams), func(i int) error { return f.passGate(ctx, teamName(i)) }); err != nil {
@@ -191,21 +213,6 @@ func (f *teamFleet) awaitQuiet(ctx context.Context, resources ...string) error {
 		writes, err := f.countWrites(ctx, quietTime)
 		return !slices.ContainsFunc(resources, func(name string) bool { return writes[name] > 0 }), err
 	})
-}
-
-// requireModel fails unless a controller has built its model of the cluster, without which its memory says nothing.
-func (f *teamFleet) requireModel(ctx context.Context, address string) error {
-	text, err := f.metricsAt(ctx, address)
-	if err != nil {
-		return err
-	}
-	passes, err := sumSeries(text, "controller_runtime_reconcile_total", func(labels string) bool {
-		return strings.Contains(labels, `controller="labels"`) && !strings.Contains(labels, `result="error"`)
-	})
-	if err == nil && passes == 0 {
-		err = errors.New("the controller without the jobs for teams has not read the cluster")
-	}
-	return err
 }
 
 // countWrites counts the writes of all clients for a while, by resource.
