@@ -250,6 +250,8 @@ func TestPodOfAProcess(t *testing.T) {
 	for _, name := range []string{"team_web-0_" + uid, "other_web-0_" + otherUID} {
 		require.NoError(t, os.MkdirAll(filepath.Join(root, podLogsDir, name), 0o700))
 	}
+	container := strings.Repeat("c0", 32)
+	require.NoError(t, os.MkdirAll(filepath.Join(root, containerLogsDir, "web-0_team_main-"+container+".log"), 0o700))
 	for pid, test := range []struct {
 		cgroups string
 		want    types.NamespacedName
@@ -258,6 +260,7 @@ func TestPodOfAProcess(t *testing.T) {
 		{"0::/../kubepods-besteffort-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice/cri-containerd-c0ffee.scope", pod},
 		{"12:rdma:/\n11:memory:/kubepods/pod" + uid + "/c0ffee", pod},
 		{"0::/kubepods/pod" + uid + "/c0ffee/kubepods/pod" + otherUID, pod},
+		{"0::/k8s.io/" + container, pod},
 		{"0::/system.slice/sshd.service", types.NamespacedName{}},
 	} {
 		dir := filepath.Join(root, "proc", fmt.Sprint(pid))

@@ -53,10 +53,8 @@ type Device struct {
 // daemon, and then may have to wait for its turn. The pid decides its cgroup.
 func Start(machine *core.Machine, env Environment, pid int) (*Process, error) {
 	return start(machine, func(p *Process) (err error) {
-		if p.driver.HasMemoryLimits() {
-			if p.cgroup, err = machine.CgroupOf(pid); err != nil {
-				return err
-			}
+		if p.cgroup, err = machine.CgroupOf(pid); err != nil {
+			return err
 		}
 		offer, err := p.joinMPS(env)
 		if err != nil {
