@@ -26,9 +26,10 @@ func TestUsage(t *testing.T) {
 	for _, days := range [][]v1alpha1.UsageDay{{record.Day}, report.Days} {
 		summary := (&usage.History{Days: days}).Summarize(usage.Grouping{By: []usage.Dimension{"label:team"}}, time.Time{})
 		require.Equal(t, 0.5, summary.UnobservedHours)
+		team := func(name string) map[usage.Dimension]string { return map[usage.Dimension]string{"label:team": name} }
 		require.Equal(t, []usage.Item{
-			{Group: map[usage.Dimension]string{"label:team": usage.Other}, Hours: usage.Hours{Device: 1, Chip: 1, MemoryGiB: 80}},
-			{Group: map[usage.Dimension]string{"label:team": "red"}, Hours: usage.Hours{Device: 2, Chip: 0.25, MemoryGiB: 20, UnobservedDevice: 0.5}},
+			{Group: team(usage.Other), Hours: usage.Hours{Device: 1, Chip: 1, MemoryGiB: 80}},
+			{Group: team("red"), Hours: usage.Hours{Device: 2, Chip: 0.25, MemoryGiB: 20, UnobservedDevice: 0.5}},
 		}, summary.Items)
 	}
 }

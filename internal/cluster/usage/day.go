@@ -52,7 +52,8 @@ func Add(day *v1alpha1.UsageDay, more []v1alpha1.NamespaceUsage) {
 	})
 	day.Namespaces = nil
 	for _, namespace := range all {
-		if last := len(day.Namespaces) - 1; last >= 0 && day.Namespaces[last].Name == namespace.Name && day.Namespaces[last].UID == namespace.UID {
+		last := len(day.Namespaces) - 1
+		if last >= 0 && day.Namespaces[last].Name == namespace.Name && day.Namespaces[last].UID == namespace.UID {
 			day.Namespaces[last].Rows = append(day.Namespaces[last].Rows, namespace.Rows...)
 			continue
 		}
