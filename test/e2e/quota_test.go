@@ -414,6 +414,7 @@ func testQuotaWithoutController(t *testing.T, c *cluster) {
 	c.apply(limited.limitPod("waits", smallMIG) + limited.limitPod("no-devices", "cpu: 10m") + free.limitPod("runs", smallMIG))
 	free.awaitPods(1, 0)
 	require.Equal(t, []string{"no-devices"}, limited.awaitPods(1, 1))
+	require.Contains(t, c.plugin("why", "--namespace", limited.name, "waits").stdout, "seems not to be running")
 
 	// Switching quotas off lets the gated pod go.
 	require.NoError(t, c.Install(t.Context(), "--set", "controller.quota.enabled=false"))

@@ -74,7 +74,11 @@ func testQuotaBesideAQueue(t *testing.T, c *cluster) {
 
 	// Kueue lifts its own gate, and no other.
 	c.kubectl("patch", "pod/queued", "-n", batch.name, "--type=json", "--patch", `[{"op": "remove", "path": "/spec/schedulingGates/0"}]`)
-	c.awaitCause(explain.OverQuota, "-n", batch.name, "queued")
+	c.kubectl("create", "rolebinding", "member", "-n", batch.name, "--clusterrole=view", "--serviceaccount=batch:default")
+	token := strings.TrimSpace(c.kubectl("create", "token", "default", "-n", batch.name))
+	answer := c.awaitCause(explain.OverQuota, "-n", batch.name, "queued", "--token", token)
+	require.Contains(t, answer, "OverQuota: ResourceQuota budget allows 9984Mi of kerf.dev/gpu-memory; 9984Mi is used")
+	require.NotContains(t, answer, "not to be running")
 	c.kubectl("delete", "pod/direct", "-n", batch.name)
 	c.eventually(func(t *assert.CollectT) {
 		scheduled, _ := batch.pods(t)

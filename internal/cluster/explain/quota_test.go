@@ -66,7 +66,7 @@ func TestTemplateThatTheControllerCannotWrite(t *testing.T) {
 		}
 	}
 	runCases(t, map[string]podCase{
-		"no twin":              {setUp: said("the cluster has no GPU that can be shared"), cause: MissingClaim, says: "no GPU that can be shared"},
+		"no twin":              {setUp: said("no GPU can be shared"), cause: MissingClaim, says: "no GPU can be shared"},
 		"a quota on templates": {setUp: said(quotaRefusal), cause: OverQuota, says: "The template for the pod's claim"},
 	})
 }
