@@ -159,6 +159,12 @@ tenants:
   # These groups may read the DeviceClasses, the ResourceSlices and the occupancy. [] binds nobody.
   groups: ["system:authenticated"]
 
+# Keeps tenants' pods from the metrics of Kerf and its controller, which name the pods of all namespaces.
+networkPolicy:
+  enabled: false
+  # The peers to admit besides the controller, as in a NetworkPolicy: Prometheus, and the API server for `kubectl kerf top`.
+  from: []
+
 # Confines each node's Kerf to that node's ResourceSlices and the controller to its own fields, and warns of mistakes in pods.
 admissionPolicy: true
 

@@ -45,3 +45,11 @@ imagePullSecrets:
 {{- define "kerf.load.interval" }}
 {{- dig "load" "interval" "10s" .Values.AsMap }}
 {{- end }}
+
+{{/*
+The groups that get the tenants' role, as a JSON list. `helm upgrade --reuse-values` may bring no tenants. The default is for
+that case alone: Helm drops a `groups:` that was left blank, and that must bind nobody.
+*/}}
+{{- define "kerf.tenants.groups" }}
+{{- (dig "tenants" (dict "groups" (list "system:authenticated")) .Values.AsMap).groups | default list | toJson }}
+{{- end }}

@@ -50,7 +50,22 @@ rules:
     resources: [leases]
     resourceNames: [kerf-controller]
     verbs: [get]
-{{- with dig "tenants" "groups" (list "system:authenticated") .Values.AsMap }}
+---
+# For tenants: the load and the usage of the namespace in which they have the role view, edit or admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-aggregate-to-view
+  labels:
+    {{- include "kerf.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [kerf.dev]
+    resources: [namespaceloads, usagereports]
+    verbs: [get, list, watch]
+{{- with include "kerf.tenants.groups" . | fromJsonArray }}
 ---
 # A RoleBinding grants nothing outside its namespace, so aggregation alone does not give tenants these objects.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,17 +13,4 @@ rules:
     verbs: [list, watch, create, update, delete]
 ---
 {{ include "kerf.controller.binding" (list $ "load") }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-load-view
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-rules:
-  - apiGroups: [kerf.dev]
-    resources: [namespaceloads]
-    verbs: [get, list, watch]
 {{- end }}

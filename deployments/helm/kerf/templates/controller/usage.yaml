@@ -17,17 +17,4 @@ rules:
     verbs: [get, list, create, update, delete]
 ---
 {{ include "kerf.controller.binding" (list $ "usage") }}
----
-# Whoever may view a namespace may read its usage.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-usage-view
-  labels: {{- include "kerf.controller.labels" . | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
-rules:
-  - apiGroups: [kerf.dev]
-    resources: [usagereports]
-    verbs: [get, list, watch]
 {{- end }}
