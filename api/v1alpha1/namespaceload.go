@@ -8,7 +8,7 @@ import (
 const (
 	// NamespaceLoadName is the name of the one NamespaceLoad of a namespace.
 	NamespaceLoadName = "devices"
-	// LabelDriverNamespace, on the chart's DeviceClasses, names the namespace of the node driver's pods.
+	// LabelDriverNamespace is on the chart's DeviceClasses, and names the namespace of the node driver's pods.
 	LabelDriverNamespace = "kerf.dev/driver-namespace"
 )
 

@@ -55,7 +55,8 @@ func testKubernetesOwnQuotas(t *testing.T, c *cluster) {
 		require.NoError(t, err)
 	}
 	for i, test := range tests {
-		team, written := fmt.Sprint("by-class-", i), ""
+		team := fmt.Sprint("by-class-", i)
+		var written string
 		if test.claim != "" {
 			written = c.plugin(strings.Fields("claim -n " + team + " " + test.claim)...).requireSuccess(t)
 		} else {

@@ -89,8 +89,8 @@ func (n *node) prepare(records ...journal.Record) {
 }
 
 // pass lets some intervals pass, and returns the time of the last reading.
-func pass(intervals time.Duration) time.Time {
-	time.Sleep(intervals * interval)
+func pass(intervals int) time.Time {
+	time.Sleep(time.Duration(intervals) * interval)
 	synctest.Wait()
 	return time.Now()
 }
