@@ -85,6 +85,7 @@ type UsageDay struct {
 //
 // +kubebuilder:object:generate=true
 type NamespaceUsage struct {
+	// Name is "(other)" for the sum of the namespaces for which the day had no room.
 	Name string `json:"name"`
 	// UID tells the namespace from others that have had its name. It is empty if the namespace had gone already.
 	UID  types.UID  `json:"uid,omitempty"`
@@ -95,9 +96,11 @@ type NamespaceUsage struct {
 //
 // +kubebuilder:object:generate=true
 type UsageRow struct {
+	// Model is "(unknown)" if no ResourceSlice described the device, and "(other)" if the row stands for several models.
 	Model string `json:"model"`
-	Size  string `json:"size"`
-	// Labels are the recorded labels of the pod, or else of its namespace.
+	// Size is "whole", "pair", a profile, "share", or a profile and " share". It can be "(unknown)" or "(other)" too.
+	Size string `json:"size"`
+	// Labels are the recorded labels of the namespace, or else of the pod.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Folded says that the row stands for several, and has only the labels that they had in common.
 	Folded bool `json:"folded,omitempty"`
@@ -124,6 +127,8 @@ type UsageCheckpoint struct {
 	// ClaimsVersion and PodsVersion are the resourceVersions from which to watch for what has happened since.
 	ClaimsVersion string `json:"claimsVersion,omitempty"`
 	PodsVersion   string `json:"podsVersion,omitempty"`
+	// Salt is a random text, which keeps tenants from choosing claims whose hashes in Held collide.
+	Salt string `json:"salt,omitempty"`
 	// Held has the claims that were allocated at ClaimsVersion. A claim that has ended no longer says what it had.
 	Held []HeldClaims `json:"held,omitempty"`
 	// Partial says that Held had no room for all claims.
@@ -135,7 +140,7 @@ type UsageCheckpoint struct {
 // +kubebuilder:object:generate=true
 type HeldClaims struct {
 	UsageCharge `json:",inline"`
-	// Claims has, for each claim, the first six bytes of the SHA-256 of NAMESPACE/NAME.
+	// Claims has, for each claim, the first six bytes of the SHA-256 of the salt followed by NAMESPACE/NAME.
 	Claims []byte `json:"claims"`
 }
 
@@ -151,9 +156,10 @@ type UsageCharge struct {
 
 // ChargedDevices are a claim's devices of one model and size. The amounts are those of all of them together.
 type ChargedDevices struct {
-	Model       string `json:"model"`
-	Size        string `json:"size"`
-	Count       int64  `json:"count"`
-	MicroChips  int64  `json:"microChips,omitempty"`
-	MemoryBytes int64  `json:"memoryBytes,omitempty"`
+	Model string `json:"model"`
+	Size  string `json:"size"`
+	Count int64  `json:"count"`
+	// MicroChips are millionths of a chip.
+	MicroChips  int64 `json:"microChips,omitempty"`
+	MemoryBytes int64 `json:"memoryBytes,omitempty"`
 }

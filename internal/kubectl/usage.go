@@ -81,7 +81,7 @@ func (p *plugin) runUsage(ctx context.Context, o usageOptions, now time.Time) er
 	if o.allNamespaces {
 		namespace = metav1.NamespaceAll
 	}
-	history, err := usage.Read(ctx, client.CoreV1().RESTClient(), namespace, period)
+	history, err := usage.Read(ctx, client.CoreV1().RESTClient(), usage.Query{Period: period, Namespace: namespace, By: grouping.By})
 	if err != nil {
 		return err
 	}
@@ -132,6 +132,9 @@ func (p *plugin) explainUsage(history *usage.History, summary usage.Summary, nam
 	}
 	if !summary.Until.IsZero() && !p.printsData() {
 		p.warn("The totals cover %s to %s UTC.", summary.From.Format(time.DateTime), summary.Until.Format(time.DateTime))
+	}
+	if history.Crowded {
+		p.warn("A day had too many namespaces. The usage of the smallest is missing from their own totals; -A shows it as %s.", usage.Other)
 	}
 	if history.Outage(now) > 0 {
 		p.warn("kerf-controller has stored no totals since %s UTC; check that it runs.", history.AccountedUntil.Format(time.DateTime))

@@ -52,9 +52,14 @@ func (s *usageServer) run(t *testing.T, args ...string) result {
 		own := s.finished.Day
 		own.Namespaces = own.Namespaces[:1]
 		reports := v1alpha1.UsageReportList{Items: []v1alpha1.UsageReport{{Days: []v1alpha1.UsageDay{own}}}}
+		// The finished day is on the second page.
+		page := v1alpha1.UsageRecordList{ListMeta: metav1.ListMeta{Continue: "next"}}
+		if r.URL.Query().Get("continue") == "next" {
+			page = v1alpha1.UsageRecordList{Items: []v1alpha1.UsageRecord{s.finished}}
+		}
 		answer, found := map[string]any{
 			"/apis/kerf.dev/v1alpha1/usagerecords/current":      s.current,
-			"/apis/kerf.dev/v1alpha1/usagerecords":              v1alpha1.UsageRecordList{Items: []v1alpha1.UsageRecord{s.finished}},
+			"/apis/kerf.dev/v1alpha1/usagerecords":              page,
 			"/apis/kerf.dev/v1alpha1/namespaces/a/usagereports": reports,
 			"/api/v1/namespaces": corev1.NamespaceList{Items: []corev1.Namespace{
 				{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"site": "north"}}},
@@ -113,6 +118,14 @@ func TestUsageByALabelThatWasNotRecorded(t *testing.T) {
 	r = s.run(t, "-A", fromMay, "--by=label:site")
 	require.Equal(t, exitError, r.code)
 	require.Contains(t, r.stderr, "controller.usage.labels")
+}
+
+func TestUsageSaysWhatIsMissing(t *testing.T) {
+	s := newUsageServer()
+	s.finished.Day.Namespaces[1].Name = usage.Other
+	require.Contains(t, s.run(t, "-nb", fromMay).stderr, "A day had too many namespaces")
+	s.current.Day.From.Time = s.current.Day.From.Add(2 * time.Hour) // as after the record has been deleted
+	require.Contains(t, s.run(t, "-A", fromMay, "--end=2020-05-02").stdout, "Unobserved time: 2h30m0s")
 }
 
 func TestUsageOfATenant(t *testing.T) {

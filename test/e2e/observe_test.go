@@ -137,7 +137,8 @@ func checkControllerQueries(t *testing.T, c *cluster, queries ...string) {
 	require.NoError(t, err)
 	samples := regexp.MustCompile(`(?m)^(kerf_|leader_election_).*`)
 	trouble := strings.NewReplacer(`{name="kerf-controller"} 1`, `{name="kerf-controller"} 0`, `"Expired"} 0`, `"Expired"} 1`)
-	sound, troubled := samples.FindAllString(string(text), -1), samples.FindAllString(trouble.Replace(string(text)), -1)
+	stalled := regexp.MustCompile(`(?m)^(kerf_usage_accounted_until_timestamp_seconds) .*`).ReplaceAllString(string(text), "$1 0")
+	sound, troubled := samples.FindAllString(string(text), -1), samples.FindAllString(trouble.Replace(stalled), -1)
 	checkQueries(t, "controller-alerts.yaml", sound, troubled, queries...)
 }
 

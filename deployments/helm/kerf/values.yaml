@@ -138,7 +138,7 @@ controller:
   # Keeps daily totals of what each namespace holds. See docs/reference/usage.md.
   usage:
     enabled: true
-    # Up to 8 labels, of a pod or else its namespace, by which usage can be grouped.
+    # Up to 8 labels, of a namespace or else the pod, by which usage can be grouped.
     labels: [team, project, cost-center, app, app.kubernetes.io/name]
 
   # Enforces kerf.dev/gpu-memory and the like in ResourceQuotas. See docs/reference/quotas.md.

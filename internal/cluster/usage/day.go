@@ -18,7 +18,7 @@ const Day = 24 * time.Hour
 
 const monthLayout = "2006-01"
 
-// The values that stand in for a model, a size or a label. No label's value can have parentheses.
+// The values that stand in for a namespace, a model, a size or a label. No label's value can have parentheses.
 const (
 	// Unknown is the model and the size of a device that no slice described.
 	Unknown = "(unknown)"
@@ -63,6 +63,21 @@ func Add(day *v1alpha1.UsageDay, more []v1alpha1.NamespaceUsage) {
 	for i := range day.Namespaces {
 		day.Namespaces[i].Rows = mergeRows(day.Namespaces[i].Rows)
 	}
+}
+
+// Put adds a day to days that are in order, or replaces an earlier version of it. It reports whether it has done either.
+func Put(days []v1alpha1.UsageDay, day v1alpha1.UsageDay) (_ []v1alpha1.UsageDay, changed bool) {
+	i, found := slices.BinarySearchFunc(days, day, func(a, b v1alpha1.UsageDay) int {
+		return StartOfDay(a.From.Time).Compare(StartOfDay(b.From.Time))
+	})
+	switch {
+	case !found:
+		return slices.Insert(days, i, day), true
+	case days[i].Until.Before(&day.Until):
+		days[i] = day
+		return days, true
+	}
+	return days, false
 }
 
 // mergeRows adds up the rows that differ only in their amounts, and puts the largest first.

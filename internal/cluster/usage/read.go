@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -22,7 +23,21 @@ type History struct {
 	Days []v1alpha1.UsageDay
 	// AccountedUntil is when the controller last stored its totals. A namespace's copy does not tell, and has zero.
 	AccountedUntil time.Time
+	// Crowded says that a day had no room for all namespaces, so that Other has a part of some namespaces' usage.
+	Crowded bool
 }
+
+// Query says what to read.
+type Query struct {
+	Period Period
+	// Namespace is "" for all.
+	Namespace string
+	// By has the dimensions that are needed. Other labels are dropped, since they take most of the memory.
+	By []Dimension
+}
+
+// pageSize is how many records are read at once. Each can have 768 KiB.
+const pageSize = 10
 
 // The resources that have the totals.
 const (
@@ -33,37 +48,63 @@ const (
 var errNotKept = errors.New("the cluster keeps no usage; " +
 	"check that Kerf's chart is up to date, that controller.usage.enabled is not false, and that kerf-controller runs")
 
-// Read returns a period's totals of one namespace, or of all if the namespace is "". It reads the cluster's records,
-// or the namespace's own copy if the user may not read those. Any REST client of the API server will do.
-func Read(ctx context.Context, client rest.Interface, namespace string, period Period) (*History, error) {
-	history, err := readRecords(ctx, client, period)
+// Read returns the totals of a query. It reads the cluster's records, or the namespace's own copy if the user may not
+// read those. Any REST client of the API server will do.
+func Read(ctx context.Context, client rest.Interface, q Query) (*History, error) {
+	history, err := readRecords(ctx, client, q)
 	if apierrors.IsForbidden(err) {
-		if namespace == "" {
+		if q.Namespace == "" {
 			return nil, fmt.Errorf("you may not read %s.kerf.dev, which have the usage of all namespaces; "+
 				"name a namespace of your own with -n, or ask for Kerf's viewer role", records)
 		}
-		history, err = readReports(ctx, client, namespace, period)
+		history, err = readReports(ctx, client, q)
 	}
 	switch {
 	case apierrors.IsForbidden(err):
-		return nil, fmt.Errorf("you may not list %s.kerf.dev in the namespace %s; ask for the role view there", reports, namespace)
+		return nil, fmt.Errorf("you may not list %s.kerf.dev in the namespace %s; ask for the role view there", reports, q.Namespace)
 	case apierrors.IsNotFound(err):
 		return nil, errNotKept
 	case err != nil:
 		return nil, err
 	}
-	history.Days = slices.DeleteFunc(history.Days, func(day v1alpha1.UsageDay) bool { return !period.Contains(day.From.Time) })
-	slices.SortFunc(history.Days, func(a, b v1alpha1.UsageDay) int { return a.From.Compare(b.From.Time) })
-	if namespace != "" {
-		for i, day := range history.Days {
-			history.Days[i].Namespaces = slices.DeleteFunc(day.Namespaces, func(n v1alpha1.NamespaceUsage) bool { return n.Name != namespace })
-		}
-	}
 	return history, nil
 }
 
+// add keeps what a query needs of a day. It replaces an earlier version of the day.
+func (h *History) add(day v1alpha1.UsageDay, q Query) {
+	if !q.Period.Contains(day.From.Time) {
+		return
+	}
+	var wanted []v1alpha1.NamespaceUsage
+	for _, namespace := range day.Namespaces {
+		h.Crowded = h.Crowded || namespace.Name == Other
+		if q.Namespace != "" && namespace.Name != q.Namespace {
+			continue
+		}
+		for i := range namespace.Rows {
+			namespace.Rows[i].Labels = labelsAmong(namespace.Rows[i].Labels, q.By)
+		}
+		wanted = append(wanted, namespace)
+	}
+	day.Namespaces = nil
+	Add(&day, wanted)
+	h.Days, _ = Put(h.Days, day)
+}
+
+func labelsAmong(labels map[string]string, by []Dimension) (among map[string]string) {
+	for _, dimension := range by {
+		if key, isLabel := dimension.LabelKey(); isLabel && labels[key] != "" {
+			if among == nil {
+				among = map[string]string{}
+			}
+			among[key] = labels[key]
+		}
+	}
+	return among
+}
+
 // readRecords reads the current record first. Each earlier day has its own record by then, so midnight cannot hide a day.
-func readRecords(ctx context.Context, client rest.Interface, period Period) (*History, error) {
+func readRecords(ctx context.Context, client rest.Interface, q Query) (*History, error) {
 	current, err := decode[v1alpha1.UsageRecord](ctx, get(client).Resource(records).Name(v1alpha1.CurrentUsageRecord))
 	if err != nil {
 		return nil, err
@@ -71,36 +112,44 @@ func readRecords(ctx context.Context, client rest.Interface, period Period) (*Hi
 	if err := CheckFormat("UsageRecord", current.Name, current.Format); err != nil {
 		return nil, err
 	}
-	days := map[string]v1alpha1.UsageDay{Date(current.Day.From.Time): current.Day}
-	finished, err := decode[v1alpha1.UsageRecordList](ctx, get(client).Resource(records).Param("labelSelector", monthSelector(period)))
-	if err != nil {
-		return nil, err
-	}
-	for _, record := range finished.Items {
-		if err := CheckFormat("UsageRecord", record.Name, record.Format); err != nil {
+	history := &History{Period: q.Period, AccountedUntil: current.Day.Until.UTC()}
+	history.add(current.Day, q)
+	for options := (metav1.ListOptions{LabelSelector: monthSelector(q.Period), Limit: pageSize}); ; {
+		page, err := decode[v1alpha1.UsageRecordList](ctx, list(client, records, options))
+		if err != nil {
 			return nil, err
 		}
-		days[Date(record.Day.From.Time)] = record.Day
+		for _, record := range page.Items {
+			if err := CheckFormat("UsageRecord", record.Name, record.Format); err != nil {
+				return nil, err
+			}
+			history.add(record.Day, q)
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			break
+		}
 	}
-	history := &History{Period: period, AccountedUntil: current.Day.Until.UTC()}
-	for _, day := range days {
-		history.Days = append(history.Days, day)
+	// The records follow each other without a break, unless one has been deleted.
+	for i := 1; i < len(history.Days); i++ {
+		history.Days[i].UnobservedMillis += history.Days[i].From.Sub(history.Days[i-1].Until.Time).Milliseconds()
 	}
 	return history, nil
 }
 
-func readReports(ctx context.Context, client rest.Interface, namespace string, period Period) (*History, error) {
-	request := get(client).Namespace(namespace).Resource(reports).Param("labelSelector", monthSelector(period))
-	list, err := decode[v1alpha1.UsageReportList](ctx, request)
+func readReports(ctx context.Context, client rest.Interface, q Query) (*History, error) {
+	request := list(client, reports, metav1.ListOptions{LabelSelector: monthSelector(q.Period)}).Namespace(q.Namespace)
+	months, err := decode[v1alpha1.UsageReportList](ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	history := &History{Period: period}
-	for _, report := range list.Items {
+	history := &History{Period: q.Period}
+	for _, report := range months.Items {
 		if err := CheckFormat("UsageReport", report.Name, report.Format); err != nil {
 			return nil, err
 		}
-		history.Days = append(history.Days, report.Days...)
+		for _, day := range report.Days {
+			history.add(day, q)
+		}
 	}
 	return history, nil
 }
@@ -119,6 +168,10 @@ func monthSelector(period Period) string {
 
 func get(client rest.Interface) *rest.Request {
 	return client.Get().AbsPath("/apis", v1alpha1.GroupVersion.String()).SetHeader("Accept", "application/json")
+}
+
+func list(client rest.Interface, resource string, options metav1.ListOptions) *rest.Request {
+	return get(client).Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 func decode[T any](ctx context.Context, request *rest.Request) (object T, err error) {

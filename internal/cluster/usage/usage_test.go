@@ -50,22 +50,42 @@ func busyNamespace(name string, apps int, sizes ...string) v1alpha1.NamespaceUsa
 	return namespace
 }
 
-func TestFoldKeepsEachNamespacesTotal(t *testing.T) {
-	const bound = 256 << 10
-	for _, count := range []int{50, 500, 1000} {
+func TestFold(t *testing.T) {
+	bounds := Bounds{WithPodLabels: 256 << 10, Most: 768 << 10}
+	for _, c := range []struct {
+		namespaces           int
+		sizes, labels, names bool
+	}{
+		{namespaces: 50, sizes: true, labels: true, names: true},
+		{namespaces: 1000, sizes: true, labels: true, names: true},
+		{namespaces: 2500, labels: true, names: true},
+		{namespaces: 3400, names: true},
+		{namespaces: 6000},
+	} {
 		var namespaces []v1alpha1.NamespaceUsage
-		for i := range count {
-			namespaces = append(namespaces, busyNamespace(fmt.Sprintf("namespace-%04d", i), 1+i%20, "whole", "1g.10gb", "share"))
+		var want, got v1alpha1.UsageAmounts
+		for i := range c.namespaces {
+			namespaces = append(namespaces, busyNamespace(fmt.Sprintf("namespace-%04d", i), 1+i%2, "whole", "1g.10gb", "share"))
+			want = sum(want, Total(namespaces[i]))
 		}
 		var day v1alpha1.UsageDay
 		Add(&day, namespaces)
-		Fold(&day, bound)
-		require.LessOrEqual(t, EncodedSize(&day), bound, count)
-		require.Len(t, day.Namespaces, count)
-		for i, namespace := range day.Namespaces {
-			require.Equal(t, Total(namespaces[i]), Total(namespace))
+		Fold(&day, bounds)
+		t.Logf("%d namespaces take %d KiB", c.namespaces, EncodedSize(&day)>>10)
+		require.LessOrEqual(t, EncodedSize(&day), bounds.Most, c)
+		require.Equal(t, c.names, day.Namespaces[0].Name != Other, c)
+		named := map[string]v1alpha1.UsageAmounts{}
+		for _, namespace := range day.Namespaces {
+			got, named[namespace.Name] = sum(got, Total(namespace)), Total(namespace)
 			for _, row := range namespace.Rows {
-				require.True(t, count > 500 || row.Labels["team"] == namespace.Name, "a label of the whole namespace stays")
+				require.Equal(t, c.sizes, row.Size != Other, c)
+				require.Equal(t, c.labels, row.Labels["team"] == namespace.Name, c)
+			}
+		}
+		require.Equal(t, want, got, c)
+		for i, namespace := range namespaces {
+			if isLarge := i%2 == 1; isLarge || c.names {
+				require.Equal(t, Total(namespace), named[namespace.Name], c)
 			}
 		}
 	}
@@ -75,7 +95,7 @@ func TestFoldSparesTheModest(t *testing.T) {
 	day := v1alpha1.UsageDay{LabelKeys: []string{"app"}}
 	Add(&day, []v1alpha1.NamespaceUsage{busyNamespace("modest", 5, "whole"), busyNamespace("sprawling", 2000, "whole", "share")})
 	modest := day.Namespaces[0]
-	Fold(&day, 16<<10)
+	Fold(&day, Bounds{WithPodLabels: 16 << 10, Most: 48 << 10})
 	require.Equal(t, modest, day.Namespaces[0])
 
 	history := History{Days: []v1alpha1.UsageDay{day}}

@@ -3,7 +3,6 @@ package usage
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"math"
 	"slices"
 	"time"
@@ -23,19 +22,10 @@ import (
 	"github.com/kerf-dra/kerf/internal/controller/model"
 )
 
-// claimID is short, since the checkpoint has one for each allocated claim. It comes from the name, by which pods refer to claims.
-type claimID [6]byte
-
-func idOf(namespace, name string) claimID {
-	sum := sha256.Sum256([]byte(namespace + "/" + name))
-	return claimID(sum[:len(claimID{})])
-}
-
 // claimState is what accounting needs of one version of a claim.
 type claimState struct {
-	id        claimID
-	namespace string
-	created   time.Time
+	namespace, name string
+	created         time.Time
 	// allocatedAt and preparedAt are in whole seconds. They are zero unless the scheduler and the node have stated them.
 	allocatedAt, preparedAt time.Time
 	// results are the allocated devices that are charged.
@@ -63,7 +53,7 @@ type charger struct {
 
 // stateOf leaves out other drivers' devices, and those for admin access, which stay free for others.
 func (c *charger) stateOf(claim *resourceapi.ResourceClaim, deleted bool) *claimState {
-	state := &claimState{id: idOf(claim.Namespace, claim.Name), namespace: claim.Namespace, created: claim.CreationTimestamp.Time}
+	state := &claimState{namespace: claim.Namespace, name: claim.Name, created: claim.CreationTimestamp.Time}
 	allocation := claim.Status.Allocation
 	if deleted || allocation == nil {
 		return state
@@ -83,8 +73,8 @@ func (c *charger) stateOf(claim *resourceapi.ResourceClaim, deleted bool) *claim
 			break
 		}
 	}
-	if len(claim.Status.ReservedFor) > 0 {
-		state.pod = claim.Status.ReservedFor[0]
+	if consumers := claim.Status.ReservedFor; len(consumers) > 0 && consumers[0].APIGroup == corev1.GroupName {
+		state.pod = consumers[0]
 	}
 	return state
 }
@@ -98,12 +88,42 @@ type lookup struct {
 	hardware *cluster.Cluster
 }
 
-// chargeOf returns the charge of an allocated claim. A device that no slice describes is usage.Unknown.
-func (c *charger) chargeOf(ctx context.Context, claim *claimState, known *lookup) (*v1alpha1.UsageCharge, error) {
-	charge := &v1alpha1.UsageCharge{Namespace: claim.namespace}
-	if err := c.addOwner(ctx, charge, claim, known); err != nil {
-		return nil, err
+// chargeOf returns the charge of an allocated claim, and whether the cache had all that the charge depends on.
+// What the cache lacks is taken from the claim's charge so far, which may be empty.
+func (c *charger) chargeOf(ctx context.Context, claim *claimState, before *v1alpha1.UsageCharge, known *lookup,
+) (charge *v1alpha1.UsageCharge, complete bool, err error) {
+	devices, err := c.devicesOf(ctx, claim, known)
+	if err != nil {
+		return nil, false, err
 	}
+	if hasUnknown(devices) && len(before.Devices) > 0 && !hasUnknown(before.Devices) {
+		devices = before.Devices
+	}
+	namespace, err := c.namespaceOf(ctx, claim)
+	if err != nil {
+		return nil, false, err
+	}
+	podLabels, hasPod, err := c.podLabelsOf(ctx, claim, known)
+	if err != nil {
+		return nil, false, err
+	}
+	if !hasPod {
+		podLabels = before.Labels
+	}
+	charge = &v1alpha1.UsageCharge{
+		Namespace: claim.namespace, NamespaceUID: cmp.Or(namespace.UID, before.NamespaceUID), Labels: map[string]string{}, Devices: devices,
+	}
+	for _, key := range c.labelKeys {
+		// The namespace's label comes first, since a tenant chooses the pod's.
+		if value := cmp.Or(namespace.Labels[key], podLabels[key]); value != "" {
+			charge.Labels[key] = value
+		}
+	}
+	return charge, !hasUnknown(devices) && charge.NamespaceUID != "" && (hasPod || claim.pod.Name == ""), nil
+}
+
+// devicesOf describes a claim's devices. A device that no slice has is usage.Unknown.
+func (c *charger) devicesOf(ctx context.Context, claim *claimState, known *lookup) (devices []v1alpha1.ChargedDevices, err error) {
 	for _, result := range claim.results {
 		if pool := result.Driver + "/" + result.Pool; pool != known.pool {
 			var s snapshot.Snapshot
@@ -118,41 +138,30 @@ func (c *charger) chargeOf(ctx context.Context, claim *claimState, known *lookup
 		} else if memory, isShare := result.ConsumedCapacity[v1alpha1.CapacityMemory]; isShare {
 			one.MemoryBytes = memory.Value()
 		}
-		charge.Devices = addDevices(charge.Devices, one)
+		devices = addDevices(devices, one)
 	}
-	return charge, nil
+	return devices, nil
 }
 
-// addOwner sets the namespace's UID, and the recorded labels of the pod or else of the namespace.
-func (c *charger) addOwner(ctx context.Context, charge *v1alpha1.UsageCharge, claim *claimState, known *lookup) error {
+// namespaceOf returns an empty namespace if the cache lacks the claim's.
+func (c *charger) namespaceOf(ctx context.Context, claim *claimState) (*corev1.Namespace, error) {
 	var namespace corev1.Namespace
-	if err := c.cache.Get(ctx, client.ObjectKey{Name: claim.namespace}, &namespace); client.IgnoreNotFound(err) != nil {
-		return err
-	}
+	err := c.cache.Get(ctx, client.ObjectKey{Name: claim.namespace}, &namespace)
 	if namespace.CreationTimestamp.After(claim.created) {
-		namespace = corev1.Namespace{} // the claim was in an earlier namespace of this name
+		return &corev1.Namespace{}, nil // the claim was in an earlier namespace of this name
 	}
-	charge.NamespaceUID = namespace.UID
+	return &namespace, client.IgnoreNotFound(err)
+}
 
-	podLabels := known.deletedPods[claim.pod.UID]
-	if claim.pod.Name != "" {
-		var pod corev1.Pod
-		if err := c.cache.Get(ctx, client.ObjectKey{Namespace: claim.namespace, Name: claim.pod.Name}, &pod); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-		if pod.UID == claim.pod.UID {
-			podLabels = pod.Labels
-		}
+func (c *charger) podLabelsOf(ctx context.Context, claim *claimState, known *lookup) (labels map[string]string, found bool, err error) {
+	if labels, found = known.deletedPods[claim.pod.UID]; found || claim.pod.Name == "" {
+		return labels, found, nil
 	}
-	for _, key := range c.labelKeys {
-		if value := cmp.Or(podLabels[key], namespace.Labels[key]); value != "" {
-			if charge.Labels == nil {
-				charge.Labels = map[string]string{}
-			}
-			charge.Labels[key] = value
-		}
+	var pod corev1.Pod
+	if err := c.cache.Get(ctx, client.ObjectKey{Namespace: claim.namespace, Name: claim.pod.Name}, &pod); err != nil {
+		return nil, false, client.IgnoreNotFound(err)
 	}
-	return nil
+	return pod.Labels, pod.UID == claim.pod.UID, nil
 }
 
 // chargeFor describes a device or a share, of a model in which no claim holds anything.
@@ -186,6 +195,6 @@ func addDevices(all []v1alpha1.ChargedDevices, more v1alpha1.ChargedDevices) []v
 	return all
 }
 
-func hasUnknownDevice(charge *v1alpha1.UsageCharge) bool {
-	return slices.ContainsFunc(charge.Devices, func(d v1alpha1.ChargedDevices) bool { return d.Size == usage.Unknown })
+func hasUnknown(devices []v1alpha1.ChargedDevices) bool {
+	return slices.ContainsFunc(devices, func(d v1alpha1.ChargedDevices) bool { return d.Size == usage.Unknown })
 }

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,19 @@ import (
 
 // mostHeldBytes bounds the checkpoint. A claim takes 8 bytes, and each different charge about 250.
 const mostHeldBytes = 512 << 10
+
+// claimID is short, since the checkpoint has one for each allocated claim. It comes from the name, by which pods refer to claims.
+type claimID [6]byte
+
+// salt keeps tenants from finding two names with the same claimID, of which one would end the other's holding.
+type salt string
+
+func (s salt) id(namespace, name string) claimID {
+	sum := sha256.Sum256([]byte(string(s) + namespace + "/" + name))
+	return claimID(sum[:len(claimID{})])
+}
+
+func (l *ledger) idOf(claim *claimState) claimID { return l.salt.id(claim.namespace, claim.name) }
 
 // checkpoint returns what a restart needs. If not all allocated claims fit, it keeps the largest groups of them.
 func (l *ledger) checkpoint() *v1alpha1.UsageCheckpoint {
@@ -25,7 +39,7 @@ func (l *ledger) checkpoint() *v1alpha1.UsageCheckpoint {
 	}
 	largestFirst := func(a, b *v1alpha1.HeldClaims) int { return cmp.Compare(len(b.Claims), len(a.Claims)) }
 
-	checkpoint := &v1alpha1.UsageCheckpoint{ClaimsVersion: l.claimsVersion, PodsVersion: l.podsVersion}
+	checkpoint := &v1alpha1.UsageCheckpoint{ClaimsVersion: l.claimsVersion, PodsVersion: l.podsVersion, Salt: string(l.salt)}
 	room := mostHeldBytes
 	for _, group := range slices.SortedFunc(maps.Values(groups), largestFirst) {
 		if size := usage.EncodedSize(group) + len(","); size <= room {
@@ -39,6 +53,7 @@ func (l *ledger) checkpoint() *v1alpha1.UsageCheckpoint {
 
 // restore takes over a checkpoint's claims.
 func (l *ledger) restore(checkpoint *v1alpha1.UsageCheckpoint) {
+	l.salt = cmp.Or(salt(checkpoint.Salt), l.salt)
 	for i := range checkpoint.Held {
 		group := &checkpoint.Held[i]
 		for id := range slices.Chunk(group.Claims, len(claimID{})) {

@@ -53,7 +53,7 @@ func (c *churn) toggle(i int) {
 	l := &c.lanes[i]
 	if l.pod == nil {
 		l.kind, l.since, l.next = c.random.IntN(len(churnKinds)), c.now, c.now.Add(c.between(time.Second, 12*time.Hour))
-		l.pod = c.run([]string{"a", "b"}[i%2], fmt.Sprint("claim-", i), fmt.Sprint("team-", c.random.IntN(2)), churnKinds[l.kind].result)
+		l.pod = c.run([]string{"a", "c"}[i%2], fmt.Sprint("claim-", i), fmt.Sprint("team-", c.random.IntN(2)), churnKinds[l.kind].result)
 		return
 	}
 	for from := l.since; from.Before(c.now); {
@@ -92,6 +92,7 @@ func (c *churn) operate(forgets bool) {
 // runChurn lasts a week, in which one write in ten fails or loses its answer.
 func runChurn(t *testing.T, seed uint64, forgets bool) *churn {
 	c := &churn{world: newWorld(t), random: rand.New(rand.NewPCG(seed, 0)), record: map[[4]string][2]float64{}}
+	c.addNamespace("c", nil)
 	c.start()
 	undisturbed := c.disturb
 	c.disturb = func() (fails, applied bool) {

@@ -3,6 +3,7 @@ package usage
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,6 +21,7 @@ const mostFreeSetup = 30 * time.Second
 type ledger struct {
 	*job
 	record *v1alpha1.UsageRecord
+	salt   salt
 
 	// held has the claims that are allocated, and ended has what no longer is.
 	held  map[claimID]*holding
@@ -44,7 +46,7 @@ type holding struct {
 	since  time.Time
 	// settingUp says that since is the time of the allocation, because the node has not reported the claim as prepared.
 	settingUp bool
-	// undescribed is the claim, while the cache lacks its namespace or the slice of one of its devices.
+	// undescribed is the claim, while the cache lacks its namespace, its pod or the slice of one of its devices.
 	undescribed *claimState
 }
 
@@ -65,68 +67,66 @@ func (l *ledger) observe(ctx context.Context, event claimEvent) error {
 	if claim == nil {
 		return nil
 	}
-	switch h := l.held[claim.id]; {
+	switch h := l.held[l.idOf(claim)]; {
 	case h == nil && claim.allocated():
 		l.changed = true
-		return l.begin(ctx, claim, event.at, &lookup{})
+		_, err := l.begin(ctx, claim, event.at, &lookup{})
+		return err
 	case h != nil && !claim.allocated():
+		if err := l.describeAgain(ctx, h, &lookup{}); err != nil {
+			return err
+		}
 		l.changed = true
 		l.ended = append(l.ended, span{charge: h.charge, from: h.since, until: event.at})
-		delete(l.held, claim.id)
-	default:
-		l.waiveSetup(claim, event.at)
-	}
-	return nil
-}
-
-func (l *ledger) begin(ctx context.Context, claim *claimState, since time.Time, known *lookup) error {
-	h := &holding{since: since, settingUp: true}
-	l.held[claim.id] = h
-	return l.describe(ctx, h, claim, known)
-}
-
-// describe sets a holding's charge.
-func (l *ledger) describe(ctx context.Context, h *holding, claim *claimState, known *lookup) (err error) {
-	if h.charge, err = l.charges.chargeOf(ctx, claim, known); err != nil {
-		return err
-	}
-	h.undescribed = nil
-	if hasUnknownDevice(h.charge) || h.charge.NamespaceUID == "" {
-		h.undescribed = claim
-	}
-	startSeries(h.charge)
-	return nil
-}
-
-// describeAgain looks for the namespaces and the devices that the cache has lacked so far.
-func (l *ledger) describeAgain(ctx context.Context) error {
-	var known lookup
-	for _, h := range l.held {
-		if h.undescribed != nil {
-			if err := l.describe(ctx, h, h.undescribed, &known); err != nil {
-				return err
-			}
+		delete(l.held, l.idOf(claim))
+	case h != nil:
+		// Stored totals never fall, so as much as they have of the setup is left out of the time that follows them.
+		if setup := h.endSetup(claim, event.at); setup > 0 {
+			h.since = slices.MaxFunc([]time.Time{h.since, l.record.Day.Until.Time}, time.Time.Compare).Add(setup)
 		}
 	}
 	return nil
 }
 
-// waiveSetup moves a holding's start to when the node prepared the claim, once a version of the claim tells.
-func (l *ledger) waiveSetup(claim *claimState, seen time.Time) {
-	h := l.held[claim.id]
-	if h == nil || !h.settingUp || claim.preparedAt.IsZero() {
-		return
+// begin adds a holding. A claim that is prepared when it is first seen has no setup ahead of it.
+func (l *ledger) begin(ctx context.Context, claim *claimState, since time.Time, known *lookup) (*holding, error) {
+	h := &holding{charge: &v1alpha1.UsageCharge{}, since: since, settingUp: claim.preparedAt.IsZero()}
+	l.held[l.idOf(claim)] = h
+	return h, l.describe(ctx, h, claim, known)
+}
+
+// describe sets a holding's charge.
+func (l *ledger) describe(ctx context.Context, h *holding, claim *claimState, known *lookup) error {
+	charge, complete, err := l.charges.chargeOf(ctx, claim, h.charge, known)
+	if err != nil {
+		return err
+	}
+	h.charge, h.undescribed = charge, nil
+	if !complete {
+		h.undescribed = claim
+	}
+	startSeries(charge)
+	return nil
+}
+
+// describeAgain looks for what the cache has lacked of a holding so far.
+func (l *ledger) describeAgain(ctx context.Context, h *holding, known *lookup) error {
+	if h.undescribed == nil {
+		return nil
+	}
+	return l.describe(ctx, h, h.undescribed, known)
+}
+
+// endSetup returns the free time between allocation and preparation, for the first version of the claim that tells. Otherwise it is 0.
+func (h *holding) endSetup(claim *claimState, seen time.Time) time.Duration {
+	if !h.settingUp || claim.preparedAt.IsZero() {
+		return 0
 	}
 	h.settingUp = false
 	// The node has given a whole second. The estimate is the middle of what the allocation and the news leave of that second.
 	latest := min(seen.Sub(h.since), mostFreeSetup)
 	within := func(t time.Time) time.Duration { return max(min(t.Sub(h.since), latest), 0) }
-	setup := (within(claim.preparedAt) + within(claim.preparedAt.Add(time.Second))) / 2
-	// Stored totals never fall, so as much as they have of the setup is left out of the time that follows them.
-	if stored := l.record.Day.Until.Time; stored.After(h.since) {
-		h.since = stored
-	}
-	h.since = h.since.Add(setup)
+	return (within(claim.preparedAt) + within(claim.preparedAt.Add(time.Second))) / 2
 }
 
 // tally returns what was held within a period.

@@ -30,7 +30,7 @@ func TestWhatIsCharged(t *testing.T) {
 	w.run("a", "two", "red", device("gpu-0-1g-0"), device("gpu-0-1g-1"))
 	w.run("a", "two", "green")
 	w.run("b", "share", "", device("gpu-1-shared", 2))
-	w.run("b", "pair", "red", device("npu-0-pair"))
+	w.run("a", "pair", "red", device("npu-0-pair"))
 	w.pass(time.Hour)
 
 	require.Equal(t, map[string]usage.Hours{
@@ -41,7 +41,7 @@ func TestWhatIsCharged(t *testing.T) {
 	require.Equal(t, map[string]usage.Hours{
 		"red":  {Device: 3, Chip: 2.5, MemoryGiB: 140},
 		"blue": {Device: 1, Chip: 0.125, MemoryGiB: 2},
-	}, w.hours("label:team"), "the first pod's label, or else the namespace's")
+	}, w.hours("label:team"), "the namespace's label, or else the first pod's")
 }
 
 func TestSetupIsFreeUpToABound(t *testing.T) {
@@ -221,7 +221,7 @@ func TestCheckpointIsBounded(t *testing.T) {
 	fill := func(claims, charges int) *v1alpha1.UsageCheckpoint {
 		l := &ledger{held: map[claimID]*holding{}}
 		for i := range claims {
-			l.held[idOf("a", fmt.Sprint(i))] = &holding{charge: &v1alpha1.UsageCharge{
+			l.held[l.salt.id("a", fmt.Sprint(i))] = &holding{charge: &v1alpha1.UsageCharge{
 				Namespace: fmt.Sprint("namespace-", i%charges), NamespaceUID: "11111111-2222-3333-4444-555555555555",
 				Devices: []v1alpha1.ChargedDevices{{Model: "NVIDIA H100 80GB HBM3", Size: "1g.10gb", Count: 1, MicroChips: 125000, MemoryBytes: 1e10}},
 			}}
@@ -235,6 +235,7 @@ func TestCheckpointIsBounded(t *testing.T) {
 	}
 	require.True(t, crowded.Partial)
 	require.LessOrEqual(t, size, mostHeldBytes)
+	require.Less(t, mostHeldBytes+dayBounds.Most, 1400<<10, "etcd's limit, less room for metadata")
 }
 
 func TestOptions(t *testing.T) {

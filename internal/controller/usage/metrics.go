@@ -22,9 +22,10 @@ var (
 	unobservedSeconds = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 		Name: "kerf_usage_unobserved_seconds_total", Help: "Time in which claims could come and go unseen.",
 	})
-	accountedUntil = promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{
+	// accountedUntil is a vector without labels, so that it is absent while the job is switched off.
+	accountedUntil = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "kerf_usage_accounted_until_timestamp_seconds", Help: "The time up to which this controller has stored the totals.",
-	})
+	}, nil)
 
 	// exported has the namespaces that have series.
 	exported = sets.New[string]()
@@ -42,14 +43,13 @@ func startSeries(charge *v1alpha1.UsageCharge) {
 	}
 }
 
-func count(stored []v1alpha1.NamespaceUsage, unobserved time.Duration, until time.Time) {
+func count(stored []v1alpha1.NamespaceUsage, unobserved time.Duration) {
 	for _, namespace := range stored {
 		for _, row := range namespace.Rows {
 			countRow(namespace.Name, row)
 		}
 	}
 	unobservedSeconds.Add(unobserved.Seconds())
-	accountedUntil.Set(float64(until.Unix()))
 }
 
 func countRow(namespace string, row v1alpha1.UsageRow) {

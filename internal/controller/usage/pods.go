@@ -17,6 +17,7 @@ import (
 // pastPods is what the pods that have ended tell about their claims.
 type pastPods struct {
 	lookup
+	salt salt
 	// runs has, in whole seconds, when each claim's pods started and ended.
 	runs map[claimID][]usage.Period
 	// complete says that no deleted pod is missing.
@@ -24,13 +25,13 @@ type pastPods struct {
 }
 
 // readPastPods reads the finished pods that still exist, and those that have ended since a resourceVersion.
-func (j *job) readPastPods(ctx context.Context, version string) (_ *pastPods, err error) {
-	past := &pastPods{lookup: lookup{deletedPods: map[types.UID]map[string]string{}}, runs: map[claimID][]usage.Period{}}
-	if past.complete, err = j.history.replayPods(ctx, version, past.add); err != nil {
+func (l *ledger) readPastPods(ctx context.Context, version string) (_ *pastPods, err error) {
+	past := &pastPods{lookup: lookup{deletedPods: map[types.UID]map[string]string{}}, salt: l.salt, runs: map[claimID][]usage.Period{}}
+	if past.complete, err = l.history.replayPods(ctx, version, past.add); err != nil {
 		return nil, err
 	}
 	var existing corev1.PodList
-	if err := j.cache.List(ctx, &existing, client.UnsafeDisableDeepCopy); err != nil {
+	if err := l.cache.List(ctx, &existing, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	for i := range existing.Items {
@@ -45,7 +46,7 @@ func (p *pastPods) add(pod *corev1.Pod, deleted bool) {
 		if deleted {
 			p.deletedPods[pod.UID] = pod.Labels
 		}
-		if id := idOf(pod.Namespace, name); !run.End.IsZero() {
+		if id := p.salt.id(pod.Namespace, name); !run.End.IsZero() {
 			p.runs[id] = append(p.runs[id], run)
 		}
 	}

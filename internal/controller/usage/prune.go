@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -13,8 +14,10 @@ import (
 )
 
 // prune deletes the records of the days that have expired, and the reports of the months whose days all have.
+// One object that cannot be deleted does not keep the others.
 func prune(ctx context.Context, api client.Client, today time.Time) error {
 	oldest := today.AddDate(0, 0, -v1alpha1.UsageRetentionDays)
+	var first error
 	// Dates and months sort as text.
 	for kind, oldestName := range map[string]string{"UsageRecord": usage.Date(oldest), "UsageReport": usage.Month(oldest)} {
 		items, err := listMetadata(ctx, api, kind+"List", v1alpha1.LabelUsageMonth)
@@ -26,12 +29,10 @@ func prune(ctx context.Context, api client.Client, today time.Time) error {
 				continue
 			}
 			item.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-			if err := api.Delete(ctx, &item); client.IgnoreNotFound(err) != nil {
-				return err
-			}
+			first = cmp.Or(first, client.IgnoreNotFound(api.Delete(ctx, &item)))
 		}
 	}
-	return nil
+	return first
 }
 
 // listMetadata lists objects without their totals.

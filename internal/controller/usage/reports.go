@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,12 +19,11 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/usage"
 )
 
-const (
-	// copiesPerSecond and copiesInBurst pace the writes of all namespaces' reports together.
-	copiesPerSecond, copiesInBurst = 1, 20
-	// mostReportDayBytes is the size beyond which a day's rows are folded in a report.
-	mostReportDayBytes = 4 << 10
-)
+// copiesPerSecond and copiesInBurst pace the writes of all namespaces' reports together.
+const copiesPerSecond, copiesInBurst = 1, 20
+
+// reportDayBounds keep a month's report under 400 KiB.
+var reportDayBounds = usage.Bounds{WithPodLabels: 4 << 10, Most: 12 << 10}
 
 // copier keeps each namespace's UsageReports up to date, and deletes what has expired. Accounting never waits for it.
 type copier struct {
@@ -34,21 +32,26 @@ type copier struct {
 	pace   flowcontrol.RateLimiter
 	latest atomic.Pointer[v1alpha1.UsageDay]
 
-	// date is the last day for which all earlier days have been copied and pruned.
-	date string
-	// copied has what each namespace's report says of the current day.
-	copied map[types.UID]copiedTotals
+	// today is the start of the current day, and caughtUp says that all earlier days have been copied.
+	today    time.Time
+	caughtUp bool
+	// copied has what the reports say, as far as this copier has written or read them today.
+	copied map[reportDay]copiedTotals
+}
+
+type reportDay struct {
+	namespace types.UID
+	date      string
 }
 
 type copiedTotals struct {
-	date             string
 	total            v1alpha1.UsageAmounts
 	unobservedMillis int64
 }
 
 func newCopier(api client.Client, cache client.Reader) *copier {
 	pace := flowcontrol.NewTokenBucketRateLimiter(copiesPerSecond, copiesInBurst)
-	return &copier{api: api, cache: cache, pace: pace, copied: map[types.UID]copiedTotals{}}
+	return &copier{api: api, cache: cache, pace: pace, copied: map[reportDay]copiedTotals{}}
 }
 
 // offer replaces the day that waits to be copied.
@@ -67,17 +70,18 @@ func (c *copier) run(ctx context.Context) {
 
 // sync copies the current day, and once a day deals with the earlier ones.
 func (c *copier) sync(ctx context.Context, current *v1alpha1.UsageDay) error {
-	err := c.copyDay(ctx, current)
-	date := usage.Date(current.From.Time)
-	if date == c.date {
-		return err
+	var pruneErr, finishedErr error
+	if today := usage.StartOfDay(current.From.Time); !today.Equal(c.today) {
+		c.today, c.caughtUp = today, false
+		clear(c.copied)
+		pruneErr = prune(ctx, c.api, today)
 	}
-	if dailyErr := errors.Join(prune(ctx, c.api, current.From.Time), c.copyFinishedDays(ctx)); dailyErr != nil {
-		return errors.Join(err, dailyErr)
+	currentErr := c.copyDay(ctx, current)
+	if !c.caughtUp {
+		finishedErr = c.copyFinishedDays(ctx)
+		c.caughtUp = finishedErr == nil
 	}
-	c.date = date
-	maps.DeleteFunc(c.copied, func(_ types.UID, totals copiedTotals) bool { return totals.date != date })
-	return err
+	return errors.Join(pruneErr, currentErr, finishedErr)
 }
 
 // copyFinishedDays copies the records that are not marked as copied, so that no restart leaves a report without a day's end.
@@ -101,23 +105,25 @@ func (c *copier) copyRecord(ctx context.Context, name string) error {
 	if err := usage.CheckFormat("UsageRecord", name, record.Format); err != nil {
 		return err
 	}
-	if err := c.copyDay(ctx, &record.Day); err != nil {
+	// Only yesterday is tried again. Otherwise a namespace that refuses its reports would pile up work for the others to wait for.
+	err := c.copyDay(ctx, &record.Day)
+	if err != nil && !record.Day.Until.Time.Before(c.today) {
 		return err
 	}
 	mark := fmt.Appendf(nil, `{"metadata": {"labels": {%q: "true"}}}`, v1alpha1.LabelUsageCopied)
-	return c.api.Patch(ctx, &record, client.RawPatch(types.MergePatchType, mark))
+	return errors.Join(err, c.api.Patch(ctx, &record, client.RawPatch(types.MergePatchType, mark)))
 }
 
 // copyDay copies the totals that have changed. One namespace's failure does not hold up the others.
 func (c *copier) copyDay(ctx context.Context, day *v1alpha1.UsageDay) error {
 	var first error
 	for _, namespace := range day.Namespaces {
-		totals := copiedTotals{usage.Date(day.From.Time), usage.Total(namespace), day.UnobservedMillis}
-		if c.copied[namespace.UID] == totals {
+		key, totals := reportDay{namespace.UID, usage.Date(day.From.Time)}, copiedTotals{usage.Total(namespace), day.UnobservedMillis}
+		if c.copied[key] == totals {
 			continue
 		}
 		if err := c.copyNamespace(ctx, *day, namespace); err == nil {
-			c.copied[namespace.UID] = totals
+			c.copied[key] = totals
 		} else if first == nil {
 			first = fmt.Errorf("copy the usage of the namespace %s: %w", namespace.Name, err)
 		}
@@ -143,16 +149,9 @@ func (c *copier) copyNamespace(ctx context.Context, day v1alpha1.UsageDay, total
 		return err
 	}
 	day.Namespaces = []v1alpha1.NamespaceUsage{totals}
-	usage.Fold(&day, mostReportDayBytes)
-	i, found := slices.BinarySearchFunc(report.Days, day, func(a, b v1alpha1.UsageDay) int {
-		return usage.StartOfDay(a.From.Time).Compare(usage.StartOfDay(b.From.Time))
-	})
-	switch {
-	case !found:
-		report.Days = slices.Insert(report.Days, i, *day.DeepCopy())
-	case report.Days[i].Until.Before(&day.Until):
-		report.Days[i] = *day.DeepCopy()
-	default:
+	usage.Fold(&day, reportDayBounds)
+	var changed bool
+	if report.Days, changed = usage.Put(report.Days, *day.DeepCopy()); !changed {
 		return nil
 	}
 	report.Format = v1alpha1.UsageFormat

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster/usage"
@@ -59,6 +61,31 @@ func TestReportsCatchUpAfterARestart(t *testing.T) {
 	w.copyWith(w.newCopier())
 	require.Equal(t, []float64{14, 24, 10}, w.reported("a"))
 	require.Equal(t, []float64{1}, w.reported("b"))
+}
+
+func TestNamespaceThatRefusesItsReportCostsTheOthersLittle(t *testing.T) {
+	w := newWorld(t)
+	w.start()
+	w.run("a", "refuses", "", device("gpu-0"))
+	w.run("b", "accepts", "", device("gpu-1"))
+	c, reads := w.newCopier(), 0
+	c.api = interceptor.NewClient(w.api, interceptor.Funcs{
+		Get: func(ctx context.Context, api client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+			if reads++; key.Namespace == "a" {
+				return errInjected
+			}
+			return api.Get(ctx, key, object)
+		},
+	})
+	sync := func() { require.ErrorIs(t, c.sync(t.Context(), w.ledger.record.Day.DeepCopy()), errInjected) }
+	for range 20 {
+		w.pass(usage.Day)
+		sync()
+	}
+	require.Len(t, w.reported("b"), 21)
+	reads = 0
+	sync()
+	require.Equal(t, 3, reads, "yesterday's record, and the report of a for yesterday and today")
 }
 
 func TestNamespaceOfTheSameNameStartsAfresh(t *testing.T) {

@@ -3,6 +3,7 @@ package usage
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"time"
@@ -32,7 +33,10 @@ type gap struct {
 
 // resume returns a ledger that has been stored up to the time of a listing. Without a record, accounting begins then.
 func (j *job) resume(ctx context.Context, record *v1alpha1.UsageRecord, present listing) (*ledger, error) {
-	l := &ledger{job: j, record: record, held: map[claimID]*holding{}, claimsVersion: present.version, podsVersion: j.history.podsVersion()}
+	l := &ledger{
+		job: j, record: record, salt: salt(rand.Text()), held: map[claimID]*holding{},
+		claimsVersion: present.version, podsVersion: j.history.podsVersion(),
+	}
 	// In this order, each pool's slices are read once.
 	slices.SortFunc(present.claims, func(a, b claimState) int { return cmp.Compare(a.results[0].Pool, b.results[0].Pool) })
 	if record == nil {
@@ -53,7 +57,7 @@ func (j *job) resume(ctx context.Context, record *v1alpha1.UsageRecord, present 
 func (l *ledger) start(ctx context.Context, present listing) error {
 	var known lookup
 	for _, claim := range present.claims {
-		if err := l.begin(ctx, &claim, present.at, &known); err != nil {
+		if _, err := l.begin(ctx, &claim, present.at, &known); err != nil {
 			return err
 		}
 	}
@@ -90,20 +94,20 @@ func (g *gap) replay(ctx context.Context, checkpoint *v1alpha1.UsageCheckpoint, 
 	// An allocation has ended before the claim's next one, so the ends are worked out when that is known.
 	over := map[claimID]bool{}
 	for _, claim := range claims {
+		id := g.idOf(claim)
 		if !claim.allocated() {
-			over[claim.id] = g.held[claim.id] != nil
+			over[id] = g.held[id] != nil
 			continue
 		}
-		if over[claim.id] {
-			g.endBefore(claim.id, cmp.Or(claim.allocatedAt, g.End))
-			delete(over, claim.id)
+		if over[id] {
+			g.endBefore(id, cmp.Or(claim.allocatedAt, g.End))
+			delete(over, id)
 		}
-		if g.held[claim.id] == nil {
-			if err := g.beginInGap(ctx, claim); err != nil {
-				return err
-			}
+		if h := g.held[id]; h != nil {
+			h.since = h.since.Add(h.endSetup(claim, g.End))
+		} else if err := g.beginInGap(ctx, claim); err != nil {
+			return err
 		}
-		g.waiveSetup(claim, g.End)
 	}
 	for id, isOver := range over {
 		if isOver {
@@ -117,26 +121,21 @@ func (g *gap) replay(ctx context.Context, checkpoint *v1alpha1.UsageCheckpoint, 
 func (g *gap) reconcile(ctx context.Context, present listing) error {
 	listed := map[claimID]bool{}
 	for _, claim := range present.claims {
-		listed[claim.id] = true
+		id := g.idOf(&claim)
+		listed[id] = true
 		began := cmp.Or(claim.allocatedAt, claim.created)
-		if h := g.held[claim.id]; h != nil && began.After(h.since) && began.After(g.Start) {
-			g.endBefore(claim.id, began)
+		if h := g.held[id]; h != nil && began.After(h.since) && began.After(g.Start) {
+			g.endBefore(id, began)
 		}
-		h := g.held[claim.id]
-		if h == nil {
-			if err := g.beginInGap(ctx, &claim); err != nil {
-				return err
-			}
-			g.waiveSetup(&claim, g.End)
-			continue
+		var err error
+		if h := g.held[id]; h != nil {
+			// The labels may have changed. So may the devices, if a new allocation has no timestamp.
+			err = g.describe(ctx, h, &claim, &g.pods.lookup)
+		} else {
+			err = g.beginInGap(ctx, &claim)
 		}
-		// The labels to record may have changed. The devices have not, though their slices may have gone.
-		before := h.charge
-		if err := g.describe(ctx, h, &claim, &g.pods.lookup); err != nil {
+		if err != nil {
 			return err
-		}
-		if !hasUnknownDevice(before) {
-			h.charge.Devices, h.undescribed = before.Devices, nil
 		}
 	}
 	for id := range g.held {
@@ -153,12 +152,16 @@ func (g *gap) beginInGap(ctx context.Context, claim *claimState) error {
 	if !claim.allocatedAt.IsZero() {
 		since = claim.allocatedAt.Add(halfSecond)
 	}
-	if err := g.begin(ctx, claim, since, &g.pods.lookup); err != nil {
+	h, err := g.begin(ctx, claim, since, &g.pods.lookup)
+	if err != nil {
 		return err
 	}
 	if claim.allocatedAt.IsZero() {
-		g.ended = append(g.ended, span{charge: g.held[claim.id].charge, from: claim.created, until: g.End, doubtful: true})
+		g.ended = append(g.ended, span{charge: h.charge, from: claim.created, until: g.End, doubtful: true})
 	}
+	// Unlike a holding that begins as it happens, this one begins before the setup, even if the claim is prepared by now.
+	h.settingUp = true
+	h.since = since.Add(h.endSetup(claim, g.End))
 	return nil
 }
 

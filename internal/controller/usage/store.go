@@ -19,9 +19,10 @@ const (
 	storeInterval = 5 * time.Second
 	// steadyInterval is the time between them while the same claims stay allocated.
 	steadyInterval = time.Minute
-	// mostDayBytes is the size beyond which a day's rows are folded.
-	mostDayBytes = 256 << 10
 )
+
+// dayBounds leave room for the checkpoint within etcd's default limit for an object, which is 1.5 MiB.
+var dayBounds = usage.Bounds{WithPodLabels: 256 << 10, Most: 768 << 10}
 
 // load returns the current record, or nil if accounting has yet to begin.
 func (j *job) load(ctx context.Context) (*v1alpha1.UsageRecord, error) {
@@ -51,8 +52,11 @@ func (l *ledger) storeIfDue(ctx context.Context, now time.Time) error {
 // Each write of the current record names the version that it replaces. So after a lost answer, or beside a second leader,
 // a write fails rather than count anything twice. After any error the ledger must be dropped.
 func (l *ledger) store(ctx context.Context, until time.Time) error {
-	if err := l.describeAgain(ctx); err != nil {
-		return err
+	var known lookup
+	for _, h := range l.held {
+		if err := l.describeAgain(ctx, h, &known); err != nil {
+			return err
+		}
 	}
 	for l.record.Day.Until.Time.Before(until) {
 		day := &l.record.Day
@@ -85,12 +89,12 @@ func (l *ledger) storeStep(ctx context.Context, step usage.Period) error {
 	day.UnobservedMillis += unobserved.Milliseconds()
 	day.LabelKeys = slices.DeleteFunc(slices.Clone(day.LabelKeys), func(key string) bool { return !slices.Contains(l.charges.labelKeys, key) })
 	usage.Add(day, added)
-	usage.Fold(day, mostDayBytes)
+	usage.Fold(day, dayBounds)
 	if err := l.write(ctx); err != nil {
 		return err
 	}
 	l.steppedBack = 0
-	count(added, unobserved, step.End)
+	count(added, unobserved)
 	l.onStored(day.DeepCopy())
 	return nil
 }
@@ -108,6 +112,7 @@ func (l *ledger) write(ctx context.Context) (err error) {
 		return fmt.Errorf("store the current UsageRecord: %w", err)
 	}
 	l.record.ResourceVersion = sent.ResourceVersion
+	accountedUntil.WithLabelValues().Set(float64(sent.Day.Until.Unix()))
 	return nil
 }
 

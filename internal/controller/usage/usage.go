@@ -1,7 +1,7 @@
 // Package usage accounts the time for which namespaces hold Kerf's devices, and keeps the totals in the cluster.
 //
-// A claim is charged while it is allocated, since no one else can have its devices meanwhile. Only the moments that the
-// node takes to prepare the devices are free.
+// A claim is charged while it is allocated, since no one else can have its devices meanwhile. Only the moments until the
+// node has prepared the devices are free.
 //
 //  1. A watch of the claims tells when each allocation begins and ends (follow.go, ledger.go).
 //  2. The claim's devices and labels are looked up when it begins (charge.go).
@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlmanager "sigs.k8s.io/controller-runtime/pkg/manager"
@@ -43,7 +44,7 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Enabled, "usage", true, "account the time for which namespaces hold devices, and keep daily totals")
 	flags.StringSliceVar(&o.Labels, "usage-labels", []string{"team", "project", "cost-center", "app", "app.kubernetes.io/name"},
-		"keys of the labels, of a pod or else its namespace, that are recorded with usage")
+		"keys of the labels, of a namespace or else the pod, that are recorded with usage")
 }
 
 func (o *Options) validate() error {
@@ -82,6 +83,7 @@ func Setup(ctx context.Context, manager ctrl.Manager, drivers []string, options 
 	if err != nil {
 		return err
 	}
+	accountedUntil.WithLabelValues().Set(0)
 	copies := newCopier(api, manager.GetCache())
 	j := &job{
 		api:      api,
@@ -93,11 +95,14 @@ func Setup(ctx context.Context, manager ctrl.Manager, drivers []string, options 
 	return manager.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error {
 		ctx = ctrl.LoggerInto(ctx, manager.GetLogger().WithName("usage"))
 		go copies.run(ctx)
-		wait.UntilWithContext(ctx, func(ctx context.Context) {
+		// Each try lists all claims, so a lasting error must not repeat it often. The API server keeps about 75 seconds of events.
+		delay := wait.Backoff{Duration: storeInterval, Factor: 2, Steps: 3}.DelayWithReset(clock.RealClock{}, time.Hour)
+		_ = delay.Until(ctx, true, true, func(ctx context.Context) (done bool, _ error) { // this ends only with the context
 			if err := j.follow(ctx); err != nil && ctx.Err() == nil {
 				ctrl.LoggerFrom(ctx).Error(err, "Accounting will resume from the stored totals")
 			}
-		}, storeInterval)
+			return false, nil
+		})
 		return nil
 	}))
 }

@@ -38,6 +38,8 @@ type world struct {
 	// ledger is nil while the controller is down.
 	ledger    *ledger
 	labelKeys []string
+	// podsLag keeps new pods out of the cache.
+	podsLag bool
 
 	claims map[string]*resourceapi.ResourceClaim
 	// events are numbered from 1 by their resourceVersions. Those up to forgotten cannot be replayed.
@@ -157,7 +159,9 @@ func (w *world) run(namespace, claimName, team string, devices ...resourceapi.De
 		Spec:       corev1.PodSpec{NodeName: "node", ResourceClaims: []corev1.PodResourceClaim{{Name: "c", ResourceClaimName: &claimName}}},
 		Status:     corev1.PodStatus{StartTime: new(w.timestamp())},
 	}
-	require.NoError(w.t, w.cache.Create(w.t.Context(), pod))
+	if !w.podsLag {
+		require.NoError(w.t, w.cache.Create(w.t.Context(), pod))
+	}
 	w.emit(pod, false)
 	claim := w.claims[claimName]
 	if claim == nil {

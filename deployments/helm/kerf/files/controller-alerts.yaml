@@ -14,3 +14,10 @@ groups:
         annotations:
           summary: Plans to make room for pods keep running out of time.
           description: Pods may be evicted in vain. kubectl get plans.kerf.dev says what each plan waited for.
+      - alert: KerfUsageStalled
+        expr: time() - max(kerf_usage_accounted_until_timestamp_seconds) > 15 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: kerf-controller stores no totals of usage.
+          description: Pods that come and go meanwhile may never be charged. The leading controller's log has the cause.

@@ -48,7 +48,7 @@ spec:
                   properties:
                     claims:
                       description: Claims has, for each claim, the first six bytes
-                        of the SHA-256 of NAMESPACE/NAME.
+                        of the SHA-256 of the salt followed by NAMESPACE/NAME.
                       format: byte
                       type: string
                     devices:
@@ -63,6 +63,7 @@ spec:
                             format: int64
                             type: integer
                           microChips:
+                            description: MicroChips are millionths of a chip.
                             format: int64
                             type: integer
                           model:
@@ -98,6 +99,10 @@ spec:
                 type: boolean
               podsVersion:
                 type: string
+              salt:
+                description: Salt is a random text, which keeps tenants from choosing
+                  claims whose hashes in Held collide.
+                type: string
             type: object
           day:
             description: UsageDay has the totals of one day in UTC.
@@ -118,6 +123,8 @@ spec:
                   description: NamespaceUsage has one namespace's totals of a day.
                   properties:
                     name:
+                      description: Name is "(other)" for the sum of the namespaces
+                        for which the day had no room.
                       type: string
                     rows:
                       items:
@@ -141,8 +148,8 @@ spec:
                           labels:
                             additionalProperties:
                               type: string
-                            description: Labels are the recorded labels of the pod,
-                              or else of its namespace.
+                            description: Labels are the recorded labels of the namespace,
+                              or else of the pod.
                             type: object
                           memoryMiBSeconds:
                             description: MemoryMiBSeconds is the devices' memory,
@@ -150,8 +157,14 @@ spec:
                             format: int64
                             type: integer
                           model:
+                            description: Model is "(unknown)" if no ResourceSlice
+                              described the device, and "(other)" if the row stands
+                              for several models.
                             type: string
                           size:
+                            description: Size is "whole", "pair", a profile, "share",
+                              or a profile and " share". It can be "(unknown)" or
+                              "(other)" too.
                             type: string
                           unobservedDeviceMillis:
                             description: UnobservedDeviceMillis is device time for

@@ -48,6 +48,8 @@ spec:
                     description: NamespaceUsage has one namespace's totals of a day.
                     properties:
                       name:
+                        description: Name is "(other)" for the sum of the namespaces
+                          for which the day had no room.
                         type: string
                       rows:
                         items:
@@ -71,8 +73,8 @@ spec:
                             labels:
                               additionalProperties:
                                 type: string
-                              description: Labels are the recorded labels of the pod,
-                                or else of its namespace.
+                              description: Labels are the recorded labels of the namespace,
+                                or else of the pod.
                               type: object
                             memoryMiBSeconds:
                               description: MemoryMiBSeconds is the devices' memory,
@@ -80,8 +82,14 @@ spec:
                               format: int64
                               type: integer
                             model:
+                              description: Model is "(unknown)" if no ResourceSlice
+                                described the device, and "(other)" if the row stands
+                                for several models.
                               type: string
                             size:
+                              description: Size is "whole", "pair", a profile, "share",
+                                or a profile and " share". It can be "(unknown)" or
+                                "(other)" too.
                               type: string
                             unobservedDeviceMillis:
                               description: UnobservedDeviceMillis is device time for
