@@ -25,6 +25,8 @@ const (
 	minCelsius, maxCelsius = -273, 1000
 	// Power comes in tenths of a watt.
 	milliwattsPerStep = 100
+	// A card's controller answers 0x7ffd for a power that is not valid, and 0x7fff for one that it could not read.
+	invalidPower = 0x7ffd
 )
 
 // Utilization returns a percentage.
@@ -42,15 +44,19 @@ func (c Chip) Celsius() (int32, error) {
 
 // Milliwatts returns the chip's power.
 func (c Chip) Milliwatts() (int64, error) {
-	steps, err := query[int32](c, "dcmi_get_device_power_info")
-	return int64(steps) * milliwattsPerStep, checked(err, steps >= 0)
+	return milliwatts(query[int32](c, "dcmi_get_device_power_info"))
 }
 
 // CardMilliwatts returns the power of the chip's whole card, which the card's controller measures.
 func (c Chip) CardMilliwatts() (int64, error) {
 	var steps int32
 	err := c.lib.call("dcmi_mcu_get_power_info", c.card, uintptr(unsafe.Pointer(&steps)))
-	return int64(steps) * milliwattsPerStep, checked(err, steps >= 0)
+	return milliwatts(steps, err)
+}
+
+// milliwatts converts the result of a query for power.
+func milliwatts(steps int32, err error) (int64, error) {
+	return int64(steps) * milliwattsPerStep, checked(err, steps >= 0 && steps < invalidPower)
 }
 
 // HBMUsed returns the bytes of high-bandwidth memory that are in use.
