@@ -45,7 +45,7 @@ func TestLoadThatEachModelGives(t *testing.T) {
 	const all, divided = "80% 2048MiB 61C 300W", "-% 512MiB 61C 300W"
 	for _, test := range []struct{ hardware, whole, profile, divided, partition string }{
 		{hardware: "l4", whole: all},
-		{"h100-80", all, "1g.10gb", divided, "40% 512MiB"},
+		{"h100-80", all, "1g.10gb", "6% 512MiB 61C 300W", "40% 512MiB"},
 		{"a100-80", "", "1g.10gb", divided, "-% 512MiB"},
 		{"a100-80:driver=515", "", "1g.10gb", divided, "-% 512MiB"}, // its library lacks GPM's functions
 		{hardware: "310:4", whole: all},
@@ -83,6 +83,26 @@ func TestLoadThatEachModelGives(t *testing.T) {
 	}
 }
 
+func TestLoadOfAGPUWithMIGOn(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "h100-80")
+	utilization := func() string { return figure(readLoad(t, r, 0).UtilizationPercent, 1) }
+	large, err := r.Carve("gpu-0", "3g.40gb", 4)
+	require.NoError(t, err)
+	small, err := r.Carve("gpu-0", "1g.20gb", 0)
+	require.NoError(t, err)
+	require.Equal(t, "0", utilization())
+
+	require.NoError(t, r.SetPartitionLoad(large, sim.Load{Utilization: 70}))
+	require.NoError(t, r.SetPartitionLoad(small, sim.Load{Utilization: 35}))
+	require.Equal(t, "35", utilization(), "(3 × 70 + 1 × 35) ÷ 7")
+
+	for _, call := range []string{"nvmlDeviceGetMigDeviceHandleByIndex", "nvmlDeviceGetGpuInstanceById", "nvmlGpmMigSampleGet"} {
+		require.NoError(t, r.Inject(sim.Fault{Call: call, Effect: sim.Fail, Times: 1}))
+		require.Equal(t, "-", utilization(), "an instance is unread after a failure of %s", call)
+	}
+}
+
 func TestLoadOfProcesses(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, "h100-80")
@@ -114,9 +134,10 @@ func TestLoadThatFailsIsAbsent(t *testing.T) {
 }
 
 // hangReading starts a reading of the first card, and returns once that hangs in a call. The channel gets its result.
-func hangReading(ctx context.Context, t *testing.T, r *rig.Rig, call string) <-chan error {
+func hangReading(ctx context.Context, t *testing.T, r *rig.Rig, at sim.Fault) <-chan error {
 	t.Helper()
-	require.NoError(t, r.Inject(sim.Fault{Chip: r.Chips()[0], Call: call, Effect: sim.Hang, Times: 1}))
+	at.Chip, at.Effect, at.Times = r.Chips()[0], sim.Hang, 1
+	require.NoError(t, r.Inject(at))
 	done := make(chan error, 1)
 	go func() {
 		_, err := r.Backend.ReadLoad(ctx, r.Inventory.Cards[0].Address)
@@ -128,6 +149,18 @@ func hangReading(ctx context.Context, t *testing.T, r *rig.Rig, call string) <-c
 		require.Equal(t, 1, fired)
 	}, time.Minute, 5*time.Millisecond)
 	return done
+}
+
+// go-nvml asks for the number of samples and then for the samples, and panics if there are more by then.
+func TestProcessThatStartsDuringALoadReadingEndsNoWorker(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, "h100-80")
+	require.NoError(t, r.SetProcessLoad("gpu-0", sim.WholeChip, "/first", sim.Load{Utilization: 30}))
+	done := hangReading(r.Ctx, t, r, sim.Fault{Call: "nvmlDeviceGetProcessUtilization", Skip: 1})
+	require.NoError(t, r.SetProcessLoad("gpu-0", sim.WholeChip, "/second", sim.Load{Utilization: 30}))
+	require.NoError(t, r.ClearFaults())
+	require.ErrorContains(t, <-done, "slice bounds out of range", "the worker has lived to answer")
+	require.Len(t, readLoad(t, r, 0).Processes, 2)
 }
 
 func TestHungLoadReadingHoldsUpNothing(t *testing.T) {
@@ -143,7 +176,7 @@ func TestHungLoadReadingHoldsUpNothing(t *testing.T) {
 			r := rig.New(t, test.hardware)
 			first := r.Claim("first", test.partition)
 			r.Prepare(first)
-			done := hangReading(r.Ctx, t, r, test.call)
+			done := hangReading(r.Ctx, t, r, sim.Fault{Call: test.call})
 
 			// On a GPU this destroys the instance that is being read, and switches the mode twice.
 			r.Unprepare(first)
@@ -170,7 +203,7 @@ func TestLoadReadingThatIsGivenUpFaultsNoCard(t *testing.T) {
 		r := rig.New(t, v.hardware)
 		call := map[string]string{"nvidia": "nvmlDeviceGetTemperature", "ascend": "dcmi_get_device_temperature"}[r.Vendor.Name]
 		ctx, giveUp := context.WithCancel(r.Ctx)
-		done := hangReading(ctx, t, r, call)
+		done := hangReading(ctx, t, r, sim.Fault{Call: call})
 		giveUp()
 		require.Error(t, <-done)
 

@@ -32,7 +32,7 @@ func (p Process) String() string { return fmt.Sprintf("%q (pid %d)", p.Name, p.P
 // It leaves out Kerf's workers and the daemons, which may be nil. It also passes
 // over processes that end meanwhile, or that it may not look into.
 func Find(host device.Host, nodes, daemons *regexp.Regexp) []Process {
-	// A pod's own procfs shows only the pod, so the host's comes first.
+	// A pod's own procfs may show only the pod, so the host's comes first.
 	if found := findIn(filepath.Join(host.Root, "proc"), nodes, daemons); len(found) > 0 {
 		return found
 	}

@@ -14,53 +14,57 @@ var gpmFunctions = []string{
 	"nvmlGpmQueryDeviceSupport", "nvmlGpmSampleAlloc", "nvmlGpmSampleFree", "nvmlGpmMigSampleGet", "nvmlGpmMetricsGet",
 }
 
-// instanceUtilization returns the utilisation of each of these GPU instances, or nil on a GPU without
-// GPU Performance Monitoring (GPM). GPM came with Hopper, and is NVML's only source of that figure.
-func (b *backend) instanceUtilization(ctx context.Context, handle nvml.Device, ids []int) []*int32 {
-	if len(ids) == 0 || !b.has(gpmFunctions...) {
-		return nil
+// hasGPM reports whether a GPU has GPU Performance Monitoring. GPM came
+// with Hopper, and is NVML's only source of a GPU instance's utilisation.
+func (b *backend) hasGPM(handle nvml.Device) bool {
+	if !b.has(gpmFunctions...) {
+		return false
 	}
-	if support, ret := handle.GpmQueryDeviceSupport(); ret != nvml.SUCCESS || support.IsSupportedDevice == 0 {
-		return nil
+	support, ret := handle.GpmQueryDeviceSupport()
+	return ret == nvml.SUCCESS && support.IsSupportedDevice != 0
+}
+
+// addUtilization sets the utilisation of each instance for which GPM gives one.
+func (b *backend) addUtilization(ctx context.Context, handle nvml.Device, instances []instanceLoad) {
+	if len(instances) == 0 {
+		return
 	}
-	before := b.sampleInstances(handle, ids)
+	before := b.sampleInstances(handle, instances)
 	defer freeSamples(before)
 	select {
 	case <-time.After(gpmWindow):
 	case <-ctx.Done():
-		return nil
+		return
 	}
-	after := b.sampleInstances(handle, ids)
+	after := b.sampleInstances(handle, instances)
 	defer freeSamples(after)
 
-	utilization := make([]*int32, len(ids))
-	for i, id := range ids {
-		if before[id] == nil || after[id] == nil {
+	for i, instance := range instances {
+		query := nvml.GpmMetricsGetType{NumMetrics: 1, Sample1: before[instance.gpuInstanceID], Sample2: after[instance.gpuInstanceID]}
+		if query.Sample1 == nil || query.Sample2 == nil {
 			continue
 		}
-		query := nvml.GpmMetricsGetType{NumMetrics: 1, Sample1: before[id], Sample2: after[id]}
 		// This is the part of the time in which any work ran, as a whole GPU's utilisation is.
 		query.Metrics[0].MetricId = uint32(nvml.GPM_METRIC_GRAPHICS_UTIL)
 		if b.nvml.GpmMetricsGet(&query) == nvml.SUCCESS && nvml.Return(query.Metrics[0].NvmlReturn) == nvml.SUCCESS {
-			utilization[i] = percent(query.Metrics[0].Value)
+			instances[i].UtilizationPercent = percent(query.Metrics[0].Value)
 		}
 	}
-	return utilization
 }
 
 // sampleInstances returns, by id, a sample of each GPU instance that gives one. The caller frees them.
-func (b *backend) sampleInstances(handle nvml.Device, ids []int) map[int]nvml.GpmSample {
+func (b *backend) sampleInstances(handle nvml.Device, instances []instanceLoad) map[int]nvml.GpmSample {
 	samples := map[int]nvml.GpmSample{}
-	for _, id := range ids {
+	for _, instance := range instances {
 		sample, ret := b.nvml.GpmSampleAlloc()
 		if ret != nvml.SUCCESS {
 			continue
 		}
-		if handle.GpmMigSampleGet(id, sample) != nvml.SUCCESS {
+		if handle.GpmMigSampleGet(instance.gpuInstanceID, sample) != nvml.SUCCESS {
 			_ = sample.Free() // fails only for a sample that was not allocated
 			continue
 		}
-		samples[id] = sample
+		samples[instance.gpuInstanceID] = sample
 	}
 	return samples
 }

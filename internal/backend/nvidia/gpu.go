@@ -88,7 +88,7 @@ func (b *backend) refresh(s *gpuState, card device.Address) error {
 		if ret != nvml.SUCCESS && !staleHandle {
 			return failure("read the MIG mode", ret)
 		}
-		profilesMissing := mig == migOn && len(s.gpu.profiles) == 0 && !s.gpu.isGuest()
+		profilesMissing := mig == migOn && len(s.gpu.profiles) == 0 && !isGuest(s.gpu.Device)
 		if !staleHandle && mig == s.gpu.mig && !profilesMissing {
 			return nil
 		}

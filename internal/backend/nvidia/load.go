@@ -12,7 +12,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/device"
 )
 
-// A reading can run beside any other call, so this file uses nothing of gpuState.
+// A reading can run beside any other call, so it uses nothing of gpuState.
 // Of a reading, only the GPU's handle stays. An instance that reuses an id inherits nothing.
 
 // processWindow is how old a sample of a process's utilisation may be. NVML's own
@@ -36,8 +36,7 @@ func (b *backend) ReadLoad(ctx context.Context, card device.Address) ([]device.C
 		reading.PowerMilliwatts = new(int64(milliwatts))
 	}
 	if mig == migOn {
-		// With MIG on, NVML gives the utilisation neither of the GPU nor of a process.
-		reading.Instances = b.readInstances(ctx, handle)
+		reading.Instances, reading.UtilizationPercent = b.readMIG(ctx, handle)
 		return []device.ChipReading{reading}, nil
 	}
 	if rates, ret := handle.GetUtilizationRates(); ret == nvml.SUCCESS {
@@ -82,49 +81,6 @@ func (b *backend) memoryUsed(handle nvml.Device) *int64 {
 		return nil
 	}
 	return byteCount(memory.Used)
-}
-
-// readInstances reads each GPU instance that has a MIG device. It passes over one that goes meanwhile.
-func (b *backend) readInstances(ctx context.Context, handle nvml.Device) (readings []device.InstanceReading) {
-	count, ret := handle.GetMaxMigDeviceCount()
-	if ret != nvml.SUCCESS {
-		return nil
-	}
-	var ids []int
-	for index := range count {
-		mig, ret := handle.GetMigDeviceHandleByIndex(index)
-		if ret != nvml.SUCCESS {
-			continue
-		}
-		id, start, ret := locateMIGDevice(handle, mig)
-		if ret != nvml.SUCCESS {
-			continue
-		}
-		// The compute instances of a GPU instance share its memory, but each has its own processes.
-		i := slices.Index(ids, id)
-		if i < 0 {
-			i, ids, readings = len(ids), append(ids, id), append(readings, device.InstanceReading{Placement: start})
-			readings[i].MemoryUsedBytes = b.memoryUsed(mig)
-		}
-		readings[i].Processes = append(readings[i].Processes, b.processes(mig)...)
-	}
-	for i, utilization := range b.instanceUtilization(ctx, handle, ids) {
-		readings[i].UtilizationPercent = utilization
-	}
-	return readings
-}
-
-// locateMIGDevice returns the id and the first memory slice of a MIG device's GPU instance.
-func locateMIGDevice(parent, mig nvml.Device) (id, start int, ret nvml.Return) {
-	if id, ret = mig.GetGpuInstanceId(); ret != nvml.SUCCESS {
-		return 0, 0, ret
-	}
-	instance, ret := parent.GetGpuInstanceById(id)
-	if ret != nvml.SUCCESS {
-		return 0, 0, ret
-	}
-	info, ret := instance.GetInfo()
-	return id, int(info.Placement.Start), ret
 }
 
 // processes lists the compute processes with their memory, or none if the list would be incomplete.

@@ -44,8 +44,8 @@ func (g *gpu) needsResetToSwitch() (bool, error) {
 
 // isGuest reports whether this is a vGPU. One that is backed by MIG reports
 // MIG as on, and is all that the guest has.
-func (g *gpu) isGuest() bool {
-	mode, ret := g.GetVirtualizationMode()
+func isGuest(handle nvml.Device) bool {
+	mode, ret := handle.GetVirtualizationMode()
 	return ret == nvml.SUCCESS && mode == nvml.GPU_VIRTUALIZATION_MODE_VGPU
 }
 
@@ -55,7 +55,7 @@ func (g *gpu) observeMode() (device.Observation, error) {
 		return device.Observation{}, nil
 	}
 	current, pending, err := g.migMode()
-	if err != nil || current && g.isGuest() {
+	if err != nil || current && isGuest(g.Device) {
 		return device.Observation{}, err
 	}
 	observation := device.Observation{Mode: WholeMode}

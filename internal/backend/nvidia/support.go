@@ -26,7 +26,7 @@ func (g *gpu) support() (support, error) {
 	if g.mig == migUnsupported {
 		return support{whole: true, noMIG: true, notes: []string{"This GPU has no MIG, so it is served whole."}}, nil
 	}
-	if g.isGuest() {
+	if isGuest(g.Device) {
 		note := "This is a vGPU, which only its hypervisor can partition, so it is served whole."
 		return support{whole: true, noMIG: true, notes: []string{note}}, nil
 	}

@@ -29,7 +29,13 @@ type readState struct {
 
 var readLoadMethod = register(method[device.Backend, none, []device.ChipReading]{
 	traits: traits{name: "ReadLoad"},
-	run: func(ctx context.Context, b device.Backend, in input[none]) ([]device.ChipReading, error) {
+	run: func(ctx context.Context, b device.Backend, in input[none]) (_ []device.ChipReading, err error) {
+		// go-nvml panics if a list has grown since it asked for the length, as when a process starts to work.
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = device.Transient.Errorf("the reading panicked, and is passed over: %v", cause)
+			}
+		}()
 		if reader, ok := b.(device.LoadReader); ok {
 			return reader.ReadLoad(ctx, in.card)
 		}
