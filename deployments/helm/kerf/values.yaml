@@ -170,7 +170,7 @@ admissionPolicy: true
 
 # How busy the chips are. See docs/reference/metrics.md.
 load:
-  # The time between two readings of a chip. 0s turns them off.
+  # The time between two readings of a chip, up to 60s. 0s turns them off.
   interval: 10s
   # Puts Kerf's pod in the host's PID namespace, without which NVIDIA's driver hides the processes of shares.
   hostPID: true

@@ -59,8 +59,9 @@ func (r *runFlags) run(ctx context.Context) error {
 		return fmt.Errorf("--sync-interval is %s and --reorder-interval %s; give durations above zero",
 			r.syncInterval, r.reorderInterval)
 	}
-	if r.loadInterval != 0 && r.loadInterval < time.Second {
-		return fmt.Errorf("--load-interval is %s; give 1s or more, or 0 to turn the readings off", r.loadInterval)
+	// `kubectl kerf top` discards a reading that is some minutes old.
+	if r.loadInterval != 0 && (r.loadInterval < time.Second || r.loadInterval > time.Minute) {
+		return fmt.Errorf("--load-interval is %s; give from 1s to 1m, or 0 to turn the readings off", r.loadInterval)
 	}
 	options, err := r.daemonOptions()
 	if err != nil {

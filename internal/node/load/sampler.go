@@ -89,11 +89,9 @@ func (s *Sampler) Run(ctx context.Context) {
 	round := func(ctx context.Context) {
 		cards := s.options.Cards()
 		for i, card := range cards {
-			// A library that is not thread-safe needs a worker for each reading under way, so the cards take turns.
-			var delay time.Duration
-			if !s.options.Vendor.ThreadSafe {
-				delay = s.options.Interval * time.Duration(i) / time.Duration(len(cards))
-			}
+			// The cards take turns. So a library that is not thread-safe needs only one worker for the readings,
+			// and a reading that crashes its worker takes no other card's reading with it.
+			delay := s.options.Interval * time.Duration(i) / time.Duration(len(cards))
 			readings.Go(func() {
 				select {
 				case <-time.After(delay):

@@ -67,7 +67,7 @@ func runOnNode(t *testing.T, test func(*testing.T, *node)) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &node{backend: fake.New(2)}
 		n.Sampler = NewSampler(Options{
-			Vendor: device.Vendor{Driver: "fake", ThreadSafe: true}, Interval: interval, Read: n.backend.ReadLoad,
+			Vendor: device.Vendor{Driver: "fake"}, Interval: interval, Read: n.backend.ReadLoad,
 			Cards: func() []device.Card { return []device.Card{fake.Card(0), fake.Card(1)} },
 			Usage: func() kubelet.Usage { return usageOf(map[string]string{"a": "pod-a"}) },
 			InUse: func() ([]journal.Record, error) {
@@ -88,7 +88,7 @@ func (n *node) prepare(records ...journal.Record) {
 	n.records = records
 }
 
-// pass lets some intervals pass, and returns the time of the last reading.
+// pass lets some intervals pass, and returns the time of the first card's last reading.
 func pass(intervals int) time.Time {
 	time.Sleep(time.Duration(intervals) * interval)
 	synctest.Wait()
@@ -175,7 +175,7 @@ func TestHungCardGoesStaleAlone(t *testing.T) {
 		report := n.Report()
 		require.Len(t, report, 1, "a reading that arrives late is stale")
 		require.Equal(t, "chip-1", report[0].Chip)
-		require.Equal(t, now, report[0].Time.Time)
+		require.Equal(t, now.Add(-interval/2), report[0].Time.Time, "the cards take turns")
 	})
 }
 
