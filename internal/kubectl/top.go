@@ -136,8 +136,7 @@ func (p *plugin) topChips(ctx context.Context, client *load.Client, c *cluster.C
 	}
 	readings, err := client.ReadNodes(ctx, c, names)
 	if errors.Is(err, load.ErrMayNotAskNodes) {
-		return fmt.Errorf("%w, which --by chip needs; it takes the rights to list pods and DeviceClasses, and the Role kerf-load-reader "+
-			"in Kerf's namespace. `kubectl kerf top` alone shows your namespace's pods", err)
+		return fmt.Errorf("%w, which --by chip needs; %s. `kubectl kerf top` alone shows your namespace's pods", err, p.rightsToAskNodes(ctx, c))
 	}
 	if err != nil {
 		return err
@@ -182,9 +181,9 @@ func (p *plugin) topHolders(ctx context.Context, client *load.Client, c *cluster
 	case options.by == topByNamespace:
 		holders = load.ByNamespace(held)
 	case options.idle > 0:
-		holders, list.Unjudged = load.Idle(load.ByPod(held), now.Add(-options.idle))
+		holders, list.Unjudged = load.Idle(load.ByPod(c, held), now.Add(-options.idle))
 	default:
-		holders = load.ByPod(held)
+		holders = load.ByPod(c, held)
 	}
 	list.List = view.NewList(gaps, holders)
 	defer p.warnOfLoadProblems(list.Problems)

@@ -77,6 +77,8 @@ func (s *loadServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(status)
 	}
 	switch {
+	case path.Base(r.URL.Path) == "selfsubjectreviews":
+		_, _ = fmt.Fprint(w, `{"status": {"userInfo": {"username": "oidc:o'neil@example.com"}}}`)
 	case s.tenant && !strings.Contains(r.URL.Path, "/namespaces/"+clustertest.Namespace+"/"):
 		refuse(metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden})
 	case r.URL.Path != "/api/v1/namespaces/kerf/pods/kerf-abc:8080/proxy/load":
@@ -147,6 +149,16 @@ func TestTopIdle(t *testing.T) {
 	require.Zero(t, list.Unjudged[0].Load)
 }
 
+func TestTopIdleCountsFromThePodsStart(t *testing.T) {
+	for _, tenant := range []bool{false, true} {
+		s := newLoadServer()
+		s.tenant = tenant
+		s.Pods[1].Status.StartTime = new(metav1.NewTime(time.Now().Add(-20 * time.Minute)))
+		require.Empty(t, s.top(t, "--idle", "2h").stdout, "the claim has been idle for 9h, but the pod is new")
+		require.Regexp(t, `\nidle .* 20m `, s.top(t, "--idle", "10m").stdout)
+	}
+}
+
 func TestTopForATenant(t *testing.T) {
 	s := newLoadServer()
 	s.tenant = true
@@ -166,7 +178,9 @@ func TestTopWithoutTheProxy(t *testing.T) {
 	s := newLoadServer()
 	s.proxyError = &metav1.Status{Code: http.StatusForbidden, Details: &metav1.StatusDetails{Kind: "pods"}}
 	require.Equal(t, result{stdout: topOfPods}, s.top(t))
-	require.Contains(t, s.top(t, "--by", "chip").stderr, "kerf-load-reader")
+	s.Classes[0].Labels = map[string]string{v1alpha1.LabelDriverNamespace: "kerf", "app.kubernetes.io/instance": "gpus"}
+	require.Contains(t, s.top(t, "--by", "chip").stderr,
+		`kubectl create rolebinding gpus-load-reader-oidc-o-neil-example.com -n kerf --role gpus-load-reader --user 'oidc:o'\''neil@example.com'`)
 
 	s.proxyError = &metav1.Status{Code: http.StatusServiceUnavailable, Message: "no route\x1b[2J"}
 	got := s.top(t)

@@ -294,7 +294,10 @@ func testViewer(t *testing.T, c *cluster, viewer account) {
 		}
 	}
 
-	c.pluginAs(viewer, "top", "--by", "chip").requireFailure(t, "kerf-load-reader")
-	c.kubectl("create", "rolebinding", "-n", lab.Namespace, "operator", "--role=kerf-load-reader", "--serviceaccount", ownTeam+":operator")
+	refusal := c.pluginAs(viewer, "top", "--by", "chip")
+	refusal.requireFailure(t, "`kubectl create rolebinding ")
+	_, command, _ := strings.Cut(refusal.stderr, "`kubectl ")
+	command, _, _ = strings.Cut(command, "`")
+	c.kubectl(strings.Fields(strings.ReplaceAll(command, "'", ""))...)
 	c.awaitOutput(viewer, `gpu-0`, "top", "--by", "chip")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -18,12 +19,8 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
-const (
-	// proxyTimeout bounds the wait for one pod. A node answers from memory.
-	proxyTimeout = 5 * time.Second
-	// defaultDriverNamespace is where the driver is looked for if no DeviceClass says so, as with an older chart.
-	defaultDriverNamespace = "kerf"
-)
+// proxyTimeout bounds the wait for one pod. A node answers from memory.
+const proxyTimeout = 5 * time.Second
 
 // ErrMayNotAskNodes is for a user who may not find the node driver's pods, or not reach them through the API server.
 var ErrMayNotAskNodes = errors.New("you may not ask the nodes for their load")
@@ -68,17 +65,26 @@ func (cl *Client) ReadNodes(ctx context.Context, c *cluster.Cluster, nodes []str
 	return readings, ctx.Err()
 }
 
-// driverNamespaces takes the node driver's namespaces from the DeviceClasses, which no tenant can write.
 func driverNamespaces(c *cluster.Cluster) (namespaces []string) {
-	for _, class := range c.Classes {
-		if namespace := class.Labels[v1alpha1.LabelDriverNamespace]; namespace != "" && !slices.Contains(namespaces, namespace) {
-			namespaces = append(namespaces, namespace)
-		}
-	}
-	if len(namespaces) == 0 {
-		return []string{defaultDriverNamespace}
+	for _, release := range Releases(c) {
+		namespaces = append(namespaces, release.Namespace)
 	}
 	return namespaces
+}
+
+// Releases names the Helm releases of Kerf, whose namespaces have the node driver's pods. It takes them from the
+// DeviceClasses, which no tenant can write. If no class says, as with an older chart, it returns the usual name.
+func Releases(c *cluster.Cluster) (releases []types.NamespacedName) {
+	for _, class := range c.Classes {
+		release := types.NamespacedName{Namespace: class.Labels[v1alpha1.LabelDriverNamespace], Name: class.Labels["app.kubernetes.io/instance"]}
+		if release.Namespace != "" && !slices.Contains(releases, release) {
+			releases = append(releases, release)
+		}
+	}
+	if len(releases) == 0 {
+		return []types.NamespacedName{{Namespace: "kerf", Name: "kerf"}}
+	}
+	return releases
 }
 
 // Fill gives some holdings their figures: from their nodes where the user can reach those, and otherwise from the

@@ -5,6 +5,10 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-dra/kerf/internal/cluster"
 )
 
 // Holder is a pod or a namespace, with the devices that it holds.
@@ -20,12 +24,12 @@ type Holder struct {
 type holderKey struct{ namespace, pod, claim string }
 
 // ByPod returns a holder for each pod, and for each claim without one. A claim that pods share is under each of them.
-func ByPod(holdings []Holding) []Holder {
+func ByPod(c *cluster.Cluster, holdings []Holding) []Holder {
 	groups := map[holderKey][]Holding{}
 	for _, h := range holdings {
 		for _, pod := range h.Pods {
 			key := holderKey{namespace: h.Namespace, pod: pod}
-			groups[key] = append(groups[key], h)
+			groups[key] = append(groups[key], heldBy(c.Pod(h.Namespace, pod), h))
 		}
 		if len(h.Pods) == 0 {
 			key := holderKey{namespace: h.Namespace, claim: h.Claim}
@@ -33,6 +37,14 @@ func ByPod(holdings []Holding) []Holder {
 		}
 	}
 	return holders(groups)
+}
+
+// heldBy returns a holding as one pod has it. A pod that joins an idle claim has been idle only since its own start.
+func heldBy(pod *cluster.Pod, h Holding) Holding {
+	if pod != nil {
+		h.idleAtMostSince(ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp))
+	}
+	return h
 }
 
 // ByNamespace returns a holder for each namespace. A claim that pods share counts once.

@@ -88,3 +88,10 @@ func NodesOf(holdings []Holding) (nodes []string) {
 
 // Unread reports whether the device may have figures that could not be read.
 func (h *Holding) Unread() bool { return h.Problem != "" && h.Problem != v1alpha1.LoadNotPrepared }
+
+// idleAtMostSince moves an earlier IdleSince up to the given time.
+func (h *Holding) idleAtMostSince(start metav1.Time) {
+	if h.IdleSince != nil && h.IdleSince.Before(&start) {
+		h.IdleSince = new(start)
+	}
+}

@@ -135,7 +135,7 @@ func TestAClaimThatPodsShareCountsOnce(t *testing.T) {
 	ended.Spec.NodeName, ended.Status.Phase = clustertest.Node, corev1.PodSucceeded
 
 	holdings := filled(s, answer(gpu("gpu-0", reported("a", "gpu-0", figures(50, 3), nil))))
-	pods := ByPod(holdings)
+	pods := ByPod(s.Cluster(), holdings)
 	require.Len(t, pods, 2)
 	require.Equal(t, pods[0].Total, pods[1].Total)
 	require.Equal(t, Total{MemoryBytes: new(22 * gibibyte), Load: figures(50, 3)}, ByNamespace(holdings)[0].Total)
@@ -175,7 +175,7 @@ func TestIdle(t *testing.T) {
 		}
 		return pods
 	}
-	idle, unjudged := Idle(ByPod(holdings), now.Add(-2*time.Hour))
+	idle, unjudged := Idle(ByPod(clustertest.New().Cluster(), holdings), now.Add(-2*time.Hour))
 	require.Equal(t, []string{"longest", "exactly"}, names(idle))
 	require.Equal(t, ago(3*time.Hour), idle[0].IdleSince)
 	require.Equal(t, []string{"half-silent", "silent"}, names(unjudged))

@@ -76,9 +76,7 @@ func (n NodeReading) fill(h *Holding, now time.Time) v1alpha1.LoadProblem {
 	total := addUp(parts)
 	h.Load, h.IdleSince, h.Time = total.Load, total.IdleSince, new(chip.Time)
 	// A node knows a claim by its name, which an earlier claim may have had.
-	if h.IdleSince != nil && h.IdleSince.Before(&h.claimCreated) {
-		h.IdleSince = new(h.claimCreated)
-	}
+	h.idleAtMostSince(h.claimCreated)
 	return ""
 }
 
