@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -17,6 +16,7 @@ import (
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+	"github.com/kerf-dra/kerf/internal/util/kerfapi"
 )
 
 // proxyTimeout bounds the wait for one pod. A node answers from memory.
@@ -118,12 +118,7 @@ func (cl *Client) Fill(ctx context.Context, c *cluster.Cluster, holdings []Holdi
 }
 
 func (cl *Client) listNamespaceLoads(ctx context.Context, namespace string) ([]v1alpha1.NamespaceLoad, error) {
-	data, err := cl.api.Get().AbsPath("/apis", v1alpha1.GroupVersion.String()).SetHeader("Accept", "application/json").
-		NamespaceIfScoped(namespace, namespace != "").Resource("namespaceloads").DoRaw(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var list v1alpha1.NamespaceLoadList
-	err = json.Unmarshal(data, &list)
+	request := kerfapi.Get(cl.api, "namespaceloads").NamespaceIfScoped(namespace, namespace != "")
+	list, err := kerfapi.Read[v1alpha1.NamespaceLoadList](ctx, request)
 	return list.Items, err
 }

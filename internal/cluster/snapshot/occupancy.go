@@ -2,24 +2,17 @@ package snapshot
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/util/kerfapi"
 )
-
-// maxLeaseAge is how long after its last renewal the controller counts as running. The controller
-// renews its Lease every two seconds, and the rest allows for the difference between two clocks.
-const maxLeaseAge = time.Minute
 
 // occupancyFills reports whether the occupancy can stand in for the objects of a gap. The occupancy does not say which
 // pods and claims are the user's own, so those must be readable.
@@ -61,19 +54,21 @@ func (s *Snapshot) ReadOccupancy(ctx context.Context, client kubernetes.Interfac
 	shards, err := listOccupancies(ctx, client)
 	switch {
 	case apierrors.IsNotFound(err):
-		return errors.New("kerf-controller does not publish it in this cluster; see the chart's controller.occupancy.enabled")
+		return errors.New("kerf-controller does not publish it in this cluster; " +
+			"have an operator check that Kerf's chart is up to date, and has controller.occupancy.enabled")
 	case apierrors.IsForbidden(err):
-		return errors.New("you may not list occupancies.kerf.dev; ask to be added to the chart's tenants.groups")
+		return errors.New("you may not list occupancies.kerf.dev; " +
+			"have an operator check that Kerf's chart is up to date, and that its tenants.groups has one of your groups")
 	case err != nil:
 		return err
 	case !complete(shards):
 		return errors.New("kerf-controller has not published all of it yet; if that lasts, have the controller checked")
 	}
-	lease, err := client.CoordinationV1().Leases(shards[0].Lease.Namespace).Get(ctx, shards[0].Lease.Name, metav1.GetOptions{})
+	held, err := leaseIsHeld(ctx, client, shards[0].Lease, now)
 	if err != nil {
 		return fmt.Errorf("whether kerf-controller runs cannot be told: %w", err)
 	}
-	if !isHeld(lease.Spec, now) {
+	if !held {
 		return errors.New("it may be out of date, since kerf-controller does not renew its Lease; " +
 			"have the controller checked, unless this machine's clock is wrong")
 	}
@@ -82,20 +77,12 @@ func (s *Snapshot) ReadOccupancy(ctx context.Context, client kubernetes.Interfac
 }
 
 func listOccupancies(ctx context.Context, client kubernetes.Interface) (shards []*v1alpha1.Occupancy, err error) {
-	data, err := client.Discovery().RESTClient().Get().AbsPath("/apis", v1alpha1.APIVersion, string(Occupancies)).DoRaw(ctx)
+	list, err := kerfapi.Read[v1alpha1.OccupancyList](ctx, kerfapi.Get(client.CoreV1().RESTClient(), string(Occupancies)))
 	if err != nil {
-		return nil, err
-	}
-	var list v1alpha1.OccupancyList
-	if err := json.Unmarshal(data, &list); err != nil {
 		return nil, err
 	}
 	for i := range list.Items {
 		shards = append(shards, Trim(&list.Items[i]).(*v1alpha1.Occupancy))
 	}
 	return shards, nil
-}
-
-func isHeld(lease coordinationv1.LeaseSpec, now time.Time) bool {
-	return ptr.Deref(lease.HolderIdentity, "") != "" && lease.RenewTime != nil && now.Sub(lease.RenewTime.Time) < maxLeaseAge
 }

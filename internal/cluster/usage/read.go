@@ -2,7 +2,6 @@ package usage
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/util/kerfapi"
 )
 
 // History is the stored days of a period.
@@ -105,7 +105,7 @@ func labelsAmong(labels map[string]string, by []Dimension) (among map[string]str
 
 // readRecords reads the current record first. Each earlier day has its own record by then, so midnight cannot hide a day.
 func readRecords(ctx context.Context, client rest.Interface, q Query) (*History, error) {
-	current, err := decode[v1alpha1.UsageRecord](ctx, get(client).Resource(records).Name(v1alpha1.CurrentUsageRecord))
+	current, err := kerfapi.Read[v1alpha1.UsageRecord](ctx, kerfapi.Get(client, records).Name(v1alpha1.CurrentUsageRecord))
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func readRecords(ctx context.Context, client rest.Interface, q Query) (*History,
 	history := &History{Period: q.Period, AccountedUntil: current.Day.Until.UTC()}
 	history.add(current.Day, q)
 	for options := (metav1.ListOptions{LabelSelector: monthSelector(q.Period), Limit: pageSize}); ; {
-		page, err := decode[v1alpha1.UsageRecordList](ctx, list(client, records, options))
+		page, err := kerfapi.Read[v1alpha1.UsageRecordList](ctx, list(client, records, options))
 		if err != nil {
 			return nil, err
 		}
@@ -138,7 +138,7 @@ func readRecords(ctx context.Context, client rest.Interface, q Query) (*History,
 
 func readReports(ctx context.Context, client rest.Interface, q Query) (*History, error) {
 	request := list(client, reports, metav1.ListOptions{LabelSelector: monthSelector(q.Period)}).Namespace(q.Namespace)
-	months, err := decode[v1alpha1.UsageReportList](ctx, request)
+	months, err := kerfapi.Read[v1alpha1.UsageReportList](ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -166,18 +166,6 @@ func monthSelector(period Period) string {
 	return fmt.Sprintf("%s in (%s)", v1alpha1.LabelUsageMonth, strings.Join(slices.Compact(months), ","))
 }
 
-func get(client rest.Interface) *rest.Request {
-	return client.Get().AbsPath("/apis", v1alpha1.GroupVersion.String()).SetHeader("Accept", "application/json")
-}
-
 func list(client rest.Interface, resource string, options metav1.ListOptions) *rest.Request {
-	return get(client).Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-}
-
-func decode[T any](ctx context.Context, request *rest.Request) (object T, err error) {
-	data, err := request.DoRaw(ctx)
-	if err == nil {
-		err = json.Unmarshal(data, &object)
-	}
-	return object, err
+	return kerfapi.Get(client, resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }

@@ -51,9 +51,6 @@ func Setup(manager ctrl.Manager, viewer model.Viewer, options Options) error {
 	if options.Interval < time.Second {
 		return fmt.Errorf("--load-interval is %s; give at least 1s, or 0 to collect no load", options.Interval)
 	}
-	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
-		return err
-	}
 	// An open connection to each of a thousand nodes would cost more memory than the figures.
 	nodes := load.NodeReader{Transport: &http.Transport{DisableKeepAlives: true}, URL: podURL, Timeout: nodeTimeout}
 	return manager.Add(&collector{

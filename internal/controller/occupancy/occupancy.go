@@ -39,18 +39,17 @@ const (
 
 // Setup adds the job to a manager. The lease is the one that the manager holds.
 func Setup(manager ctrl.Manager, clusterModel *model.Model, lease v1alpha1.LeaseReference) error {
-	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
-		return err
-	}
 	p := &publisher{
 		viewer: clusterModel, uncached: manager.GetAPIReader(), writer: manager.GetClient(),
 		lease: lease, limiter: rate.NewLimiter(writesPerSecond, 1), written: map[string]version{},
 	}
 	onAnyEvent := model.Batch(ctrl.Request{}, p.delay)
+	// A pod's devices come and go with its claims. The pod itself changes only the CPU and memory that are left, which can wait.
+	onPodEvent := model.Batch(ctrl.Request{}, func() time.Duration { return maxDelay })
 	job := ctrl.NewControllerManagedBy(manager).Named("occupancy").
 		Watches(&resourceapi.ResourceClaim{}, onAnyEvent).
 		Watches(&resourceapi.ResourceSlice{}, onAnyEvent).
-		Watches(&corev1.Pod{}, onAnyEvent).
+		Watches(&corev1.Pod{}, onPodEvent).
 		Watches(&corev1.Node{}, onAnyEvent)
 	if clusterModel.HasTaintRules() {
 		job = job.Watches(&resourceapi.DeviceTaintRule{}, onAnyEvent)

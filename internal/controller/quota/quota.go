@@ -74,9 +74,6 @@ type Job struct {
 
 // Setup adds the job to a manager. With quotas switched off, the job only lifts gates and deletes ledgers.
 func Setup(ctx context.Context, manager ctrl.Manager, viewer model.Viewer, options Options) (*Job, error) {
-	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
-		return nil, err
-	}
 	err := manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, gatedIndex, func(pod client.Object) []string {
 		if quota.Gated(pod.(*corev1.Pod)) {
 			return []string{"true"}

@@ -90,9 +90,6 @@ type reconciler struct {
 
 // Setup adds the job to a manager. With preemption and moves switched off, the job only clears away earlier plans.
 func Setup(manager ctrl.Manager, clusterModel *model.Model, options Options) error {
-	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
-		return err
-	}
 	clientset, err := kubernetes.NewForConfigAndClient(manager.GetConfig(), manager.GetHTTPClient())
 	if err != nil {
 		return err

@@ -38,9 +38,6 @@ const (
 
 // Setup adds the job to a manager. It keeps the rules in the TopologyRuleSet of the given name.
 func Setup(manager ctrl.Manager, viewer model.Viewer, ruleSet string) error {
-	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
-		return err
-	}
 	request := ctrl.Request{NamespacedName: types.NamespacedName{Name: ruleSet}}
 	onChange := model.Batch(request, func() time.Duration { return batchDelay })
 	err := ctrl.NewControllerManagedBy(manager).Named("topology").WithEventFilter(predicate.Funcs{UpdateFunc: changesRules}).

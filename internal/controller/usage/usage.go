@@ -67,9 +67,6 @@ func Setup(ctx context.Context, manager ctrl.Manager, drivers []string, options 
 	if err := options.validate(); err != nil {
 		return err
 	}
-	if err := v1alpha1.AddToScheme(manager.GetScheme()); err != nil {
-		return err
-	}
 	if err := manager.GetFieldIndexer().IndexField(ctx, &resourceapi.ResourceSlice{}, poolIndex, poolOfSlice); err != nil {
 		return err
 	}
