@@ -74,7 +74,7 @@ func TestRecoveryFromRestarts(t *testing.T) {
 			}
 		})
 		require.Equal(t, old.partitions, c.partitions())
-		c.awaitWarning("DevicesWithheld", `gpu-\d \(kerf.dev/withheld=in-use\).* of claim default/old-mig`)
+		c.awaitWarning("DevicesWithheld", `gpu-\d \(kerf.dev/withheld=in-use\).*-mig-\S+ of claim [0-9a-f-]{36} `)
 
 		for _, id := range old.containers {
 			_ = c.trySignal(id, syscall.SIGCONT) // this only saves time, and the kubelet may have killed the container by now

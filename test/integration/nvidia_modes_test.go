@@ -173,7 +173,7 @@ func TestWhatBlocksAChangeIsNamed(t *testing.T) {
 		r := impatient(rig.New(t, "h100-80:mig=on"))
 		require.NoError(t, r.SetComputing("gpu-0", true))
 		_, err := r.Claims.Prepare(r.Ctx, r.Claim("a", small))
-		require.Regexp(t, `create the GPU instance.*open in "cuda-app" \(pid 5000002\); stop`, err.Error())
+		require.Regexp(t, `create the GPU instance.*open in pid 5000002; stop`, err.Error())
 		r.RequireClean()
 	})
 	t.Run("a client that passes", func(t *testing.T) {

@@ -73,11 +73,18 @@ func Named(processes []Process, names *regexp.Regexp) []Process {
 }
 
 // List names the first few processes, for a message.
-func List(processes []Process) string {
+func List(processes []Process) string { return list(processes, Process.String) }
+
+// ListPIDs is List without the names, for a message that tenants can read.
+func ListPIDs(processes []Process) string {
+	return list(processes, func(p Process) string { return fmt.Sprint("pid ", p.PID) })
+}
+
+func list(processes []Process, describe func(Process) string) string {
 	const most = 5
 	var names []string
 	for _, p := range processes[:min(len(processes), most)] {
-		names = append(names, p.String())
+		names = append(names, describe(p))
 	}
 	if len(processes) > most {
 		names = append(names, fmt.Sprintf("and %d more", len(processes)-most))

@@ -39,7 +39,8 @@ func (b *backend) changeFailure(g *gpu, action string, ret nvml.Return) error {
 	case len(agents) > 0:
 		remedy = fmt.Sprintf("the monitoring agent %s has the GPU open; restart or stop it on this node", holders.List(agents))
 	case len(processes) > 0:
-		remedy = fmt.Sprintf("the GPU is open in %s; stop the process that uses or monitors it", holders.List(processes))
+		// A tenant reads this in its pod's events, and the processes may be another tenant's.
+		remedy = fmt.Sprintf("the GPU is open in %s; stop the process that uses or monitors it", holders.ListPIDs(processes))
 	}
 	return device.Transient.Errorf("%s: NVML says %q; %s", action, ret.Error(), remedy)
 }

@@ -154,7 +154,8 @@ func (c *cardTaints) addLeftovers(leftovers []recovery.Leftover) {
 	for _, leftover := range leftovers {
 		if leftover.Partition.Card.ID == c.card.ID {
 			obstructed = append(obstructed, leftover.Obstructs...)
-			descriptions = append(descriptions, fmt.Sprintf("%s of claim %s", leftover.Partition.DeviceName, leftover.Claim))
+			// The events of nodes are in the namespace default, which a tenant may have, so the claim goes by its UID.
+			descriptions = append(descriptions, fmt.Sprintf("%s of claim %s", leftover.Partition.DeviceName, leftover.Claim.UID))
 		}
 	}
 	c.withhold(inUse, named(obstructed), strings.Join(descriptions, " and ")+

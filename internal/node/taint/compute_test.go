@@ -80,7 +80,7 @@ func TestEachCauseTaintsItsDevices(t *testing.T) {
 		},
 		"withheld=in-use": {
 			inputs{state: nodestate.Snapshot{Leftovers: []recovery.Leftover{{Record: record, Obstructs: overlapping}}}},
-			"chip-0-1s-0 of claim default/holder", overlapping,
+			"chip-0-1s-0 of claim " + string(record.Claim.UID) + " is", overlapping,
 		},
 	} {
 		t.Run(taint, func(t *testing.T) {
