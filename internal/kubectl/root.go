@@ -32,6 +32,8 @@ type plugin struct {
 	from, output string
 	// noOccupancy says why the occupancy could not stand in for what the user may not list.
 	noOccupancy error
+	// isTenant says that the occupancy stands in for the nodes, which the user may not list.
+	isTenant bool
 	// exitCode is the exit code if the command returns no error.
 	exitCode int
 }

@@ -53,3 +53,15 @@ func TestBlockersOfAnotherNamespaceAreNotListed(t *testing.T) {
 	require.Contains(t, got, "In the way on node: another namespace.")
 	require.NotContains(t, got, "blockers")
 }
+
+func TestTenantIsSentToAnOperatorForCommandsThatItMayNotRun(t *testing.T) {
+	const note = "ask an operator"
+	s := clustertest.New().AddA30("gpu-0")
+	s.Run("a", clustertest.Small, "gpu-0-1g-0")
+	s.Run("b", clustertest.Small, "gpu-0-1g-2")
+	s.Wait("half", clustertest.MIG, 1, clustertest.Selector("profile", "2g.12gb"))
+	s.Wait("whole", clustertest.GPU, 1)
+	require.Regexp(t, "(?s)kubectl kerf defrag.*"+note, run(t, s.SeenByTenant(), "why", "half").stdout)
+	require.NotContains(t, run(t, s, "why", "half").stdout, note)
+	require.NotContains(t, run(t, s.SeenByTenant(), "why", "whole").stdout, note, "a tenant may run free")
+}

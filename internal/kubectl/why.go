@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,9 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
+
+// operatorsCommand matches those commands in a remedy that the roles view and edit do not allow.
+var operatorsCommand = regexp.MustCompile("`kubectl (kerf (defrag|uncordon)|(get|describe|delete) (node|plans|devicetaintrules))")
 
 type whyOptions struct {
 	allNamespaces          bool
@@ -53,6 +57,7 @@ func (p *plugin) whyCommand() *cobra.Command {
 
 func (p *plugin) explainer(ctx context.Context, s *snapshot.Snapshot, o whyOptions) explain.Explainer {
 	e := explain.Explainer{Cluster: cluster.New(s), NodeTimeout: o.searchTimeout, Timeout: o.timeout}
+	p.isTenant = s.Fills(snapshot.Nodes)
 	if p.from == "" && slices.ContainsFunc(s.Pods, quota.Gated) {
 		client, err := p.client()
 		e.ControllerStopped = err == nil && snapshot.ControllerStopped(ctx, client, time.Now())
@@ -174,6 +179,9 @@ func (p *plugin) printAnswer(a explain.Answer) error {
 	}
 	if a.Remedy != "" {
 		p.say("%s", a.Remedy)
+	}
+	if p.isTenant && operatorsCommand.MatchString(a.Remedy) {
+		p.say("That command needs more rights than you have; ask an operator to run it.")
 	}
 	if len(a.Groups) == 0 {
 		return nil
