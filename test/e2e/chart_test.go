@@ -103,9 +103,13 @@ func TestChart(t *testing.T) {
 		})
 	})
 
+	c.run("the network policy", testNetworkPolicy)
+	c.run("the groups of tenants", testTenantsGroups)
+
 	c.run("bad values are named", func(t *testing.T, c *cluster) {
 		for value, message := range map[string]string{
 			"nvidia.driverroot=/":                         "driverroot",
+			"networkPolicy.from[0].podSelector.tier=a":    "tier",
 			"rules[0].mode=fixed":                         "dynamic",
 			"deviceClasses.disabled={gpu}":                `names "gpu"`,
 			"deviceClasses.extendedResourceNames.gpu=a/b": `names "gpu"`,
