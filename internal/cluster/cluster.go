@@ -67,6 +67,14 @@ func (c *Cluster) Namespace(name string) *corev1.Namespace { return c.namespaces
 // Quotas returns a namespace's ResourceQuotas, if the snapshot has them.
 func (c *Cluster) Quotas(namespace string) []*corev1.ResourceQuota { return c.quotas[namespace] }
 
+// AllQuotas returns the ResourceQuotas of all namespaces, in no order.
+func (c *Cluster) AllQuotas() (all []*corev1.ResourceQuota) {
+	for _, quotas := range c.quotas {
+		all = append(all, quotas...)
+	}
+	return all
+}
+
 // Pod returns a pod, or nil.
 func (c *Cluster) Pod(namespace, name string) *Pod {
 	return c.pods[types.NamespacedName{Namespace: namespace, Name: name}]

@@ -88,12 +88,15 @@ func (p *plugin) runClaim(ctx context.Context, options claimOptions) error {
 	if err := p.requireResources(s.Gaps, snapshot.Slices, snapshot.Classes); err != nil {
 		return err
 	}
-	options.Namespace = p.namespace()
+	options.Namespace, options.AnyNamespace = p.namespace(), *p.config.Namespace == ""
 	r, err := recommend.Claim(ctx, cluster.New(s), options.Options)
 	if err != nil {
 		return err
 	}
 	r.Template.Namespace = *p.config.Namespace
+	if warning := unreadQuotasWarning(r, s.OptionalGaps, r.Template.Namespace); warning != "" {
+		r.Warnings = append(r.Warnings, warning)
+	}
 	if options.name != "" {
 		r.Template.Name = options.name
 	} else if p.from == "" {
@@ -106,6 +109,15 @@ func (p *plugin) runClaim(ctx context.Context, options claimOptions) error {
 		}
 	}
 	return p.printRecommendation(r)
+}
+
+// unreadQuotasWarning says what a quota that the user may not list would miss. The namespace is "" if none was given.
+func unreadQuotasWarning(r *recommend.Recommendation, gaps snapshot.Gaps, namespace string) string {
+	if len(r.UnnamedClasses) == 0 || !gaps.Hides(snapshot.Quotas, namespace) {
+		return ""
+	}
+	return fmt.Sprintf("A quota on %s would not count this claim, and not all quotas could be read. Name your own namespace with -n.",
+		strings.Join(r.UnnamedClasses, " or "))
 }
 
 func (p *plugin) printRecommendation(r *recommend.Recommendation) error {

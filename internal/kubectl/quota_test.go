@@ -6,10 +6,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+	"github.com/kerf-dra/kerf/internal/cluster/recommend"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 func TestWhyGivesTheQuotaAsData(t *testing.T) {
@@ -30,8 +33,10 @@ func TestClaimWarnsOfTheBudget(t *testing.T) {
 	s.Run("holder", clustertest.Small, "gpu-0-1g-0")
 	require.Empty(t, run(t, s, "claim", "--profile", "1g.6gb").stderr)
 	require.Contains(t, run(t, s, "claim", "--profile", "1g.6gb", "--count", "2").stderr,
-		"6Gi is used, and the claim needs 12Gi. Its pod would wait until enough is free")
+		"6Gi is used, 6Gi is left, and the claim needs 12Gi. Its pod would wait until enough is free")
 	require.Contains(t, run(t, s, "claim", "--profile", "whole").stderr, "until the quota is raised")
+	s.Quotas[0].Status.Used = nil
+	require.Empty(t, run(t, s, "claim", "--profile", "whole").stderr, "nothing enforces the budget")
 }
 
 func TestDefragMovesNoPodOutOfItsQuota(t *testing.T) {
@@ -55,4 +60,25 @@ func TestDrainWarnsOfAReplacementThatWouldWait(t *testing.T) {
 		d.warnOfQuota(t.Context(), c, c.Pods((*cluster.Pod).Active))
 		require.Equal(t, warns, strings.Contains(stderr.String(), "default/holder would wait for quota"), budget)
 	}
+}
+
+func TestClaimCountsWhereverItIsApplied(t *testing.T) {
+	const general = "deviceClassName: " + clustertest.MIG
+	s := clustertest.New().AddA30("gpu-0")
+	s.AddQuota(corev1.ResourceName(clustertest.MIG+corev1.ResourceClaimsPerClass), "1").Namespace = "team-b"
+	got := run(t, s, "claim", "--profile", "1g.6gb", "--namespace=")
+	require.Contains(t, got.stdout, "deviceClassName: "+clustertest.Small)
+	require.Contains(t, got.stdout, general)
+	require.Contains(t, got.stderr, "With -n, only the quotas of that namespace")
+	require.Contains(t, run(t, s, "claim", "--profile", "1g.6gb", "-n", "team-b").stdout, general)
+	require.Contains(t, run(t, s, "claim", "--profile", "1g.6gb", "-n", "queued").stdout, "exactly:")
+}
+
+func TestClaimSaysWhichQuotasItCouldMiss(t *testing.T) {
+	r := &recommend.Recommendation{UnnamedClasses: []string{clustertest.MIG}}
+	gaps := snapshot.Gaps{{Resource: snapshot.Quotas, Except: "own"}}
+	require.Contains(t, unreadQuotasWarning(r, gaps, ""), "A quota on mig.nvidia.com would not count this claim")
+	require.NotEmpty(t, unreadQuotasWarning(r, gaps, "other"))
+	require.Empty(t, unreadQuotasWarning(r, gaps, "own"))
+	require.Empty(t, unreadQuotasWarning(r, nil, ""))
 }

@@ -54,6 +54,8 @@ func testKubernetesOwnQuotas(t *testing.T, c *cluster) {
 		_, err = c.Client().CoreV1().ResourceQuotas(team).Create(t.Context(), quota, metav1.CreateOptions{})
 		require.NoError(t, err)
 	}
+	piped := c.plugin("claim", "--profile", "1g.10gb").requireSuccess(t)
+	assert.Contains(t, piped, "deviceClassName: mig.nvidia.com", "without -n, the quotas of every namespace count")
 	for i, test := range tests {
 		team := fmt.Sprint("by-class-", i)
 		var written string

@@ -195,13 +195,17 @@ func testQuotaWarnings(t *testing.T, c *cluster) {
 		return got.stderr
 	}
 	for spec, want := range map[string]string{
-		"hard: {kerf.dev/gpu-memory: 160}":                           "add a unit",
-		"hard: {requests.kerf.dev/gpu-memory: 160Gi}":                "does not enforce requests.kerf.dev/gpu-memory",
-		"hard: {kerf.dev/gpu-mem: 160Gi}":                            "does not enforce kerf.dev/gpu-mem;",
-		"hard: {requests.nvidia.com/gpumem: 30000}":                  "only under the key limits.nvidia.com/gpumem",
-		"hard: {limits.nvidia.com/gpumem: 30Gi}":                     "write a plain number",
-		"hard: {limits.huawei.com/Ascend910B3-memory: 30000}":        "write kerf.dev/npu-memory",
-		"hard: {kerf.dev/npu-memory: 64Gi}, scopes: [NotBestEffort]": "only the scope PriorityClass",
+		"hard: {kerf.dev/gpu-memory: 160}":                              "add a unit",
+		"hard: {requests.kerf.dev/gpu-memory: 160Gi}":                   "does not enforce requests.kerf.dev/gpu-memory",
+		"hard: {kerf.dev/gpu-mem: 160Gi}":                               "does not enforce kerf.dev/gpu-mem;",
+		"hard: {limits.nvidia.com/gpucore: 50}":                         "does not enforce limits.nvidia.com/gpucore; write exactly one of kerf.dev/gpu-memory, ",
+		"hard: {limits.nvidia.com/gpu: 1}":                              "only under the key requests.nvidia.com/gpu;",
+		"hard: {requests.nvidia.com/gpu: 1}":                            "through other classes; only kerf.dev/gpu-memory",
+		"hard: {mig.nvidia.com.deviceclass.resource.k8s.io/devices: 1}": "through other classes",
+		"hard: {requests.nvidia.com/gpumem: 30000}":                     "only under the key limits.nvidia.com/gpumem",
+		"hard: {limits.nvidia.com/gpumem: 30Gi}":                        "write a plain number",
+		"hard: {limits.huawei.com/Ascend910B3-memory: 30000}":           "write kerf.dev/npu-memory",
+		"hard: {kerf.dev/npu-memory: 64Gi}, scopes: [NotBestEffort]":    "only the scope PriorityClass",
 	} {
 		got := try(spec)
 		assert.Contains(t, got, want, spec)
@@ -209,6 +213,8 @@ func testQuotaWarnings(t *testing.T, c *cluster) {
 	}
 	assert.Empty(t, try("hard: {kerf.dev/gpu-memory: 160Gi, kerf.dev/npu-memory: 0, limits.nvidia.com/gpumem: 30000, cpu: 1}"))
 	assert.Empty(t, try("hard: {pods: 1}, scopes: [BestEffort]"))
+	assert.Empty(t, try("hard: {kerf.dev/gpu-memory: 160Gi, requests.nvidia.com/mig-7g.80gb: 0}"))
+	assert.Empty(t, try("hard: {requests.example.com/nic: 1, nic.example.com.deviceclass.resource.k8s.io/devices: 1}"))
 	assert.Empty(t, try(""))
 }
 
@@ -234,7 +240,11 @@ func testWaysOfAsking(t *testing.T, c *cluster) {
 	var total int64
 	for pod, mib := range asks {
 		total += mib << 20
-		want := "allows 0 of kerf.dev/gpu-memory; 0 is used, and the pod asks for " + resource.NewQuantity(mib<<20, resource.BinarySI).String()
+		asked := fmt.Sprint(mib, "Mi")
+		if mib%256 == 0 {
+			asked = fmt.Sprint(float64(mib)/1024, "Gi")
+		}
+		want := "allows 0 of kerf.dev/gpu-memory; 0 is used, 0 is left, and the pod asks for " + asked
 		assert.Contains(t, c.waitForWarning("Pod", pod, v1alpha1.ReasonOverQuota), want, pod)
 	}
 	assert.Contains(t, c.waitForWarning("Pod", "all", v1alpha1.ReasonOverQuota), "allows 0 of kerf.dev/npu-memory")
@@ -258,9 +268,9 @@ func testHAMiQuota(t *testing.T, c *cluster) {
 	team.apply(team.limitPod("much-memory", "nvidia.com/gpumem: 4001") +
 		team.limitPod("much-compute", "nvidia.com/gpumem: 1000, nvidia.com/gpucores: 11"))
 	assert.Contains(t, c.waitForWarning("Pod", "much-memory", v1alpha1.ReasonOverQuota),
-		"allows 10000 of limits.nvidia.com/gpumem; 6000 is used, and the pod asks for 4001")
+		"allows 10000 of limits.nvidia.com/gpumem; 6000 is used, 4000 is left, and the pod asks for 4001")
 	assert.Contains(t, c.waitForWarning("Pod", "much-compute", v1alpha1.ReasonOverQuota),
-		"allows 50 of limits.nvidia.com/gpucores; 40 is used, and the pod asks for 11")
+		"allows 50 of limits.nvidia.com/gpucores; 40 is used, 10 is left, and the pod asks for 11")
 	c.kubectl("delete", "pod", "--namespace", team.name, "fits", "--wait=false")
 	team.awaitPods(2, 0)
 	team.clear()
@@ -352,7 +362,7 @@ func testRoundTheGate(t *testing.T, c *cluster) {
 	c.kubectl("delete", "resourceclaim", "--namespace", team.name, "swapped")
 	team.apply(team.claim("swapped", "exactly: {deviceClassName: gpu.nvidia.com}"))
 	c.kubectl("label", "node", lab.NodeName, "open=yes")
-	assert.Contains(t, c.waitForWarning("Pod", "swapper", v1alpha1.ReasonOverQuota), "asks for 81152Mi")
+	assert.Contains(t, c.waitForWarning("Pod", "swapper", v1alpha1.ReasonOverQuota), "asks for 79.25Gi")
 	c.eventually(func(collect *assert.CollectT) {
 		require.Contains(collect, c.kubectl("get", "pod", "--namespace", team.name, "swapper", "--output=yaml"), "exceeded quota")
 	})

@@ -34,9 +34,7 @@ func CheckQuotaBudgets(
 		charges := []quota.Charge{meter.ChargeOfReplacement(ctx, move.Pod, move.To)}
 		if e := accounts[namespace].Excess(charges); e != nil {
 			return move.Pod, IrreplaceableError{fmt.Errorf(
-				"the replacement of %s would wait for quota: ResourceQuota %s allows %s of %s; "+
-					"other pods hold or wait for %s, and the replacement needs %s",
-				move.Pod, e.Quota, e.Format(e.Hard), e.Key, e.Format(e.Used), e.Format(e.Asked))}
+				"the replacement of %s would wait for quota: %s", move.Pod, e.Describe("the replacement needs"))}
 		}
 		accounts[namespace].Add(charges)
 	}

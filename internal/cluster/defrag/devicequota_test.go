@@ -22,14 +22,14 @@ func TestReplacementMustFitItsQuota(t *testing.T) {
 		refusal string
 	}{
 		"just enough":          {budget: "6Gi", destination: small},
-		"a lowered quota":      {budget: "5Gi", destination: small, refusal: "hold or wait for 0, and the replacement needs 6Gi"},
+		"a lowered quota":      {budget: "5Gi", destination: small, refusal: "0 is used, 5Gi is left, and the replacement needs 6Gi"},
 		"a larger destination": {budget: "11Gi", destination: large, refusal: "the replacement needs 12Gi"},
 		"a gated pod would take its part": {budget: "6Gi", destination: small, rival: clustertest.Small, gates: []string{v1alpha1.GateQuota},
-			refusal: "hold or wait for 6Gi"},
+			refusal: "6Gi is used (6Gi of that"},
 		"a gated pod that needs more": {budget: "6Gi", destination: small, rival: clustertest.GPU, gates: []string{v1alpha1.GateQuota}},
 		"a pod that a queue holds": {budget: "6Gi", destination: small, rival: clustertest.Small,
 			gates: []string{v1alpha1.GateQuota, "kueue.x-k8s.io/admission"}},
-		"a pod that has passed the gate": {budget: "17Gi", destination: large, rival: clustertest.Small, refusal: "hold or wait for 6Gi"},
+		"a pod that has passed the gate": {budget: "17Gi", destination: large, rival: clustertest.Small, refusal: "6Gi is used (6Gi of that"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := clustertest.New().AddA30("gpu-0")

@@ -110,15 +110,9 @@ func (q query) withCompetingPods(ctx context.Context, a Answer) Answer {
 		return a
 	}
 
-	deployment, revision := q.pod.Deployment()
-	ofOtherRevision := func(other *cluster.Pod) bool {
-		otherDeployment, otherRevision := other.Deployment()
-		return deployment != "" && other.Namespace == q.pod.Namespace && otherDeployment == deployment && otherRevision != revision
-	}
-	if _, pods := q.roomWithout(ctx, ofOtherRevision); len(pods) > 0 {
-		a.Message += fmt.Sprintf(" The rollout of Deployment %s is stuck: the pod needs the room of %s, of another revision, "+
-			"and the rollout keeps that until the pod is available.", deployment, firstFew(pods))
-		a.Remedy = "Raise maxUnavailable in the Deployment's strategy.rollingUpdate, use the strategy Recreate, or add a node."
+	if _, pods := q.roomWithout(ctx, ofOtherRevision(q.pod)); len(pods) > 0 {
+		a.Message += " " + stuckRollout(q.pod, "room", pods)
+		a.Remedy = unstickRollout + ", or add a node."
 		return a
 	}
 

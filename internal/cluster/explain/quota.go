@@ -1,12 +1,15 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -70,17 +73,79 @@ func (e Explainer) overBudget(ctx context.Context, pod *cluster.Pod, budgets []q
 	}
 	meter := quota.NewMeter(e.Cluster, vendors.Drivers())
 	account := meter.Account(pod.Namespace, budgets)
-	meter.AddWaiting(ctx, account, pod.Namespace, first)
+	waiting := meter.AddWaiting(ctx, account, pod.Namespace, first)
 	excess := account.Excess(meter.Charges(ctx, pod))
 	if excess == nil {
 		return Answer{}, false
 	}
-	return Answer{Cause: OverQuota, Message: excess.String(), Remedy: seeQuota(pod), Quota: &Shortfall{
+	answer := Answer{Cause: OverQuota, Message: excess.String(), Remedy: seeQuota(pod), Quota: &Shortfall{
 		ResourceQuota: excess.Quota, Key: excess.Key,
 		Budget: excess.Quantity(excess.Hard), Used: excess.Quantity(excess.Used), Asked: excess.Quantity(excess.Asked),
-	}}, true
+	}}
+	if excess.Asked > excess.Hard {
+		answer.Remedy = fmt.Sprintf("`kubectl describe resourcequota -n %s %s` shows the quota.", pod.Namespace, excess.Quota)
+		return answer, true
+	}
+	reserving := slices.DeleteFunc(slices.Clone(waiting), func(other *cluster.Pod) bool {
+		takes := func(charge quota.Charge) bool { return !charge.Allocated && excess.Of(charge.Amounts) > 0 }
+		return !excess.Covers(other.Spec.PriorityClassName) || !slices.ContainsFunc(meter.Charges(ctx, other), takes)
+	})
+	if old := revisionInTheWay(ctx, meter, budgets, pod, waiting); len(old) > 0 {
+		answer.Message = excess.Describe("the pod asks for") + ". " + stuckRollout(pod, "budget", namesOfPods(old))
+		answer.Remedy = unstickRollout + ", or have the quota raised."
+	}
+	if len(reserving) > 0 {
+		answer.Message += fmt.Sprintf(" Budget is kept for %s, which the scheduler has not placed.", firstFew(namesOfPods(reserving)))
+		answer.Remedy = fmt.Sprintf("`kubectl kerf why -n %s %s` tells why that pod waits; delete it if it can never start. %s",
+			pod.Namespace, reserving[0].Name, answer.Remedy)
+	}
+	return answer, true
+}
+
+// revisionInTheWay returns the running pods of another revision of a pod's Deployment, if the pod fits the budgets only without them.
+func revisionInTheWay(
+	ctx context.Context, meter *quota.Meter, budgets []quota.Budget, pod *cluster.Pod, first []*cluster.Pod,
+) []*cluster.Pod {
+	// withoutPods returns the pods whose claims would be freed, and whether the pod fits then.
+	withoutPods := func(gone func(*cluster.Pod) bool) (holders []*cluster.Pod, fits bool) {
+		freed := sets.New[types.UID]()
+		for _, claim := range meter.Claims(pod.Namespace) {
+			stays := slices.ContainsFunc(claim.Pods, func(user *cluster.Pod) bool { return !gone(user) })
+			if claim.Status.Allocation != nil && len(claim.Pods) > 0 && !stays {
+				freed.Insert(quota.ChargeUID(claim.ResourceClaim))
+				holders = append(holders, claim.Pods...)
+			}
+		}
+		kept := slices.DeleteFunc(meter.Holdings(pod.Namespace), func(charge quota.Charge) bool { return freed.Has(charge.UID) })
+		account := quota.NewAccount(budgets, kept)
+		for _, other := range first {
+			account.Add(meter.Charges(ctx, other))
+		}
+		return holders, account.Excess(meter.Charges(ctx, pod)) == nil
+	}
+	if deployment, _ := pod.Deployment(); deployment == "" {
+		return nil
+	}
+	isEnding, isOld := func(other *cluster.Pod) bool { return !other.Active() }, ofOtherRevision(pod)
+	if _, fitsSoon := withoutPods(isEnding); fitsSoon {
+		return nil
+	}
+	holders, fits := withoutPods(func(other *cluster.Pod) bool { return isEnding(other) || isOld(other) })
+	if !fits {
+		return nil
+	}
+	slices.SortFunc(holders, func(a, b *cluster.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(slices.Compact(holders), isEnding)
+}
+
+func namesOfPods(pods []*cluster.Pod) (names []string) {
+	for _, pod := range pods {
+		names = append(names, pod.String())
+	}
+	return names
 }
 
 func seeQuota(pod *cluster.Pod) string {
-	return fmt.Sprintf("`kubectl kerf claims -n %s` shows what the namespace holds. A higher priority does not help.", pod.Namespace)
+	return fmt.Sprintf("`kubectl kerf claims -n %s` shows what the namespace holds. "+
+		"A higher priority puts a pod first in line for the budget, but ends no running pod.", pod.Namespace)
 }

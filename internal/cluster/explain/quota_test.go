@@ -22,9 +22,11 @@ func TestQuotaOfDevices(t *testing.T) {
 	gated := func(s scene) clustertest.Pod { return s.Wait("p", small, 1).Gated(v1alpha1.GateQuota) }
 	runCases(t, map[string]podCase{
 		"over quota": {setUp: func(s scene) { holding(s, "10Gi"); gated(s) },
-			cause: OverQuota, says: "budget allows 10Gi of kerf.dev/gpu-memory; 6Gi is used, and the pod asks for 6Gi"},
+			cause: OverQuota, says: "budget allows 10Gi of kerf.dev/gpu-memory; 6Gi is used, 4Gi is left, and the pod asks for 6Gi"},
 		"behind a pod that has passed the gate": {setUp: func(s scene) { holding(s, "12Gi"); s.Wait("passed", small, 1); gated(s) },
 			cause: OverQuota, says: "12Gi is used"},
+		"behind a pod that cannot start": {setUp: func(s scene) { holding(s, "12Gi"); s.Wait("huge", small, 1); gated(s) },
+			cause: OverQuota, says: "Budget is kept for default/huge, which"},
 		"beside a pod that a queue holds": {setUp: func(s scene) {
 			holding(s, "12Gi")
 			s.Wait("queued", small, 1).Gated(queueGate, v1alpha1.GateQuota)
@@ -41,6 +43,32 @@ func TestQuotaOfDevices(t *testing.T) {
 			s.Wait("p", gpu, 1)
 		}, cause: Full},
 	})
+}
+
+func TestRolloutThatIsStuckOnTheBudget(t *testing.T) {
+	for name, test := range map[string]struct {
+		budget, revision string
+		stuck            bool
+	}{
+		"the old pod has the budget": {"12Gi", "2", true},
+		"a further replica":          {"12Gi", "1", false},
+		"too little even without it": {"10Gi", "2", false},
+	} {
+		s := newScene()
+		holding(s, test.budget)
+		s.Run("old", small, "gpu-0-1g-1").OfDeployment("web", "1")
+		pod := s.Wait("p", small, 1).Gated(v1alpha1.GateQuota)
+		pod.OfDeployment("web", test.revision)
+		e := explainer(s)
+		answer := e.ExplainPod(t.Context(), e.Pod(pod.Namespace, pod.Name))
+		require.Equal(t, OverQuota, answer.Cause, name)
+		if test.stuck {
+			require.Regexp(t, "6Gi. The rollout of Deployment web is stuck: the pod needs the budget of default/old,", answer.Message)
+			require.Contains(t, answer.Remedy, "maxUnavailable")
+		} else {
+			require.Contains(t, answer.Message, "It starts when enough is free", name)
+		}
+	}
 }
 
 func TestGatedPodWithoutController(t *testing.T) {

@@ -102,15 +102,24 @@ type Excess struct {
 	Used, Reserved, Asked int64
 }
 
-func (e *Excess) String() string {
-	remedy := "It starts when enough is free"
-	if e.Asked > e.Hard {
-		remedy = "Ask for less, choose smaller devices with a selector or a nodeSelector, or have the quota raised"
-	}
-	used := e.Format(e.Used) + " is used"
+// Describe gives the amounts in a clause that ends with what is asked for. The demand leads up to that, as in "the pod asks for".
+func (e *Excess) Describe(demand string) string {
+	format := e.formatFor(e.Hard, e.Used, e.Reserved, e.Asked)
+	used := format(e.Used) + " is used"
 	if e.Reserved > 0 {
-		used += " (" + e.Format(e.Reserved) + " of that by pods that are not scheduled yet)"
+		used += " (" + format(e.Reserved) + " of that by pods that are not scheduled yet)"
 	}
-	return fmt.Sprintf("ResourceQuota %s allows %s of %s; %s, and the pod asks for %s. %s.",
-		e.Quota, e.Format(e.Hard), e.Key, used, e.Format(e.Asked), remedy)
+	return fmt.Sprintf("ResourceQuota %s allows %s of %s; %s, %s is left, and %s %s",
+		e.Quota, format(e.Hard), e.Key, used, format(max(e.Hard-e.Used, 0)), demand, format(e.Asked))
+}
+
+func (e *Excess) String() string {
+	remedy := "It starts when enough is free."
+	switch {
+	case e.Hard == 0:
+		remedy = "A budget of 0 allows nothing, so have the quota raised."
+	case e.Asked > e.Hard:
+		remedy = "Ask for less, choose smaller devices with a selector or a nodeSelector, or have the quota raised."
+	}
+	return e.Describe("the pod asks for") + ". " + remedy
 }

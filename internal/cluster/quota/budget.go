@@ -158,15 +158,20 @@ func (b Budget) Quantity(amount int64) *resource.Quantity {
 	return resource.NewQuantity(amount/b.Unit+min(amount%b.Unit, 1), resource.DecimalSI)
 }
 
-// Format writes an amount in the unit of the budget's key, as in "20Gi" or "20000".
-func (b Budget) Format(amount int64) string {
-	switch {
-	case !b.inBytes():
-		return strconv.FormatInt(b.Quantity(amount).Value(), 10)
-	case amount%(1<<20) != 0: // a budget such as 160G
-		return resource.NewQuantity(amount, resource.DecimalSI).String()
+// formatFor returns a function that writes amounts in one unit, so that a reader can compare them. That is the unit of the
+// budget's key. For bytes it is Gi if two decimals are exact for all the given amounts, and otherwise Mi.
+func (b Budget) formatFor(amounts ...int64) func(int64) string {
+	const mi, gi = 1 << 20, 1 << 30
+	inGi := !slices.ContainsFunc(amounts, func(amount int64) bool { return amount%(gi/4) != 0 })
+	return func(amount int64) string {
+		switch {
+		case !b.inBytes() || amount == 0:
+			return strconv.FormatInt(b.Quantity(amount).Value(), 10)
+		case inGi:
+			return strconv.FormatFloat(float64(amount)/gi, 'f', -1, 64) + "Gi"
+		}
+		return strconv.FormatInt(amount/mi, 10) + "Mi"
 	}
-	return b.Quantity(amount).String()
 }
 
 // Gated reports whether the pod has yet to be found within its namespace's quota.

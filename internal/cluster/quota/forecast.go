@@ -30,15 +30,19 @@ func OnlyGated(pod *corev1.Pod) bool { return Gated(pod) && len(pod.Spec.Schedul
 func Ungated(pod *corev1.Pod) bool { return len(pod.Spec.SchedulingGates) == 0 }
 
 // AddWaiting adds to an account those of a namespace's pods that wait for a node, are among the chosen ones, and fit.
-func (m *Meter) AddWaiting(ctx context.Context, account *Account, namespace string, chosen func(*corev1.Pod) bool) {
+// It returns those pods.
+func (m *Meter) AddWaiting(ctx context.Context, account *Account, namespace string, chosen func(*corev1.Pod) bool) []*cluster.Pod {
+	var added []*cluster.Pod
 	for _, pod := range m.cluster.PendingPods(namespace) {
 		if !pod.WaitsForNode() || !chosen(pod.Pod) {
 			continue
 		}
 		if charges := m.Charges(ctx, pod); account.Excess(charges) == nil {
 			account.Add(charges)
+			added = append(added, pod)
 		}
 	}
+	return added
 }
 
 // ChargesOfClaim returns the charges of a pod that would have one new claim, and would run on any node.

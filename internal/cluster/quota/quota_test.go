@@ -51,7 +51,7 @@ func TestBudgetsHaveTheUnitOfTheirKey(t *testing.T) {
 		formatted string
 	}{
 		{renamed, v1alpha1.QuotaGPUMemory, "160Gi", 160 * gi, "160Gi"},
-		{renamed, v1alpha1.QuotaNPUMemory, "160G", 160e9, "160G"},
+		{renamed, v1alpha1.QuotaNPUMemory, "160G", 160e9, "152587Mi"},
 		{quota.DefaultKeys(), "limits.nvidia.com/gpumem", "30k", 30000 << 20, "30000"},
 		{quota.DefaultKeys(), "limits.nvidia.com/gpucores", "150", 150, "150"},
 		{renamed, "limits.example.com/mem", "40", 40 * gi, "40"},
@@ -60,7 +60,7 @@ func TestBudgetsHaveTheUnitOfTheirKey(t *testing.T) {
 		budgets := quota.Budgets([]*corev1.ResourceQuota{quotaOn(c.key, c.hard)}, c.keys)
 		require.Len(t, budgets, 1, c.key)
 		assert.Equal(t, c.want, budgets[0].Hard, c.key)
-		assert.Equal(t, c.formatted, budgets[0].Format(budgets[0].Hard), c.key)
+		assert.Contains(t, (&quota.Excess{Budget: budgets[0]}).String(), "allows "+c.formatted+" of", c.key)
 	}
 	assert.Empty(t, quota.Budgets([]*corev1.ResourceQuota{quotaOn("limits.nvidia.com/gpumem", "1")}, renamed))
 }
@@ -187,9 +187,26 @@ func TestAClaimCountsOnce(t *testing.T) {
 	account.Add(charge("reserved", 10))
 	assert.Nil(t, account.Excess(charge("new", 10)))
 	assert.Equal(t, "ResourceQuota team allows 40Gi of kerf.dev/gpu-memory; 30Gi is used (10Gi of that by pods that are not scheduled yet), "+
-		"and the pod asks for 11Gi. It starts when enough is free.", account.Excess(charge("new", 11)).String())
+		"10Gi is left, and the pod asks for 11Gi. It starts when enough is free.", account.Excess(charge("new", 11)).String())
 	assert.Contains(t, account.Excess(charge("new", 41)).String(), "Ask for less")
 
 	account.Add(charge("overdrawn", 80))
 	assert.Nil(t, account.Excess(charge("held", 20)), "a pod may join a claim however full the budget is")
+}
+
+func TestAnExcessIsInOneUnit(t *testing.T) {
+	const mi = 1 << 20
+	for _, test := range []struct {
+		hard        string
+		used, asked int64
+		want        string
+	}{
+		{"80Gi", 79 * gi, 40448 * mi, "allows 80Gi of kerf.dev/gpu-memory; 79Gi is used, 1Gi is left, and the pod asks for 39.5Gi."},
+		{"4Gi", 2 * gi, 3000 * mi, "allows 4096Mi of kerf.dev/gpu-memory; 2048Mi is used, 2048Mi is left, and the pod asks for 3000Mi."},
+		{"1G", 0, gi, "allows 953Mi of kerf.dev/gpu-memory; 0 is used, 953Mi is left, and the pod asks for 1024Mi."},
+		{"0", gi, gi, "1Gi is used, 0 is left, and the pod asks for 1Gi. A budget of 0 allows nothing"},
+	} {
+		excess := quota.Excess{Budget: budgetsOf(quotaOn(v1alpha1.QuotaGPUMemory, test.hard))[0], Used: test.used, Asked: test.asked}
+		assert.Contains(t, excess.String(), test.want)
+	}
 }

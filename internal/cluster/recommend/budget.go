@@ -11,7 +11,7 @@ import (
 
 // warnOfBudget warns if the namespace's quota of devices has too little for one claim from the template.
 func (r *Recommendation) warnOfBudget(ctx context.Context, c *cluster.Cluster, namespace string) {
-	budgets := quota.Budgets(c.Quotas(namespace), quota.DefaultKeys())
+	budgets := quota.EnforcedBudgets(c.Quotas(namespace), quota.DefaultKeys())
 	if len(budgets) == 0 {
 		return
 	}
@@ -24,7 +24,5 @@ func (r *Recommendation) warnOfBudget(ctx context.Context, c *cluster.Cluster, n
 	if e.Asked > e.Hard {
 		outcome = "until the quota is raised"
 	}
-	r.Warnings = append(r.Warnings, fmt.Sprintf(
-		"Warning: ResourceQuota %s allows %s of %s, %s is used, and the claim needs %s. Its pod would wait %s.",
-		e.Quota, e.Format(e.Hard), e.Key, e.Format(e.Used), e.Format(e.Asked), outcome))
+	r.Warnings = append(r.Warnings, fmt.Sprintf("Warning: %s. Its pod would wait %s.", e.Describe("the claim needs"), outcome))
 }

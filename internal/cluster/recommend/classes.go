@@ -26,9 +26,14 @@ type candidate struct {
 // chooseClasses makes the template ask through the classes under which Kubernetes' own quotas count its devices.
 //
 // Kubernetes charges a claim to the classes that the claim names, and a device is in several classes. So the template names the
-// most specific class of each device, as a pod's extended resource does, and any other that a quota of the namespace limits.
-func (r *Recommendation) chooseClasses(ctx context.Context, c *cluster.Cluster, namespace string) error {
-	var specific, limited []string
+// most specific class of each device, as a pod's extended resource does, and any other that a quota limits.
+// It does not name them all, because a second class takes alternatives, which Kueue refuses.
+func (r *Recommendation) chooseClasses(ctx context.Context, c *cluster.Cluster, options Options) error {
+	quotas := c.Quotas(options.Namespace)
+	if options.AnyNamespace {
+		quotas = c.AllQuotas()
+	}
+	var specific, limited, all []string
 	for _, d := range r.Devices {
 		candidates := classesOf(ctx, c, d)
 		if len(candidates) == 0 {
@@ -41,7 +46,8 @@ func (r *Recommendation) chooseClasses(ctx context.Context, c *cluster.Cluster, 
 				"under %s. The chart's value %s adds one.", entry.Item, best.Name, entry.List))
 		}
 		for _, class := range candidates {
-			if slices.ContainsFunc(c.Quotas(namespace), class.limitedBy) {
+			all = append(all, class.Name)
+			if slices.ContainsFunc(quotas, class.limitedBy) {
 				limited = append(limited, class.Name)
 			}
 		}
@@ -57,9 +63,15 @@ func (r *Recommendation) chooseClasses(ctx context.Context, c *cluster.Cluster, 
 			len(classes), claimtemplate.MaxClasses)
 	}
 	if len(classes) > 1 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("The claim has alternatives, so that Kubernetes' own quotas count it under each of %s. "+
-			"Kueue takes no alternatives.", strings.Join(classes, ", ")))
+		warning := fmt.Sprintf("The claim has alternatives, so that Kubernetes' own quotas count it under each of %s. "+
+			"Kueue takes no alternatives.", strings.Join(classes, ", "))
+		if options.AnyNamespace && slices.ContainsFunc(limited, func(class string) bool { return !slices.Contains(specific, class) }) {
+			warning += " With -n, only the quotas of that namespace add classes."
+		}
+		r.Warnings = append(r.Warnings, warning)
 	}
+	slices.Sort(all)
+	r.UnnamedClasses = slices.DeleteFunc(slices.Compact(all), func(class string) bool { return slices.Contains(classes, class) })
 	claimtemplate.AskThrough(r.Template, classes)
 	return nil
 }

@@ -20,6 +20,8 @@ import (
 type Options struct {
 	// Namespace is the one whose quotas the claim is to count against.
 	Namespace string
+	// AnyNamespace says that the template may be applied elsewhere, so that every namespace's quotas bear on its classes.
+	AnyNamespace bool
 	// Memory is the least memory of each device, as a quantity.
 	Memory  string
 	Profile string
@@ -68,6 +70,8 @@ type Recommendation struct {
 	Template *resourceapi.ResourceClaimTemplate
 	// Devices has a sample of the device that the claim will get on each model, the smallest first.
 	Devices []*cluster.Device
+	// UnnamedClasses have those devices too, but a quota on one of them does not count the claim.
+	UnnamedClasses []string
 	// Share is what the claim gets of each device, or zero if it gets all of each.
 	Share claimtemplate.Share
 	// Interconnect is set if the template keeps its chips in one group of that interconnect.
@@ -92,7 +96,7 @@ func Claim(ctx context.Context, c *cluster.Cluster, options Options) (*Recommend
 	if err != nil {
 		return nil, err
 	}
-	if err := r.chooseClasses(ctx, c, options.Namespace); err != nil {
+	if err := r.chooseClasses(ctx, c, options); err != nil {
 		return nil, err
 	}
 	r.warnOfBudget(ctx, c, options.Namespace)

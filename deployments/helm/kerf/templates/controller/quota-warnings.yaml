@@ -22,7 +22,17 @@ spec:
     - name: unknown
       expression: >-
         variables.hard.filter(key, !(key in variables.enforced) && !key.startsWith("count/") &&
-        key.lowerAscii().matches("^((requests|limits)[.])?kerf[^/]*/|(^|/)[gn]pu[-_.]?memory$"))
+        !variables.hami.exists(name, key in [name, "requests." + name]) &&
+        key.lowerAscii().matches("^((requests|limits)[.])?kerf[^/]*/|(^|/)[gn]pu[-_.]?memory$|nvidia[^/]*/gpu[-_.]?(mem|core)"))
+    - name: resources
+      expression: {{ include "kerf.extendedResources" . | quote }}
+    - name: uncounted
+      expression: variables.resources.filter(name, name in variables.hard || "limits." + name in variables.hard)
+    - name: byClass
+      expression: >-
+        variables.hard.filter(key, key.startsWith("requests.") && key.substring(size("requests.")) in variables.resources ||
+        key.endsWith(".deviceclass.resource.k8s.io/devices") &&
+        "deviceclass.resource.kubernetes.io/" + key.split(".deviceclass.")[0] in variables.resources)
     - name: unitless
       expression: variables.hard.filter(key, key.startsWith("kerf.dev/") && variables.hard[key] > 0.0 && variables.hard[key] < 1048576.0)
     - name: misplaced
@@ -35,7 +45,15 @@ spec:
   validations:
     - expression: size(variables.unknown) == 0
       messageExpression: >-
-        "Kerf does not enforce " + string(variables.unknown[0]) + "; write kerf.dev/gpu-memory or kerf.dev/npu-memory, without a prefix"
+        "Kerf does not enforce " + string(variables.unknown[0]) + "; write exactly one of " + variables.enforced.join(", ")
+    - expression: size(variables.uncounted) == 0
+      messageExpression: >-
+        "Kubernetes counts " + variables.uncounted[0] + " only under the key requests." + variables.uncounted[0] +
+        "; write that, or cap all devices with kerf.dev/gpu-memory or kerf.dev/npu-memory"
+    - expression: size(variables.byClass) == 0 || variables.enforced.exists(key, key in variables.hard)
+      messageExpression: >-
+        string(variables.byClass[0]) + " does not count the shares, partitions and chips that pods get through other classes; " +
+        "only kerf.dev/gpu-memory and kerf.dev/npu-memory, in this quota or another, cap them all"
     - expression: size(variables.unitless) == 0
       messageExpression: string(variables.unitless[0]) + " is in bytes, so no device fits this quota; add a unit, as in 160Gi"
     - expression: size(variables.misplaced) == 0
