@@ -54,6 +54,15 @@ func (h holder) String() string {
 
 // label names a holder in a width, so that it differs from the other holders.
 func (h holder) label(others []holder, withNamespace bool, width int) string {
+	if h == anonymousHolder {
+		// A part of these words would look like a pod's name.
+		for _, words := range []string{h.name, "(other)", "(…)"} {
+			if len([]rune(words)) <= width {
+				return words
+			}
+		}
+		return abbreviate("…", nil, width)
+	}
 	var namespaces, names []string
 	for _, other := range others {
 		namespaces = append(namespaces, other.namespace)
@@ -64,7 +73,7 @@ func (h holder) label(others []holder, withNamespace bool, width int) string {
 	}
 	// The narrowest label with a namespace is like …a/…1.
 	const narrowest = 5
-	if !withNamespace || width < narrowest || h == anonymousHolder {
+	if !withNamespace || width < narrowest {
 		return abbreviate(h.name, names, width)
 	}
 	// Each part gets half, and what the other part does not need.

@@ -87,6 +87,11 @@ func (p *plugin) requireResources(gaps snapshot.Gaps, required ...snapshot.Resou
 	if len(missing) == 0 {
 		return nil
 	}
+	namespaced := missing.In(snapshot.Pods, snapshot.Claims, snapshot.Deployments, snapshot.Jobs)
+	if p.from == "" && len(namespaced) == len(missing) && missing.Hides(missing[0].Resource, p.namespace()) {
+		return fmt.Errorf("%s in namespace %s; name your own namespace with -n, "+
+			"or get a `kubectl kerf snapshot` from someone who may list them, and give it to --from", p.describeGaps(missing), p.namespace())
+	}
 	return fmt.Errorf("%s, and this command needs them; "+
 		"get a `kubectl kerf snapshot` from someone who may list them, and give it to --from", p.describeGaps(missing))
 }

@@ -1,11 +1,14 @@
 package kubectl
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kerf-dra/kerf/internal/cluster/clustertest"
+	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
 )
 
 func TestTenantSeesAnotherNamespaceWithoutItsNames(t *testing.T) {
@@ -64,4 +67,18 @@ func TestTenantIsSentToAnOperatorForCommandsThatItMayNotRun(t *testing.T) {
 	require.Regexp(t, "(?s)kubectl kerf defrag.*"+note, run(t, s.SeenByTenant(), "why", "half").stdout)
 	require.NotContains(t, run(t, s, "why", "half").stdout, note)
 	require.NotContains(t, run(t, s.SeenByTenant(), "why", "whole").stdout, note, "a tenant may run free")
+}
+
+func TestAnotherNamespaceIsNeverCut(t *testing.T) {
+	for width, want := range map[int]string{17: "another namespace", 8: "(other)", 4: "(…)", 2: "…", 0: ""} {
+		require.Equal(t, want, anonymousHolder.label(nil, true, width))
+	}
+}
+
+func TestAskingOfAnotherTeamsNamespace(t *testing.T) {
+	p := &plugin{config: genericclioptions.NewConfigFlags(false)}
+	*p.config.KubeConfig, *p.config.Namespace = os.DevNull, "rival"
+	require.ErrorContains(t, p.requireResources(snapshot.Gaps{{Resource: snapshot.Pods}}, snapshot.Pods),
+		"you may not list pods in namespace rival; name your own namespace with -n")
+	require.NotContains(t, p.requireResources(snapshot.Gaps{{Resource: snapshot.Slices}}, snapshot.Slices).Error(), "own namespace")
 }

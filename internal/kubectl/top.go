@@ -13,6 +13,7 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/load"
 	"github.com/kerf-dra/kerf/internal/cluster/snapshot"
+	"github.com/kerf-dra/kerf/internal/cluster/usage"
 	"github.com/kerf-dra/kerf/internal/cluster/vendors"
 	"github.com/kerf-dra/kerf/internal/cluster/view"
 )
@@ -51,14 +52,19 @@ func (p *plugin) topCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.by, "by", topByPod, "what each row is: "+strings.Join(topViews, ", "))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(topViews, cobra.ShellCompDirectiveNoFileComp)))
-	cmd.Flags().DurationVar(&options.idle, "idle", 0, "list only the pods whose devices have all been idle for this long, such as 2h")
+	cmd.Flags().Func("idle", "list only the pods whose devices have all been idle for this `duration`, such as 2h or 1d", options.setIdle)
 	cmd.Flags().BoolVarP(&options.allNamespaces, "all-namespaces", "A", false, "show the pods of all namespaces, as --by chip always does")
 	cmd.Flags().StringVarP(&options.selector, "selector", "l", "", "label selector for the nodes")
 	p.addOutputFlag(cmd, allFormats)
 	return cmd
 }
 
-func (o topOptions) check(idleGiven bool) error {
+func (o *topOptions) setIdle(text string) (err error) {
+	o.idle, err = usage.ParseDuration(text)
+	return err
+}
+
+func (o *topOptions) check(idleGiven bool) error {
 	switch {
 	case !slices.Contains(topViews, o.by):
 		return fmt.Errorf("unknown --by %q; use one of %s", o.by, strings.Join(topViews, ", "))
@@ -70,7 +76,7 @@ func (o topOptions) check(idleGiven bool) error {
 	return nil
 }
 
-func (o topOptions) selectsNodes() bool { return len(o.nodes) > 0 || o.selector != "" }
+func (o *topOptions) selectsNodes() bool { return len(o.nodes) > 0 || o.selector != "" }
 
 func (p *plugin) runTop(ctx context.Context, options topOptions) error {
 	config, err := p.config.ToRESTConfig()

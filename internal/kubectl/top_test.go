@@ -137,6 +137,7 @@ func TestTopExplainsRows(t *testing.T) {
 
 func TestTopIdle(t *testing.T) {
 	s := newLoadServer()
+	require.Contains(t, s.top(t, "--idle", "1d").stderr, "idle for 24h")
 	got := s.top(t, "--idle", "2h")
 	require.Regexp(t, `^POD .*\nidle .* 9h .*\n$`, got.stdout)
 	require.Contains(t, got.stderr, "no utilization for their devices: default/mute.")

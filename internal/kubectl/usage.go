@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,13 @@ func (p *plugin) usageCommand() *cobra.Command {
 		Example: "  kubectl kerf usage --since 7d --by day\n" +
 			"  kubectl kerf usage -A --month 2026-11 --by label:team,model -o csv",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return p.runUsage(cmd.Context(), o, time.Now()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			given := slices.DeleteFunc([]string{"since", "month", "start"}, func(flag string) bool { return !cmd.Flags().Changed(flag) })
+			if len(given) > 1 {
+				return fmt.Errorf("--%s each choose the period; give one of them", strings.Join(given, " and --"))
+			}
+			return p.runUsage(cmd.Context(), o, time.Now())
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.since, "since", "30d", "the last days including today, like 7d, or those that a time like 12h touches")
@@ -42,7 +49,6 @@ func (p *plugin) usageCommand() *cobra.Command {
 	flags.StringVar(&o.end, "end", "", "the last day, with --start (default: today)")
 	flags.StringSliceVar(&o.by, "by", []string{"namespace", "model", "size"}, "group by any of namespace, model, size, day and label:KEY")
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "add up all namespaces, also those that have been deleted")
-	cmd.MarkFlagsMutuallyExclusive("since", "month", "start")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("by",
 		cobra.FixedCompletions([]string{"namespace", "model", "size", "day", "label:"}, cobra.ShellCompDirectiveNoFileComp)))
 	p.addOutputFlag(cmd, []string{formatJSON, formatYAML, formatCSV})
@@ -125,6 +131,9 @@ func readNamespaceLabels(ctx context.Context, client kubernetes.Interface, name 
 func (p *plugin) explainUsage(history *usage.History, summary usage.Summary, namespace string, now time.Time) {
 	switch {
 	case len(summary.Items) > 0:
+	case !history.KeptSince.Before(history.Period.End):
+		p.warn("Nothing was recorded for %s, or it is no longer kept. The records begin at %s UTC.",
+			history.Period, history.KeptSince.Format(time.DateTime))
 	case namespace == metav1.NamespaceAll:
 		p.warn("No usage found for %s.", history.Period)
 	default:

@@ -122,6 +122,9 @@ func TestUsageByALabelThatWasNotRecorded(t *testing.T) {
 
 func TestUsageSaysWhatIsMissing(t *testing.T) {
 	s := newUsageServer()
+	require.Contains(t, s.run(t, "-A", "--month=2020-04").stderr,
+		"Nothing was recorded for 2020-04-01 to 2020-04-30, or it is no longer kept. The records begin at 2020-05-01 00:00:00 UTC.")
+	require.Contains(t, s.run(t, "-A", "--month=2020-06").stderr, "No usage found")
 	s.finished.Day.Namespaces[1].Name = usage.Other
 	require.Contains(t, s.run(t, "-nb", fromMay).stderr, "A day had too many namespaces")
 	s.current.Day.From.Time = s.current.Day.From.Add(2 * time.Hour) // as after the record has been deleted
@@ -150,7 +153,9 @@ func TestUsageErrors(t *testing.T) {
 	}
 	requireError("write it like 30d", "--since=soon")
 	requireError("--end needs --start", "--end=2020-05-01")
-	requireError("month since", "--since=1d", "--month=2020-05")
+	requireError("whole days (d), hours (h)", "--since=4w")
+	requireError("400 days that are kept", "--since=500d")
+	requireError("--since and --month each choose the period", "--since=1d", "--month=2020-05")
 	requireError("use namespace, model, size, day or label:KEY", "--by=team")
 	requireError("--by is empty", "--by=")
 	requireError("no label's key", "--by=label:")

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,15 +28,31 @@ func (p Period) String() string {
 // a duration such as 12h, which gives the days that it touches.
 func Since(text string, now time.Time) (Period, error) {
 	end := StartOfDay(now).Add(Day)
-	number, inDays := strings.CutSuffix(text, "d")
-	if days, err := strconv.Atoi(number); inDays && err == nil && days > 0 && days <= v1alpha1.UsageRetentionDays+1 {
-		return Period{end.AddDate(0, 0, -days), end}, nil
-	}
-	if duration, err := time.ParseDuration(text); err == nil && duration > 0 && duration <= v1alpha1.UsageRetentionDays*Day {
+	duration, err := ParseDuration(text)
+	switch {
+	case err != nil:
+		return Period{}, fmt.Errorf("%q is %w", text, err)
+	case duration <= 0:
+	case strings.HasSuffix(text, "d") && duration <= (v1alpha1.UsageRetentionDays+1)*Day:
+		return Period{end.Add(-duration), end}, nil
+	case duration <= v1alpha1.UsageRetentionDays*Day:
 		return Period{StartOfDay(now.Add(-duration)), end}, nil
 	}
 	return Period{}, fmt.Errorf("%q is no length of time within the %d days that are kept; write it like 30d or 12h",
 		text, v1alpha1.UsageRetentionDays)
+}
+
+// ParseDuration is time.ParseDuration that also takes whole days, such as 30d.
+func ParseDuration(text string) (time.Duration, error) {
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		// 16 bits of days cannot overflow a duration.
+		if days, err := strconv.ParseInt(number, 10, 16); err == nil {
+			return time.Duration(days) * Day, nil
+		}
+	} else if duration, err := time.ParseDuration(text); err == nil {
+		return duration, nil
+	}
+	return 0, errors.New("no length of time in whole days (d), hours (h), minutes (m) or seconds (s); write it like 30d or 12h")
 }
 
 // InMonth returns the days of a month that is written like 2026-12.

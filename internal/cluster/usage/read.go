@@ -23,6 +23,8 @@ type History struct {
 	Days []v1alpha1.UsageDay
 	// AccountedUntil is when the controller last stored its totals. A namespace's copy does not tell, and has zero.
 	AccountedUntil time.Time
+	// KeptSince is when the cluster's oldest record begins. It is set only if Days is empty, and never from a namespace's copy.
+	KeptSince time.Time
 	// Crowded says that a day had no room for all namespaces, so that Other has a part of some namespaces' usage.
 	Crowded bool
 }
@@ -129,11 +131,31 @@ func readRecords(ctx context.Context, client rest.Interface, q Query) (*History,
 			break
 		}
 	}
+	if len(history.Days) == 0 {
+		history.KeptSince, err = startOfOldest(ctx, client, current.Day)
+		return history, err
+	}
 	// The records follow each other without a break, unless one has been deleted.
 	for i := 1; i < len(history.Days); i++ {
 		history.Days[i].UnobservedMillis += history.Days[i].From.Sub(history.Days[i-1].Until.Time).Milliseconds()
 	}
 	return history, nil
+}
+
+// startOfOldest returns when the oldest record begins. A finished day's record is named by its date, so the oldest is listed first.
+func startOfOldest(ctx context.Context, client rest.Interface, current v1alpha1.UsageDay) (time.Time, error) {
+	for options := (metav1.ListOptions{LabelSelector: v1alpha1.LabelUsageMonth, Limit: 1}); ; {
+		page, err := kerfapi.Read[v1alpha1.UsageRecordList](ctx, list(client, records, options))
+		switch {
+		case err != nil:
+			return time.Time{}, err
+		case len(page.Items) > 0:
+			return page.Items[0].Day.From.UTC(), nil
+		case page.Continue == "":
+			return current.From.UTC(), nil
+		}
+		options.Continue = page.Continue
+	}
 }
 
 func readReports(ctx context.Context, client rest.Interface, q Query) (*History, error) {
