@@ -432,5 +432,6 @@ func testQuotaWithoutController(t *testing.T, c *cluster) {
 	limited.awaitPods(2, 0)
 	c.eventually(func(collect *assert.CollectT) {
 		require.Empty(collect, c.kubectl("get", "quotaledgers", "--all-namespaces", "--output=name"))
+		require.NotContains(collect, c.kubectl("get", "resourcequotas", "--all-namespaces", "--output=jsonpath={..status.used}"), "kerf.dev")
 	})
 }

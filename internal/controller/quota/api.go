@@ -25,6 +25,8 @@ type apiServer interface {
 	LiftGate(ctx context.Context, pod *corev1.Pod) error
 	// SetUsed sets some keys of a quota's status.used. The controller manager keeps the keys that it does not count itself.
 	SetUsed(ctx context.Context, quota *corev1.ResourceQuota, used corev1.ResourceList) error
+	// ClearUsed removes some keys from a quota's status.used.
+	ClearUsed(ctx context.Context, quota *corev1.ResourceQuota, keys []corev1.ResourceName) error
 	// Warn records the event OverQuota.
 	Warn(ctx context.Context, pod *corev1.Pod, message string) error
 }
@@ -77,6 +79,15 @@ func (a *apiClient) SetUsed(ctx context.Context, quota *corev1.ResourceQuota, us
 		return err
 	}
 	return a.writer.Status().Patch(ctx, &corev1.ResourceQuota{ObjectMeta: nameOf(quota)}, client.RawPatch(types.MergePatchType, patch))
+}
+
+func (a *apiClient) ClearUsed(ctx context.Context, quota *corev1.ResourceQuota, keys []corev1.ResourceName) error {
+	cleared := quota.DeepCopy()
+	for _, key := range keys {
+		delete(cleared.Status.Used, key)
+	}
+	// The lock keeps a patch that empties status.used from removing a key that has been added meanwhile.
+	return a.writer.Status().Patch(ctx, cleared, client.MergeFromWithOptions(quota, client.MergeFromWithOptimisticLock{}))
 }
 
 // Warn does without a recorder, which would take a new message for a repetition of the last.

@@ -57,6 +57,9 @@ type enforcer struct {
 	api    apiServer
 	clock  clock.PassiveClock
 
+	// idleKeys are set in place of keys while quotas are switched off.
+	idleKeys quota.Keys
+
 	sizes quota.KnownSizes
 	// measured has the charges of the waiting pods.
 	measured map[types.UID]measurement
@@ -163,7 +166,9 @@ func (e *enforcer) tell(ctx context.Context, refusals []refusal) map[types.UID]n
 			}
 			next.at = e.clock.Now()
 			if err := e.api.Warn(ctx, r.pod, r.excess.String()); err != nil {
-				klog.FromContext(ctx).Error(err, "Could not record an event; trying again in a minute", "pod", klog.KObj(r.pod))
+				if !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) && !apierrors.IsNotFound(err) {
+					klog.FromContext(ctx).Error(err, "Could not record an event; trying again in a minute", "pod", klog.KObj(r.pod))
+				}
 				next.at = next.at.Add(time.Minute - repeatEventAfter)
 			}
 		}

@@ -72,7 +72,7 @@ type Job struct {
 	stirred atomic.Bool
 }
 
-// Setup adds the job to a manager. With quotas switched off, the job only lifts gates and deletes ledgers.
+// Setup adds the job to a manager. With quotas switched off, the job only lifts gates, deletes ledgers and clears what it has reported.
 func Setup(ctx context.Context, manager ctrl.Manager, viewer model.Viewer, options Options) (*Job, error) {
 	err := manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, gatedIndex, func(pod client.Object) []string {
 		if quota.Gated(pod.(*corev1.Pod)) {
@@ -85,6 +85,9 @@ func Setup(ctx context.Context, manager ctrl.Manager, viewer model.Viewer, optio
 	}
 	api := &apiClient{writer: manager.GetClient(), fresh: manager.GetAPIReader()}
 	j := &Job{cache: manager.GetClient(), enforcer: &enforcer{keys: options.Keys(), viewer: viewer, api: api, clock: clock.RealClock{}}}
+	if !options.Enabled {
+		j.enforcer.idleKeys = quota.NewKeys(options.HAMi)
+	}
 	j.last.Store(&outcome{})
 	wake := model.Batch(ctrl.Request{}, func() time.Duration {
 		j.stirred.Store(true)
@@ -106,7 +109,7 @@ func (j *Job) concerns(object client.Object) bool {
 	case *corev1.Pod:
 		return quota.Gated(o) || limited && o.Spec.NodeName == ""
 	case *corev1.ResourceQuota:
-		return limited || len(quota.Budgets([]*corev1.ResourceQuota{o}, j.enforcer.keys)) > 0
+		return limited || len(quota.Budgets([]*corev1.ResourceQuota{o}, j.enforcer.keys)) > 0 || len(j.enforcer.staleUse(o)) > 0
 	case *resourceapi.ResourceClaim:
 		return limited
 	}
@@ -131,6 +134,9 @@ func (j *Job) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error
 	}
 	j.last.Store(result)
 	j.lastPass.Store(int64(result.calculating))
+	if err := j.enforcer.clearStaleUse(ctx, objects.quotas); err != nil {
+		return ctrl.Result{}, err
+	}
 	switch {
 	case stirred || result.unfinished:
 		return ctrl.Result{RequeueAfter: j.atLeast(busyInterval)}, nil

@@ -214,6 +214,14 @@ func (a worldAPI) SetUsed(_ context.Context, object *corev1.ResourceQuota, used 
 	})
 }
 
+func (a worldAPI) ClearUsed(ctx context.Context, object *corev1.ResourceQuota, keys []corev1.ResourceName) error {
+	used := object.Status.Used.DeepCopy()
+	for _, key := range keys {
+		delete(used, key)
+	}
+	return a.SetUsed(ctx, object, used)
+}
+
 func (a worldAPI) Warn(_ context.Context, pod *corev1.Pod, message string) error {
 	return a.w.write(func() error {
 		a.w.events[pod.Name] = append(a.w.events[pod.Name], message)

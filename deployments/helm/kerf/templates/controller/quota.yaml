@@ -1,4 +1,4 @@
-{{- /* With quotas switched off, the CRD and the rights remain, to lift the gates and delete the ledgers that are left. */}}
+{{- /* With quotas switched off, the CRD and the rights remain, to clear the gates, ledgers and amounts that are left. */}}
 {{- if include "kerf.controller.enabled" . }}
 {{- $labels := include "kerf.controller.labels" . | fromYaml }}
 {{- merge (.Files.Get "files/kerf.dev_quotaledgers.yaml" | fromYaml) (dict "metadata" (dict "labels" $labels)) | toYaml }}
@@ -22,10 +22,10 @@ rules:
   - apiGroups: [kerf.dev]
     resources: [quotaledgers]
     verbs: [create, update]
+  {{- end }}
   - apiGroups: [""]
     resources: [resourcequotas/status]
     verbs: [patch]
-  {{- end }}
 ---
 {{ include "kerf.controller.binding" (list $ "quota") }}
 {{- end }}
