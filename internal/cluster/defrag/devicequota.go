@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -39,6 +40,25 @@ func CheckQuotaBudgets(
 		accounts[namespace].Add(charges)
 	}
 	return nil, nil
+}
+
+// Affords reports whether a namespace's budgets have enough for the room that a plan makes for one of its pods. A pod that takes any
+// of several devices is charged for the one that the scheduler would pick now, and the room can be a larger one.
+// granted says which waiting pods have their part of the budgets.
+func Affords(ctx context.Context, c *cluster.Cluster, plan Plan, budgets []quota.Budget, granted func(*corev1.Pod) bool) bool {
+	if len(budgets) == 0 {
+		return true
+	}
+	meter, pod := quota.NewMeter(c, vendors.Drivers()), plan.For.Pod
+	surcharge := meter.Surcharge(ctx, pod, plan.Room)
+	if surcharge.Amounts == (quota.Amounts{}) {
+		return true
+	}
+	preemptions := slices.DeleteFunc(slices.Clone(plan.Moves), func(move Move) bool { return len(move.To) > 0 })
+	account := quota.NewAccount(budgets, holdingsAfter(meter, pod.Namespace, preemptions))
+	account.Add(meter.Charges(ctx, pod))
+	meter.AddWaiting(ctx, account, pod.Namespace, granted)
+	return account.Excess([]quota.Charge{surcharge}) == nil
 }
 
 // holdingsAfter returns what a namespace holds once the moved pods have gone.

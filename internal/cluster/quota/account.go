@@ -20,6 +20,12 @@ func larger(a, b Amounts) Amounts {
 	return Amounts{GPUMemory: max(a.GPUMemory, b.GPUMemory), NPUMemory: max(a.NPUMemory, b.NPUMemory), GPUCores: max(a.GPUCores, b.GPUCores)}
 }
 
+// beyond returns by how much a exceeds b.
+func beyond(a, b Amounts) Amounts {
+	a = larger(a, b)
+	return Amounts{GPUMemory: a.GPUMemory - b.GPUMemory, NPUMemory: a.NPUMemory - b.NPUMemory, GPUCores: a.GPUCores - b.GPUCores}
+}
+
 // Charge is what one claim counts for.
 type Charge struct {
 	// UID is what ChargeUID returns for the claim.

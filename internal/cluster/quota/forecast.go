@@ -61,12 +61,29 @@ func (m *Meter) ChargeOfReplacement(ctx context.Context, pod *cluster.Pod, desti
 		unallocated.UID += "-next"
 		next.Claims = append(next.Claims, &cluster.Claim{ResourceClaim: unallocated})
 	}
-	var estimated, planned Amounts
-	for _, charge := range m.Charges(ctx, next) {
-		estimated = sum(estimated, charge.Amounts)
+	amounts := larger(m.expected(ctx, next), ofDevices(destination))
+	return Charge{UID: next.UID, Amounts: amounts, PriorityClasses: []string{pod.Spec.PriorityClassName}}
+}
+
+// Surcharge returns how much more than its Charges a waiting pod would need in order to get some devices.
+func (m *Meter) Surcharge(ctx context.Context, pod *cluster.Pod, devices []*cluster.Device) Charge {
+	amounts := beyond(ofDevices(devices), m.expected(ctx, pod))
+	return Charge{UID: pod.UID + "-more", Amounts: amounts, PriorityClasses: []string{pod.Spec.PriorityClassName}}
+}
+
+// expected returns what a pod is charged for the claims that are not allocated yet.
+func (m *Meter) expected(ctx context.Context, pod *cluster.Pod) (total Amounts) {
+	for _, charge := range m.Charges(ctx, pod) {
+		if !charge.Allocated {
+			total = sum(total, charge.Amounts)
+		}
 	}
-	for _, d := range destination {
-		planned = sum(planned, OfDevice(d))
+	return total
+}
+
+func ofDevices(devices []*cluster.Device) (total Amounts) {
+	for _, d := range devices {
+		total = sum(total, OfDevice(d))
 	}
-	return Charge{UID: next.UID, Amounts: larger(estimated, planned), PriorityClasses: []string{pod.Spec.PriorityClassName}}
+	return total
 }

@@ -24,7 +24,7 @@ import (
 // check says why a plan that was made from the cache does not hold in the cluster as it is, or returns "".
 // Each eviction must still be allowed, and a search among the plan's victims must need them all.
 func (r *reconciler) check(ctx context.Context, plan *v1alpha1.Plan, waiting *cluster.Pod, plans history) (objection string, err error) {
-	if r.OverQuota != nil && r.OverQuota(waiting.UID) {
+	if r.overQuota(waiting.UID) {
 		return "The pod is over its namespace's quota", nil
 	}
 	s, err := r.readAround(ctx, plan, waiting.Pod)

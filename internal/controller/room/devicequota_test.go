@@ -72,3 +72,28 @@ func TestReplacementThatIsGatedForAWhileKeepsItsPlace(t *testing.T) {
 	w.requireOutcome(1, v1alpha1.PlanSucceeded, "a")
 	require.Equal(t, "gpu-0-1g-3", w.deviceOf("a-next"))
 }
+
+func TestNoRoomIsMadeOnADeviceThatTheBudgetCannotPayFor(t *testing.T) {
+	for name, test := range map[string]struct {
+		budget       string
+		priorityOnL4 int32
+		evicted      []string
+	}{
+		"only the H100 can be had":  {"40Gi", 1000, nil},
+		"the L4 costs a higher pod": {"40Gi", 50, []string{"on-l4"}},
+		"the budget pays for both":  {"80Gi", 50, []string{"on-h100"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// The waiting pod is charged for the L4, which the scheduler would pick on the idle node.
+			s := clustertest.New().AddL4("gpu-0").AddH100("gpu-1")
+			onL4 := s.Run("on-l4", clustertest.GPU, "gpu-0")
+			onL4.Spec.Priority, onL4.Spec.PreemptionPolicy = &test.priorityOnL4, new(corev1.PreemptNever)
+			s.Run("on-h100", clustertest.GPU, "gpu-1")
+			waitFor(s, "waiter", clustertest.GPU, 100).MoveTo("second")
+			s.AddQuota(v1alpha1.QuotaGPUMemory, test.budget).Namespace = "second"
+			w := newWorld(t, s)
+			w.run(planSeconds)
+			require.ElementsMatch(t, test.evicted, w.evicted)
+		})
+	}
+}

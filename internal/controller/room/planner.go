@@ -60,8 +60,7 @@ func (r *reconciler) makePlans(ctx context.Context, plans history) (time.Duratio
 	beingMoved := plans.movedWorkloads(start)
 	for _, pod := range waiting {
 		_, postponed := r.nextSearch[pod.UID]
-		overQuota := r.OverQuota != nil && r.OverQuota(pod.UID)
-		if postponed || overQuota || beingMoved.Has(controllerOf(pod)) || !plans.allowsPlanFor(pod.UID, r.DryRun, start) {
+		if postponed || r.overQuota(pod.UID) || beingMoved.Has(controllerOf(pod)) || !plans.allowsPlanFor(pod.UID, r.DryRun, start) {
 			continue
 		}
 		if r.clock.Since(start) > searchTimePerPass {
@@ -188,7 +187,7 @@ func (r *reconciler) search(ctx context.Context, view *model.View, pod *cluster.
 	unmovable, unevictable := plans.refused(v1alpha1.EvictionMove, lately), plans.refused(v1alpha1.EvictionPreempt, lately)
 	policy.Protected = func(other *cluster.Pod) bool { return unmovable.Has(other.UID) || resting.Has(controllerOf(other)) }
 	policy.Spared = func(other *cluster.Pod) bool { return unevictable.Has(other.UID) || spared.Has(controllerOf(other)) }
-	found := defrag.MakeRoom(ctx, view.Cluster, view.Budgets, pod, allow, policy, limits)
+	found := r.makeAffordableRoom(ctx, view, pod, allow, policy, limits)
 	if !slices.ContainsFunc(found.Room, func(d *cluster.Device) bool { return view.Serves(d.Driver()) }) {
 		return nil
 	}
