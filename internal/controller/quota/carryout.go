@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +17,10 @@ import (
 	"github.com/kerf-dra/kerf/internal/cluster/quota"
 )
 
-var errCacheBehind = errors.New("the cache is behind the API server")
+var (
+	errCacheBehind = errors.New("the cache is behind the API server")
+	errTimeUp      = errors.New("the remaining gates are left for the next pass")
+)
 
 // carryOut stores a decision's ledger, and then lifts the gates. Each step can be repeated.
 //
@@ -37,8 +41,15 @@ func (e *enforcer) carryOut(ctx context.Context, n *namespace, d *decision) erro
 	if err := e.storeLedger(ctx, n, d); err != nil {
 		return fmt.Errorf("store the QuotaLedger: %w", err)
 	}
-	var failures error
-	for _, pod := range d.admitted {
+	return e.liftGates(ctx, d.admitted)
+}
+
+func (e *enforcer) liftGates(ctx context.Context, pods []*corev1.Pod) (failures error) {
+	deadline := e.clock.Now().Add(writingTime)
+	for _, pod := range pods {
+		if e.clock.Now().After(deadline) {
+			return cmp.Or(failures, errTimeUp)
+		}
 		if err := e.api.LiftGate(ctx, pod); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("lift the gate of pod %s: %w", pod.Name, err))
 		}

@@ -16,9 +16,8 @@ import (
 const (
 	// maxGrants keeps a ledger well below the size that etcd allows.
 	maxGrants = 2000
-	// maxPodWrites is how many gates are lifted, and how many events recorded, in one pass over one namespace.
-	// The limit keeps a namespace with thousands of pods from holding up the others.
-	maxPodWrites = 50
+	// maxAdmitted is how many pods of one namespace pass their gates in one pass. So the ledger of a burst stays small.
+	maxAdmitted = 50
 )
 
 // decision is what is to become of a namespace.
@@ -71,7 +70,7 @@ func decide(n *namespace, isOver func(closedGrant types.UID) bool) *decision {
 		}
 		entitled.Add(charges)
 		gated := quota.Gated(pod.Pod)
-		if committed.Excess(charges) != nil || !d.canGrant(charges, before) || gated && len(d.admitted) == maxPodWrites {
+		if committed.Excess(charges) != nil || !d.canGrant(charges, before) || gated && len(d.admitted) == maxAdmitted {
 			d.keepOpen(charges, before)
 			continue
 		}

@@ -28,6 +28,9 @@ const (
 	repeatEventAfter = 45 * time.Minute
 	// measuringTime is how long a pass spends on working out what pods ask for. The other jobs wait meanwhile.
 	measuringTime = 500 * time.Millisecond
+	// writingTime is how long a pass goes on lifting the gates of one namespace, and how long it goes on recording events.
+	// So neither a slow webhook in one namespace nor thousands of events keep the next pass from the other namespaces.
+	writingTime = time.Second
 	// writers is how many namespaces are written to at once.
 	writers = 8
 )
@@ -41,13 +44,18 @@ type cached struct {
 
 // outcome is what a pass has found.
 type outcome struct {
-	// namespaces are those that the pass has looked at.
-	namespaces sets.Set[string]
+	// namespaces are those that the pass has looked at, each with how many of its pods are over quota.
+	namespaces map[string]int
 	// heldBack are the pods that are over quota.
 	heldBack sets.Set[types.UID]
 	// waiting says that pods wait to be scheduled, and unfinished that the next pass has work even if nothing changes.
 	waiting, unfinished bool
 	calculating         time.Duration
+}
+
+func (o *outcome) covers(namespace string) bool {
+	_, found := o.namespaces[namespace]
+	return found
 }
 
 // enforcer makes the passes. Losing its memory, as in a restart, costs time and repeats some events.
@@ -79,7 +87,7 @@ type notice struct {
 
 // pass brings all namespaces up to date. A failure in one namespace is logged, and does not hold up the others.
 func (e *enforcer) pass(ctx context.Context, objects cached) (*outcome, error) {
-	result := &outcome{namespaces: sets.New[string](), heldBack: sets.New[types.UID]()}
+	result := &outcome{namespaces: map[string]int{}, heldBack: sets.New[types.UID]()}
 	byName := e.namespacesOf(objects)
 	if len(byName) == 0 {
 		return result, nil
@@ -110,34 +118,37 @@ func (e *enforcer) pass(ctx context.Context, objects cached) (*outcome, error) {
 	}
 	result.calculating = e.clock.Since(began)
 
-	// 3. Write to the API server.
+	// 3. Write to the API server, the events last.
 	failures, notices := make([]error, len(namespaces)), make([]map[types.UID]notice, len(namespaces))
 	workqueue.ParallelizeUntil(ctx, writers, len(namespaces), func(i int) {
 		failures[i] = errors.Join(e.carryOut(ctx, namespaces[i], decisions[i]), e.reportUse(ctx, namespaces[i]))
-		notices[i] = e.tell(ctx, decisions[i].refusals)
 	})
+	deadline := e.clock.Now().Add(writingTime)
+	workqueue.ParallelizeUntil(ctx, writers, len(namespaces), func(i int) { notices[i] = e.tell(ctx, decisions[i].refusals, deadline) })
 
 	// 4. Sum up.
 	e.told = map[types.UID]notice{}
 	for i, n := range namespaces {
 		d, failure := decisions[i], failures[i]
 		maps.Copy(e.told, notices[i])
-		result.namespaces.Insert(n.name)
+		result.namespaces[n.name] = len(d.refusals)
 		for _, r := range d.refusals {
 			result.heldBack.Insert(r.pod.UID)
 		}
 		result.waiting = result.waiting || len(n.waiting) > 0
 		result.unfinished = result.unfinished || failure != nil || d.hasGrants(closed) || len(notices[i]) < len(d.refusals)
-		if failure != nil && !isOutdated(failure) && ctx.Err() == nil {
+		if failure != nil && !isRoutine(failure) && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(failure, "Could not enforce a quota; the next pass will try again", "namespace", n.name)
 		}
 	}
 	return result, nil
 }
 
-// isOutdated reports whether a write has failed only because a cache was behind.
-func isOutdated(err error) bool {
-	return errors.Is(err, errCacheBehind) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+// isRoutine reports whether a failure passes by itself: a cache was behind, the time was up, or the namespace is being deleted.
+func isRoutine(err error) bool {
+	return errors.Is(err, errCacheBehind) || errors.Is(err, errTimeUp) ||
+		apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
 func (e *enforcer) noteClosedGrants(ledgers []*v1alpha1.QuotaLedger, now time.Time) {
@@ -155,13 +166,13 @@ func (e *enforcer) noteClosedGrants(ledgers []*v1alpha1.QuotaLedger, now time.Ti
 }
 
 // tell gives an event to each pod that has not had one lately for the same cause. It returns the pods that are up to date.
-func (e *enforcer) tell(ctx context.Context, refusals []refusal) map[types.UID]notice {
-	told, writes := map[types.UID]notice{}, 0
+func (e *enforcer) tell(ctx context.Context, refusals []refusal, deadline time.Time) map[types.UID]notice {
+	told := map[types.UID]notice{}
 	for _, r := range refusals {
 		last := e.told[r.pod.UID]
 		next := notice{r.excess.Quota, r.excess.Key, r.excess.Hard, r.excess.Asked, last.at}
 		if next != last || e.clock.Since(last.at) >= repeatEventAfter {
-			if writes++; writes > maxPodWrites {
+			if e.clock.Now().After(deadline) {
 				continue
 			}
 			next.at = e.clock.Now()

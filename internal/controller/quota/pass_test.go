@@ -1,11 +1,13 @@
 package quota
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -160,6 +162,57 @@ func TestPodsThatAreSlowToMeasureTakeSeveralPasses(t *testing.T) {
 		assert.Len(t, w.gated(), waiting)
 	}
 	assert.False(t, w.ledger.Spec.Grants["claim-a"].Closed, "the pod has kept its earlier charge")
+}
+
+// slowAPI takes its time over each write for a pod, as under a webhook that times out or a limit on requests.
+type slowAPI struct{ worldAPI }
+
+const slowWrite = 10 * time.Second
+
+func (a slowAPI) LiftGate(ctx context.Context, pod *corev1.Pod) error {
+	a.w.clock.Step(slowWrite)
+	return a.worldAPI.LiftGate(ctx, pod)
+}
+
+func (a slowAPI) Warn(ctx context.Context, pod *corev1.Pod, message string) error {
+	a.w.clock.Step(slowWrite)
+	return a.worldAPI.Warn(ctx, pod, message)
+}
+
+func TestSlowWritesDoNotHoldUpTheNextPass(t *testing.T) {
+	w, p := worldOfA30(t, "24Gi")
+	p.api = slowAPI{worldAPI{w}}
+	for i := range 10 {
+		w.submit(smallPod(fmt.Sprint("pod-", i)))
+	}
+	w.endTick()
+	began := w.clock.Now()
+	assert.True(t, p.run().unfinished)
+	assert.Equal(t, 2*slowWrite, w.clock.Since(began), "one gate and one event")
+
+	assert.False(t, p.idle().unfinished)
+	assert.Len(t, w.gated(), 6)
+	assert.Len(t, w.events, 6)
+}
+
+func TestTheMetricCountsThePodsOverQuota(t *testing.T) {
+	w, p := worldOfA30(t, "6Gi")
+	for _, name := range []string{"a", "b", "c"} {
+		w.submit(smallPod(name))
+	}
+	limited := p.idle()
+	export(&outcome{}, limited)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(podsOverQuota)
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	assert.InDelta(t, 2, families[0].GetMetric()[0].GetGauge().GetValue(), 0)
+
+	w.quotas = nil
+	export(limited, p.idle())
+	families, err = registry.Gather()
+	require.NoError(t, err)
+	assert.Empty(t, families)
 }
 
 // BenchmarkPass has 1,000 nodes of 8 GPUs, and 100 waiting pods that ask in four ways.

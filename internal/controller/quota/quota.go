@@ -104,7 +104,7 @@ func (j *Job) HoldsBack(pod types.UID) bool { return j.last.Load().heldBack.Has(
 
 // concerns reports whether a change of the object calls for a pass.
 func (j *Job) concerns(object client.Object) bool {
-	limited := j.last.Load().namespaces.Has(object.GetNamespace())
+	limited := j.last.Load().covers(object.GetNamespace())
 	switch o := object.(type) {
 	case *corev1.Pod:
 		return quota.Gated(o) || limited && o.Spec.NodeName == ""
@@ -132,7 +132,7 @@ func (j *Job) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	j.last.Store(result)
+	export(j.last.Swap(result), result)
 	j.lastPass.Store(int64(result.calculating))
 	if err := j.enforcer.clearStaleUse(ctx, objects.quotas); err != nil {
 		return ctrl.Result{}, err
