@@ -67,7 +67,7 @@ type Options struct {
 	Conversion v1alpha1.Conversion
 	// Shares gives a share also to a container that a MIG partition would serve.
 	Shares bool
-	// Models names the cluster's GPUs that have MIG, as in H100. Without it, claims are written for all models.
+	// Models names the cluster's chips that have partitions, as in H100-80GB or Ascend310P.
 	Models []string
 }
 
@@ -91,12 +91,8 @@ func (o Options) importFile(file io.Reader, maxNodes int) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	for _, name := range o.Models {
-		named := models.gpusNamedBy([]string{name})
-		if len(named) == 0 {
-			return Result{}, fmt.Errorf("--models has %.63q, which is no GPU with MIG; give names such as A100-80GB or H100", name)
-		}
-		models.clusterGPUs = append(models.clusterGPUs, named...)
+	if models, err = models.withClusterModels(o.Models); err != nil {
+		return Result{}, err
 	}
 	workloads := newRewriter(models, o, maxNodes)
 	var finder configFinder

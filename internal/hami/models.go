@@ -68,11 +68,13 @@ type modelTable struct {
 	NPUs []npuModel
 	// PluginResources are the names of Huawei's device plugin that the chart serves by default.
 	PluginResources []string
+	// ProfilesOfEveryChart have a class by default in every release of the chart.
+	ProfilesOfEveryChart []string
 
 	// hami is HAMi's dialect for GPUs.
 	hami dialect
-	// clusterGPUs are the models that Options.Models names.
-	clusterGPUs []gpuModel
+	// clusterGPUs has the Pattern, and clusterNPUs the Word, of each model that Options.Models names.
+	clusterGPUs, clusterNPUs []string
 }
 
 var loadModels = sync.OnceValues(parseModels)

@@ -124,6 +124,11 @@ npus:
   - {word: Ascend910C, model: Ascend910C, varies: true, memory: 65536, paired: true,
      templates: {vir05_1c_16g: 15360, vir10_3c_32g: 30720}}
 
+# The profiles that have a class by default in every release of the chart, and
+# so also in a cluster that was upgraded with --reuse-values. Add none.
+profilesOfEveryChart: [1g.5gb, 1g.10gb, 1g.20gb, 2g.10gb, 2g.20gb, 3g.20gb, 3g.40gb, 4g.20gb, 4g.40gb, 7g.40gb, 7g.80gb,
+  vir05-1c-16g, vir10-3c-32g]
+
 # The names of Huawei's device plugin that the chart serves by default, besides
 # huawei.com/Ascend310P. A pod that has one of them needs no change.
 pluginResources:

@@ -269,7 +269,7 @@ func (p *pod) addClaim(container string, t template) string {
 	for n := 2; taken[name]; n++ {
 		name = fmt.Sprint(stem, "-", n)
 	}
-	t.namespace = p.owner.namespace
+	t.namespace, t.queued = p.owner.namespace, p.owner.queued
 	appendTo(p.spec, "resourceClaims", "name", name, "resourceClaimTemplateName", t.name())
 	switch key := (templateKey{t.namespace, t.name()}); {
 	case t.NeedsInventory():
@@ -280,6 +280,7 @@ func (p *pod) addClaim(container string, t template) string {
 	case !p.templates[key]:
 		p.templates[key] = true
 		p.pending = append(p.pending, t)
+		p.noteClasses(t)
 	}
 	if t.ChoiceHash != "" {
 		p.note("corrected: %s chooses GPUs by its claim's selectors, in place of %s",
@@ -288,10 +289,6 @@ func (p *pod) addClaim(container string, t template) string {
 	if t.kind() == "mig" {
 		p.note("take care: the claims for GPU memory are for MIG partitions, which GPUs such as the T4 and the L4 do not have; " +
 			"--shares asks for shares instead")
-	}
-	if t.kind() == "mig" && !t.NeedsInventory() && len(p.models.clusterGPUs) == 0 {
-		p.note("take care: the claims for partitions name a class for each model of GPU, and wait if the chart's nvidia.profiles " +
-			"lacks one; --models names the cluster's own")
 	}
 	if !p.owner.builtin() {
 		p.note("take care: check that the controller of %s passes resourceClaims on to its pods", p.owner.title)

@@ -19,6 +19,9 @@ func (r *rewriter) convertQuota(quota object, hard *yaml.Node) {
 		if strings.HasPrefix(name, npuDomain) {
 			budget = v1alpha1.QuotaNPUMemory
 		}
+		if enforceable && text(hard, key) == "0" {
+			r.note("take care: %.253s of %s is 0, which allows nothing; remove the key if it stood for no limit", key, quota.title)
+		}
 		switch {
 		case enforceable && scope == "limits":
 			r.note("left as it is: %s of %s, which kerf-controller enforces, also on whole GPUs and partitions", key, quota.title)

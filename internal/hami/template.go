@@ -18,6 +18,8 @@ type template struct {
 	namespace string
 	conversion.Request
 	choice conversion.Choice
+	// queued says that Kueue admits the pods. Kueue refuses a request with alternatives.
+	queued bool
 }
 
 type templateKey struct{ namespace, name string }
@@ -61,6 +63,9 @@ func (t template) name() string {
 	}
 	if selectors := t.choice.Selectors(uuidAttribute); len(selectors) > 0 {
 		name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(strings.Join(selectors, "\n"))))
+	}
+	if t.queued && (t.kind() == "mig" || t.kind() == "vnpu") {
+		name += "-queued"
 	}
 	return name
 }

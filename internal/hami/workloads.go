@@ -43,7 +43,12 @@ type object struct {
 	title string
 	// unchangeable says that none of the object's pods may be changed.
 	unchangeable bool
+	// queued says that the object, or one around it, has queueLabel.
+	queued bool
 }
+
+// queueLabel hands a workload to Kueue.
+const queueLabel = "kueue.x-k8s.io/queue-name"
 
 // builtinKinds are Kubernetes' own kinds that hold a pod. The empty kind is that of a fragment.
 var builtinKinds = []string{
@@ -182,7 +187,7 @@ func isPodSpec(node *yaml.Node) bool {
 func (r *rewriter) describeObject(node *yaml.Node, around object) object {
 	metadata := get(node, "metadata")
 	o := object{kind: text(node, "kind"), namespace: cmp.Or(text(metadata, "namespace"), around.namespace),
-		unchangeable: around.unchangeable}
+		unchangeable: around.unchangeable, queued: around.queued || get(metadata, "labels", queueLabel) != nil}
 	name := cmp.Or(text(metadata, "name"), text(metadata, "generateName"))
 	if name == "" {
 		name = fmt.Sprint("at line ", node.Line)

@@ -23,6 +23,7 @@ func testKubernetesOwnQuotas(t *testing.T, c *cluster) {
 	tests := []struct {
 		// claim has the flags of `kubectl kerf claim`. Otherwise limits are those of a pod for the importer.
 		claim, limits string
+		models        []string
 		key           string
 		allowed       bool
 	}{
@@ -38,11 +39,12 @@ func testKubernetesOwnQuotas(t *testing.T, c *cluster) {
 		{claim: "--profile vir05_1c_16g", key: "requests.huawei.com/Ascend910-5c.1cpu.16g"},
 		{limits: "nvidia.com/gpumem: 70000", key: "requests.nvidia.com/mig-7g.80gb"},
 		{limits: "nvidia.com/gpumem: 9000", key: "requests.nvidia.com/mig-1g.10gb"},
+		{limits: "nvidia.com/gpumem: 9000", models: []string{"H200"}, key: "requests.nvidia.com/mig-1g.18gb"},
 		{limits: "nvidia.com/gpumem: 9000", key: "mig.nvidia.com" + byClass},
 		{limits: "nvidia.com/gpumem: 9000", key: "requests.nvidia.com/mig-7g.80gb", allowed: true},
 		{limits: "nvidia.com/gpumem: 9000, nvidia.com/gpucores: 100", key: "requests.nvidia.com/gpu"},
 		{limits: "huawei.com/Ascend910B3-memory: 20000", key: "requests.huawei.com/Ascend910-10c.3cpu.32g"},
-		{limits: "huawei.com/Ascend310P-memory: 3000", key: "requests.huawei.com/Ascend310P-2c"},
+		{limits: "huawei.com/Ascend310P-memory: 3000", models: []string{"Ascend310P"}, key: "requests.huawei.com/Ascend310P-2c"},
 	}
 	for i, test := range tests {
 		team := fmt.Sprint("by-class-", i)
@@ -63,7 +65,7 @@ func testKubernetesOwnQuotas(t *testing.T, c *cluster) {
 			written = c.plugin(strings.Fields("claim -n " + team + " " + test.claim)...).requireSuccess(t)
 		} else {
 			pod := "{kind: Pod, spec: {containers: [{name: c, resources: {limits: {" + test.limits + "}}}]}}"
-			result, err := hami.Import(strings.NewReader(pod))
+			result, err := hami.Options{Models: test.models}.Import(strings.NewReader(pod))
 			require.NoError(t, err)
 			written = string(result.Output)
 		}

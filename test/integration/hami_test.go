@@ -96,7 +96,9 @@ func TestImportersTableAgreesWithTheChips(t *testing.T) {
 			pod := hamiPod("nvidia.com/use-gputype: "+name, fmt.Sprint("nvidia.com/gpumem: ", dev.Size.Memory/device.MiB))
 			if !strings.ContainsAny(dev.Profile, "+-") {
 				_, size, _ := strings.Cut(dev.Profile, ".")
-				require.Contains(t, string(importText(t, pod).Output), "g."+size+".mig.nvidia.com", pod)
+				result, err := hami.Options{Models: []string{name}}.Import(strings.NewReader(pod))
+				require.NoError(t, err)
+				require.Contains(t, string(result.Output), "g."+size+".mig.nvidia.com", pod)
 			}
 		}
 

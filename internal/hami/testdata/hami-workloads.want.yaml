@@ -20,36 +20,6 @@ spec:
                 - cel:
                     expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
             - count: 1
-              deviceClassName: 1g.12gb.mig.nvidia.com
-              name: 1g-12gb-mig
-              selectors:
-                - cel:
-                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
-            - count: 1
-              deviceClassName: 2g.12gb.mig.nvidia.com
-              name: 2g-12gb-mig
-              selectors:
-                - cel:
-                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
-            - count: 1
-              deviceClassName: 1g.18gb.mig.nvidia.com
-              name: 1g-18gb-mig
-              selectors:
-                - cel:
-                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
-            - count: 1
-              deviceClassName: 1g.23gb.mig.nvidia.com
-              name: 1g-23gb-mig
-              selectors:
-                - cel:
-                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
-            - count: 1
-              deviceClassName: 1g.34gb.mig.nvidia.com
-              name: 1g-34gb-mig
-              selectors:
-                - cel:
-                    expression: device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('9000Mi')) >= 0
-            - count: 1
               deviceClassName: mig.nvidia.com
               name: mig
               selectors:

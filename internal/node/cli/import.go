@@ -63,7 +63,7 @@ func importCommand() *cobra.Command {
 	fromHAMi.Flags().BoolVar(&strict, "strict", false, "exit with 1 if anything will not work as it did under HAMi")
 	fromHAMi.Flags().StringVar(&configPath, "config", "", "the imported configuration, whose settings say what the workloads' resources mean")
 	fromHAMi.Flags().BoolVar(&options.Shares, "shares", false, "give a share also to a container that a MIG partition would serve")
-	fromHAMi.Flags().StringSliceVar(&options.Models, "models", nil, "the cluster's GPUs with MIG, such as H100,A100-80GB (default: all)")
+	fromHAMi.Flags().StringSliceVar(&options.Models, "models", nil, "the cluster's chips with partitions, such as H100-80GB,Ascend310P")
 	cmd.AddCommand(fromHAMi)
 	return cmd
 }
