@@ -54,10 +54,13 @@ func (c *Cluster) extendedResourceClaim(pod *Pod) *resourceapi.ResourceClaim {
 	return claim
 }
 
-// ExtendedResources returns the pod's limit for each extended resource that the pod asks for.
+// ExtendedResources returns how much of each extended resource the pod asks for. A request outweighs a limit, as in the scheduler.
+// The two can differ only for a class's implicit resource, which needs no limit.
 func (p *Pod) ExtendedResources() map[corev1.ResourceName]int64 {
 	counts := map[corev1.ResourceName]int64{}
-	for name, amount := range podresource.PodLimits(p.Pod, podresource.PodResourcesOptions{}) {
+	amounts := podresource.PodLimits(p.Pod, podresource.PodResourcesOptions{})
+	maps.Copy(amounts, podresource.PodRequests(p.Pod, podresource.PodResourcesOptions{}))
+	for name, amount := range amounts {
 		if strings.Contains(string(name), "/") && amount.Value() > 0 {
 			counts[name] = amount.Value()
 		}

@@ -31,6 +31,7 @@ func TestQuotas(t *testing.T) {
 	c.run("mistakes in a quota draw a warning", testQuotaWarnings)
 	c.run("every way of asking counts", testWaysOfAsking)
 	c.run("HAMi's keys", testHAMiQuota)
+	c.run("a Job's finished pods give their part back", testQuotaOfAJob)
 	c.run("what a queue holds takes nothing", testQuotaBesideAQueue)
 	c.run("the guard allows what a grant covers", testQuotaGuard)
 	c.run("a tenant gains nothing by going round the gate", testRoundTheGate)
@@ -224,6 +225,7 @@ func testWaysOfAsking(t *testing.T, c *cluster) {
 	team.apply(team.limitPod("whole", "nvidia.com/gpu: 1") +
 		team.limitPod("by-profile", smallMIG) +
 		team.limitPod("by-class", "deviceclass.resource.kubernetes.io/mig.nvidia.com: 1") +
+		strings.Replace(team.limitPod("no-limit", "deviceclass.resource.kubernetes.io/mig.nvidia.com: 1"), "limits", "requests", 1) +
 		team.limitPod("hami", "nvidia.com/gpumem: 3000") +
 		team.templatePod("selector", "exactly: {deviceClassName: mig.nvidia.com, selectors: "+atLeast15Gi+"}") +
 		team.templatePod("alternatives", "firstAvailable: [{name: a, deviceClassName: 1g.5gb.mig.nvidia.com}, "+
@@ -235,7 +237,7 @@ func testWaysOfAsking(t *testing.T, c *cluster) {
 		team.limitPod("no-devices", "cpu: 10m"))
 	asks := map[string]int64{
 		"whole": 81152, "by-profile": smallMiB, "by-class": smallMiB, "hami": 3000, "selector": 20096,
-		"alternatives": smallMiB, "share": 5120, "named-1": smallMiB,
+		"alternatives": smallMiB, "share": 5120, "named-1": smallMiB, "no-limit": smallMiB,
 	}
 	var total int64
 	for pod, mib := range asks {
@@ -248,14 +250,14 @@ func testWaysOfAsking(t *testing.T, c *cluster) {
 		assert.Contains(t, c.waitForWarning("Pod", pod, v1alpha1.ReasonOverQuota), want, pod)
 	}
 	assert.Contains(t, c.waitForWarning("Pod", "all", v1alpha1.ReasonOverQuota), "allows 0 of kerf.dev/npu-memory")
-	require.Equal(t, []string{"no-devices"}, team.awaitPods(1, 10))
+	require.Equal(t, []string{"no-devices"}, team.awaitPods(1, 11))
 
 	// The budget has no room for the common claim a second time.
 	team.setQuota(fmt.Sprintf("kerf.dev/gpu-memory: %d, kerf.dev/npu-memory: 64Gi", total))
-	team.awaitPods(11, 0)
+	team.awaitPods(12, 0)
 	team.awaitUsed(v1alpha1.QuotaGPUMemory, total)
 	events := c.kubectl("get", "events", "--namespace", team.name, "--field-selector=reason=OverQuota", "--output=name")
-	assert.Len(t, strings.Fields(events), 10, "one event for each pod")
+	assert.Len(t, strings.Fields(events), 11, "one event for each pod")
 	team.clear()
 	team.awaitUsed(v1alpha1.QuotaGPUMemory, 0)
 }
@@ -274,6 +276,19 @@ func testHAMiQuota(t *testing.T, c *cluster) {
 	c.kubectl("delete", "pod", "--namespace", team.name, "fits", "--wait=false")
 	team.awaitPods(2, 0)
 	team.clear()
+}
+
+// testQuotaOfAJob has two quotas, of which the tighter allows one of the two pods at a time.
+func testQuotaOfAJob(t *testing.T, c *cluster) {
+	team := c.newTeam("finishing", "kerf.dev/gpu-memory: 10Gi")
+	team.apply(strings.Replace(quotaManifest(team.name, "hard: {limits.nvidia.com/gpumem: 30000}"), "budget", "another", 1))
+	peak := team.watchPeak()
+	container := fmt.Sprintf("{name: main, image: %s, args: [-once], resources: {limits: {%s}}}", lab.ProbeImage, smallMIG)
+	team.apply(fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {name: job, namespace: %s}, spec: {completions: 2, parallelism: 2, "+
+		"template: {spec: {restartPolicy: Never, containers: [%s]}}}}", team.name, container))
+	c.kubectl("wait", "--namespace", team.name, "--for=condition=Complete", "--timeout", patience.String(), "job/job")
+	team.awaitUsed(v1alpha1.QuotaGPUMemory, 0)
+	assert.EqualValues(t, smallMiB<<20, peak())
 }
 
 // testQuotaGuard tries allocations in dry runs, for the claims of pods that no scheduler takes.
@@ -434,4 +449,11 @@ func testQuotaWithoutController(t *testing.T, c *cluster) {
 		require.Empty(collect, c.kubectl("get", "quotaledgers", "--all-namespaces", "--output=name"))
 		require.NotContains(collect, c.kubectl("get", "resourcequotas", "--all-namespaces", "--output=jsonpath={..status.used}"), "kerf.dev")
 	})
+
+	// An upgrade that switches quotas on names those that were written for HAMi, unless they have been enforced before.
+	free.setQuota("limits.nvidia.com/gpumem: 0")
+	require.NoError(t, c.Install(t.Context(), "--set", "controller.quota.enabled=true"))
+	notes := c.helm("get", "notes", lab.Release)
+	assert.Contains(t, notes, "\n  free/budget: limits.nvidia.com/gpumem: 0\n")
+	assert.NotContains(t, notes, "hami/budget")
 }

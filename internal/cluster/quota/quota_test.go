@@ -134,6 +134,12 @@ func TestCharges(t *testing.T) {
 			s.Run("other", clustertest.MIG, "gpu-0-1g-0")
 			return s.Wait("p", clustertest.GPU, 1)
 		}, 16},
+		"a request without a limit": {func(s *clustertest.Scene) clustertest.Pod {
+			pod := s.WaitForResources("p", corev1.ResourceName(resourceapi.ResourceDeviceClassPrefix+clustertest.MIG))
+			resources := &pod.Spec.Containers[0].Resources
+			resources.Requests, resources.Limits = resources.Limits, nil
+			return pod
+		}, 10},
 		"a full node": {func(s *clustertest.Scene) clustertest.Pod {
 			s.Run("other", clustertest.GPU, "gpu-0")
 			return s.Wait("p", clustertest.MIG, 1, twoG)

@@ -10,6 +10,18 @@
 {{- end }}
 {{- end }}
 
+{{/* A line for each of HAMi's keys in the cluster's ResourceQuotas whose use the controller does not report yet. */}}
+{{- define "kerf.quota.inherited" }}
+{{- $keys := without (include "kerf.quota.keys" . | fromJsonArray) "kerf.dev/gpu-memory" "kerf.dev/npu-memory" }}
+{{- range $quota := lookup "v1" "ResourceQuota" "" "" | dig "items" list }}
+{{- range $key, $hard := dig "spec" "hard" dict $quota }}
+{{- if and (has $key $keys) (not (hasKey (dig "status" "used" dict $quota) $key)) }}
+  {{ $quota.metadata.namespace }}/{{ $quota.metadata.name }}: {{ $key }}: {{ $hard }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Binds a policy to each parameter in the request's namespace. Call it with (list $ "Mutating" NAME), or with "Validating". */}}
 {{- define "kerf.quota.binding" -}}
 {{ include "kerf.conversion.binding" . }}

@@ -25,6 +25,10 @@ spec:
           request.userInfo.username != {{ include "kerf.controller.user" . | quote }} :
           object.spec.?nodeName.orValue("") == "" && (size(object.spec.?resourceClaims.orValue([])) > 0 ||
           {{- include "kerf.limitsHaveDevice" . | nindent 10 }} ||
+          {{- /* A class's implicit resource needs no limit. */}}
+          (dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([]))).exists(c,
+            c.?resources.?requests.orValue({}).exists(name,
+              name.startsWith("deviceclass.resource.kubernetes.io/") && name in {{ include "kerf.extendedResources" . }})) ||
           {{- include "kerf.conversion.asks" . | nindent 10 }})
   mutations:
     - patchType: JSONPatch
