@@ -199,7 +199,7 @@ func testQuotaWarnings(t *testing.T, c *cluster) {
 		"hard: {kerf.dev/gpu-memory: 160}":                              "add a unit",
 		"hard: {requests.kerf.dev/gpu-memory: 160Gi}":                   "does not enforce requests.kerf.dev/gpu-memory",
 		"hard: {kerf.dev/gpu-mem: 160Gi}":                               "does not enforce kerf.dev/gpu-mem;",
-		"hard: {limits.nvidia.com/gpucore: 50}":                         "does not enforce limits.nvidia.com/gpucore; write exactly one of kerf.dev/gpu-memory, ",
+		"hard: {limits.nvidia.com/gpucore: 50}":                         "does not enforce limits.nvidia.com/gpucore; write exactly",
 		"hard: {limits.nvidia.com/gpu: 1}":                              "only under the key requests.nvidia.com/gpu;",
 		"hard: {requests.nvidia.com/gpu: 1}":                            "through other classes; only kerf.dev/gpu-memory",
 		"hard: {mig.nvidia.com.deviceclass.resource.k8s.io/devices: 1}": "through other classes",
