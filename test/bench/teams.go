@@ -41,7 +41,7 @@ var (
 type teamFleet struct {
 	*crowdedFleet
 	teams int
-	// window is for how long writes are counted.
+	// window is for how long writes are counted, and for how long pods come and go.
 	window time.Duration
 }
 
@@ -52,11 +52,17 @@ type phase struct {
 	writes map[string]float64
 }
 
+// weight is a controller's memory, in MiB.
+type weight struct {
+	rested, busy footprint
+	liveHeap     float64
+}
+
 func teamsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "teams", Short: "What quotas, usage, load and occupancy cost the controller", Args: cobra.NoArgs}
 	nodes := cmd.Flags().Uint("nodes", manyNodes, "nodes, each of which ends up with 16 pods")
 	teams := cmd.Flags().Uint("namespaces", 500, "namespaces, each with a quota")
-	window := cmd.Flags().Duration("window", time.Minute, "for how long writes are counted in each of the two phases")
+	window := cmd.Flags().Duration("window", time.Minute, "for how long writes are counted, and for how long pods come and go")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if *teams == 0 || *teams > *nodes || *window <= 0 {
 			return errors.New("give --namespaces from 1 to the number of --nodes, and a --window above zero")
@@ -96,22 +102,26 @@ func (f *teamFleet) run(ctx context.Context, nodes int) error {
 	if err := f.houseAll(ctx, first); err != nil {
 		return err
 	}
-	few, err := f.measure(ctx, len(first))
+	few, err := f.measure(ctx, len(first), withTeams)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(f.stopController(), f.houseAll(ctx, others)); err != nil {
 		return err
 	}
-	many, err := f.measure(ctx, len(first)+len(others))
+	many, err := f.measure(ctx, len(first)+len(others), withTeams)
 	if err != nil {
 		return err
 	}
-	on, err := f.stopAndWeigh()
+	on, err := f.weigh(ctx)
 	if err != nil {
 		return err
 	}
-	off, err := f.weighBaseline(ctx)
+	// The two controllers cannot run at once, since this one deletes the other's ledgers. It lifts gates too, without a check.
+	if _, err := f.measure(ctx, many.pods, withoutTeams); err != nil {
+		return err
+	}
+	off, err := f.weigh(ctx)
 	if err != nil {
 		return err
 	}
@@ -119,31 +129,30 @@ func (f *teamFleet) run(ctx context.Context, nodes int) error {
 	return nil
 }
 
-func (f *teamFleet) stopAndWeigh() (footprint, error) {
-	p, err := readFootprint(fmt.Sprint("/proc/", f.controller.Process.Pid))
-	return p, errors.Join(err, f.stopController())
-}
-
-// weighBaseline runs a controller without the jobs for teams, until it has built its model and rested for as long as the other.
-// The two cannot run at once, since this one deletes the other's ledgers.
-func (f *teamFleet) weighBaseline(ctx context.Context) (p footprint, err error) {
-	if f.controller, err = f.startController(ctx, "baseline", withoutTeams...); err != nil {
-		return p, err
+// weigh reads the memory of a controller that has rested, has pods come and go for a while, reads it again and stops the controller.
+//
+// Go lets a heap grow to twice its live part before it collects. At rest, the resident set therefore shows how far the
+// last cycle has come as much as what a job keeps. While pods come and go, both controllers complete their cycles.
+func (f *teamFleet) weigh(ctx context.Context) (w weight, err error) {
+	proc := fmt.Sprint("/proc/", f.controller.Process.Pid)
+	if w.rested, err = readFootprint(proc); err != nil {
+		return w, err
 	}
-	err = await(ctx, "the controller has labelled the nodes from its model", func(ctx context.Context) (bool, error) {
-		text, _ := f.controllerMetrics(ctx) // The controller does not listen at once, and at first it lacks the metric.
-		passes, _ := sumSeries(text, "controller_runtime_reconcile_total", func(labels string) bool {
-			return strings.Contains(labels, `controller="labels"`) && !strings.Contains(labels, `result="error"`)
-		})
-		return passes > 0, nil
-	})
+	for i, began := 0, time.Now(); time.Since(began) < f.window; i++ {
+		if err := f.passGate(ctx, teamName(i%f.teams)); err != nil {
+			return w, err
+		}
+	}
+	if w.busy, err = readFootprint(proc); err != nil {
+		return w, err
+	}
+	metrics, err := f.controllerMetrics(ctx)
 	if err != nil {
-		return p, err
+		return w, err
 	}
-	if _, err := f.countWrites(ctx, quietTime+f.window); err != nil {
-		return p, err
-	}
-	return f.stopAndWeigh()
+	live, err := sumSeries(metrics, "go_gc_heap_live_bytes", func(string) bool { return true })
+	w.liveHeap = live / (1 << 20)
+	return w, errors.Join(err, f.stopController())
 }
 
 func teamName(i int) string { return fmt.Sprint("team-", i) }
@@ -170,11 +179,11 @@ func (f *teamFleet) houseAll(ctx context.Context, tenants []tenant) error {
 	return err
 }
 
-// measure starts a controller with the jobs for teams, lets it catch up, and counts its writes.
-func (f *teamFleet) measure(ctx context.Context, pods int) (p phase, err error) {
+// measure starts a controller, lets it catch up, and counts its writes.
+func (f *teamFleet) measure(ctx context.Context, pods int, flags []string) (p phase, err error) {
 	p.pods = pods
 	began := time.Now()
-	if f.controller, err = f.startController(ctx, "teams", withTeams...); err != nil {
+	if f.controller, err = f.startController(ctx, "teams", flags...); err != nil {
 		return p, err
 	}
 	if err := inParallel(min(gatedPods, f.teams), func(i int) error { return f.passGate(ctx, teamName(i)) }); err != nil {
@@ -250,13 +259,15 @@ func writesByResource(metrics []byte) map[string]float64 {
 	return counts
 }
 
-func printTeamCosts(title string, off, on footprint, few, many phase) {
+func printTeamCosts(title string, off, on weight, few, many phase) {
 	memory := table{{"", "WITHOUT", "WITH", "WITH / WITHOUT"}}
 	row := func(what string, without, with float64) {
 		memory.add(what, fmt.Sprintf("%.0f MiB", without), fmt.Sprintf("%.0f MiB", with), judgeRatio(what, with, without, maxTeamsMemoryRatio))
 	}
-	row("memory at the end", off.now, on.now)
-	row("peak memory", off.peak, on.peak)
+	row("memory at rest", off.rested.now, on.rested.now)
+	row("memory while pods come and go", off.busy.now, on.busy.now)
+	row("peak memory", off.busy.peak, on.busy.peak)
+	row("live heap", off.liveHeap, on.liveHeap)
 	memory.print(fmt.Sprintf("The controller with the jobs for teams, on %s with %d pods", title, many.pods))
 
 	writes := table{{"RESOURCE", fmt.Sprint(few.pods, " PODS"), fmt.Sprint(many.pods, " PODS"), "GROWTH"}}
