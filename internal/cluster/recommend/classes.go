@@ -47,7 +47,7 @@ func (r *Recommendation) chooseClasses(ctx context.Context, c *cluster.Cluster, 
 		}
 		for _, class := range candidates {
 			all = append(all, class.Name)
-			if slices.ContainsFunc(quotas, class.limitedBy) {
+			if slices.ContainsFunc(quotas, func(quota *corev1.ResourceQuota) bool { return class.countsBeside(best, quota) }) {
 				limited = append(limited, class.Name)
 			}
 		}
@@ -126,14 +126,29 @@ func chartEntry(d *cluster.Device) vendors.ChartEntry {
 	return vendors.ChartEntry{}
 }
 
-// limitedBy reports whether a quota has one of the keys under which Kubernetes counts a claim for the class.
-func (class candidate) limitedBy(quota *corev1.ResourceQuota) bool {
+// countsBeside reports whether a quota means to count, under this class, a device that is asked for through the specific class.
+// A quota that has an amount for the specific class and zero for this one only tells the team which of them to use.
+func (class candidate) countsBeside(specific candidate, quota *corev1.ResourceQuota) bool {
+	limits := class.limitsIn(quota)
+	if slices.Contains(limits, 0) {
+		return len(specific.limitsIn(quota)) == 0
+	}
+	return len(limits) > 0
+}
+
+// limitsIn returns a quota's amounts for the keys under which Kubernetes counts a claim for the class.
+func (class candidate) limitsIn(quota *corev1.ResourceQuota) (limits []int64) {
+	if snapshot.HasScopes(quota.Spec) {
+		return nil
+	}
 	keys := []string{class.Name + corev1.ResourceClaimsPerClass}
 	if resource := class.Spec.ExtendedResourceName; resource != nil {
 		keys = append(keys, corev1.DefaultResourceRequestsPrefix+*resource, corev1.ResourceImplicitExtendedClaimsPerClass+class.Name)
 	}
-	return !snapshot.HasScopes(quota.Spec) && slices.ContainsFunc(keys, func(key string) bool {
-		_, limits := quota.Spec.Hard[corev1.ResourceName(key)]
-		return limits
-	})
+	for _, key := range keys {
+		if limit, found := quota.Spec.Hard[corev1.ResourceName(key)]; found {
+			limits = append(limits, limit.Value())
+		}
+	}
+	return limits
 }

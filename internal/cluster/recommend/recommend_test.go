@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -160,5 +161,17 @@ func TestTemplateNamesTheClassesThatQuotasCount(t *testing.T) {
 			require.Equal(t, test.warning == "", len(r.Warnings) == 0, r.Warnings)
 			require.Regexp(t, test.warning, r.Warnings)
 		})
+	}
+}
+
+func TestTemplateKeepsToTheClassThatAQuotaAllows(t *testing.T) {
+	const byClass = corev1.ResourceName(corev1.ResourceClaimsPerClass)
+	for general, want := range map[string]int{"0": 1, "10": 2} {
+		s := clustertest.New().AddA30("gpu-0")
+		s.AddQuota(clustertest.Small+byClass, "4").Spec.Hard[clustertest.MIG+byClass] = resource.MustParse(general)
+		r := recommend(t, s.Cluster(), Options{Profile: "1g.6gb", Namespace: clustertest.Namespace})
+		alternatives := cluster.Alternatives(r.Template.Spec.Spec.Devices.Requests[0])
+		require.Len(t, alternatives, want, "with %s of the general class", general)
+		require.Equal(t, clustertest.Small, alternatives[0].DeviceClassName)
 	}
 }
