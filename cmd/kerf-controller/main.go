@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -15,6 +16,8 @@ import (
 )
 
 func main() {
+	// The caches and the model are most of the heap and live to the end, so the default would double the memory.
+	debug.SetGCPercent(50)
 	var options controller.Options
 	cmd := &cobra.Command{
 		Use:           "kerf-controller",
