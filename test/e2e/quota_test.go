@@ -450,10 +450,11 @@ func testQuotaWithoutController(t *testing.T, c *cluster) {
 		require.NotContains(collect, c.kubectl("get", "resourcequotas", "--all-namespaces", "--output=jsonpath={..status.used}"), "kerf.dev")
 	})
 
-	// An upgrade that switches quotas on names those that were written for HAMi, unless they have been enforced before.
+	// An upgrade that switches quotas on names those that were written for HAMi. Later upgrades do not.
 	free.setQuota("limits.nvidia.com/gpumem: 0")
 	require.NoError(t, c.Install(t.Context(), "--set", "controller.quota.enabled=true"))
-	notes := c.helm("get", "notes", lab.Release)
-	assert.Contains(t, notes, "\n  free/budget: limits.nvidia.com/gpumem: 0\n")
-	assert.NotContains(t, notes, "hami/budget")
+	assert.Contains(t, c.helm("get", "notes", lab.Release), "\n  free/budget: limits.nvidia.com/gpumem: 0\n")
+	free.awaitUsed("limits.nvidia.com/gpumem", smallMiB)
+	require.NoError(t, c.Install(t.Context()))
+	assert.NotContains(t, c.helm("get", "notes", lab.Release), "free/budget")
 }
