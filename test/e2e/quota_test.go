@@ -420,9 +420,9 @@ func testQuotaBurst(t *testing.T, c *cluster) {
 	require.NoError(t, <-created)
 
 	for round := 1; round <= 2; round++ {
-		for _, pod := range team.awaitPods(fitting, 100-round*fitting) {
-			require.NoError(t, c.Client().CoreV1().Pods(team.name).Delete(t.Context(), pod, metav1.DeleteOptions{}))
-		}
+		// kubectl waits until the pods are gone. One that is still ending could be taken for a pod of the next round.
+		running := team.awaitPods(fitting, 100-round*fitting)
+		c.kubectl(append([]string{"delete", "pods", "--namespace", team.name}, running...)...)
 	}
 	team.awaitPods(fitting, 100-3*fitting)
 	team.awaitUsed(v1alpha1.QuotaGPUMemory, fitting*smallMiB<<20)
