@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 )
@@ -39,6 +40,12 @@ func (c *Claim) Results() []resourceapi.DeviceRequestAllocationResult {
 		return nil
 	}
 	return c.Status.Allocation.Devices.Results
+}
+
+// Counts reports whether an allocated device counts as held in quotas, usage and load, given the DRA
+// drivers whose devices do. A device for admin access does not, since it stays free for others.
+func Counts(result resourceapi.DeviceRequestAllocationResult, drivers []string) bool {
+	return slices.Contains(drivers, result.Driver) && !ptr.Deref(result.AdminAccess, false)
 }
 
 // Phase is how far a claim has come.

@@ -34,7 +34,7 @@ type Holding struct {
 func Holdings(c *cluster.Cluster, drivers []string) (holdings []Holding) {
 	for _, claim := range c.Claims {
 		for _, result := range claim.Results() {
-			if slices.Contains(drivers, result.Driver) && !ptr.Deref(result.AdminAccess, false) {
+			if cluster.Counts(result, drivers) {
 				holdings = append(holdings, newHolding(c, claim, result))
 			}
 		}

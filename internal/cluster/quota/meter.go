@@ -8,7 +8,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/structured"
-	"k8s.io/utils/ptr"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
 	"github.com/kerf-dra/kerf/internal/cluster"
@@ -47,11 +46,6 @@ func ChargeUID(claim *resourceapi.ResourceClaim) types.UID {
 		return claim.Status.ReservedFor[0].UID
 	}
 	return claim.UID
-}
-
-// Counts reports whether an allocated device counts towards quotas, given the DRA drivers whose devices do.
-func Counts(result resourceapi.DeviceRequestAllocationResult, drivers []string) bool {
-	return slices.Contains(drivers, result.Driver) && !ptr.Deref(result.AdminAccess, false)
 }
 
 // KnownSizes has what some devices count for.
@@ -132,7 +126,7 @@ func (m *Meter) holdingsByUID(namespace string) map[types.UID]Charge {
 
 func (m *Meter) ofResults(results []resourceapi.DeviceRequestAllocationResult) (total Amounts) {
 	for _, result := range results {
-		if !Counts(result, m.drivers) {
+		if !cluster.Counts(result, m.drivers) {
 			continue
 		}
 		amounts := m.sizeOf(result)

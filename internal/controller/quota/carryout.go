@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
+	"github.com/kerf-dra/kerf/internal/cluster"
 	"github.com/kerf-dra/kerf/internal/cluster/quota"
 )
 
@@ -74,7 +75,7 @@ func (e *enforcer) checkAllocations(ctx context.Context, n *namespace, d *decisi
 	if err != nil {
 		return fmt.Errorf("list the claims: %w", err)
 	}
-	counts := func(result resourceapi.DeviceRequestAllocationResult) bool { return quota.Counts(result, n.drivers) }
+	counts := func(result resourceapi.DeviceRequestAllocationResult) bool { return cluster.Counts(result, n.drivers) }
 	for _, claim := range claims {
 		if claim.Status.Allocation == nil {
 			continue

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kerf-dra/kerf/api/v1alpha1"
@@ -62,7 +61,7 @@ func (c *charger) stateOf(claim *resourceapi.ResourceClaim, deleted bool) *claim
 		state.allocatedAt = allocation.AllocationTimestamp.Time
 	}
 	for _, result := range allocation.Devices.Results {
-		if slices.Contains(c.drivers, result.Driver) && !ptr.Deref(result.AdminAccess, false) {
+		if cluster.Counts(result, c.drivers) {
 			state.results = append(state.results, result)
 		}
 	}
