@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,12 +59,11 @@ type labeller struct {
 	viewer   model.Viewer
 	writer   client.Writer
 	steering bool
-	// lastPass is how long the last pass took to find the outdated labels, in nanoseconds.
-	lastPass atomic.Int64
+	pace     model.Pace
 }
 
 func (l *labeller) delay() time.Duration {
-	return min(max(delayFactor*time.Duration(l.lastPass.Load()), minDelay), maxDelay)
+	return l.pace.Delay(delayFactor, minDelay, maxDelay)
 }
 
 // change is a label to write. An empty value removes the label.
@@ -80,7 +78,7 @@ func (l *labeller) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, 
 	if err := l.viewer.WithView(ctx, func(view *model.View) { outdated = l.changes(view) }); err != nil {
 		return ctrl.Result{}, err
 	}
-	l.lastPass.Store(int64(time.Since(began)))
+	l.pace.Record(time.Since(began))
 	var failures error
 	for _, c := range outdated {
 		failures = errors.Join(failures, l.write(ctx, c))

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -65,8 +64,7 @@ type publisher struct {
 	limiter  *rate.Limiter
 	// written has the last write of each shard, by name. It saves keeping the shards themselves in memory.
 	written map[string]version
-	// lastSurvey is how long the last pass took to compute the shards, in nanoseconds.
-	lastSurvey atomic.Int64
+	pace    model.Pace
 }
 
 // version identifies a shard as it was written.
@@ -76,7 +74,7 @@ type version struct {
 }
 
 func (p *publisher) delay() time.Duration {
-	return min(max(delayFactor*time.Duration(p.lastSurvey.Load()), minDelay), maxDelay)
+	return p.pace.Delay(delayFactor, minDelay, maxDelay)
 }
 
 // Reconcile writes the shards that are out of date.
@@ -91,7 +89,7 @@ func (p *publisher) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result,
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	p.lastSurvey.Store(int64(time.Since(began)))
+	p.pace.Record(time.Since(began))
 	var failures error
 	for i, shard := range shards {
 		shard.Name, shard.Lease = fmt.Sprint("shard-", i), p.lease

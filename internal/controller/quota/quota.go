@@ -65,9 +65,9 @@ func (o *Options) Keys() quota.Keys {
 type Job struct {
 	cache    client.Reader
 	enforcer *enforcer
-	// last is the outcome of the last pass, and lastPass is how long its calculations took, in nanoseconds.
-	last     atomic.Pointer[outcome]
-	lastPass atomic.Int64
+	// last is the outcome of the last pass.
+	last atomic.Pointer[outcome]
+	pace model.Pace
 	// stirred says that an event has come since the last pass began.
 	stirred atomic.Bool
 }
@@ -117,7 +117,7 @@ func (j *Job) concerns(object client.Object) bool {
 }
 
 func (j *Job) atLeast(wait time.Duration) time.Duration {
-	return max(wait, min(delayFactor*time.Duration(j.lastPass.Load()), maxDelay))
+	return j.pace.Delay(delayFactor, wait, maxDelay)
 }
 
 // Reconcile makes one pass over all namespaces that have a budget, a ledger or a gated pod.
@@ -133,7 +133,7 @@ func (j *Job) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error
 		return ctrl.Result{}, err
 	}
 	export(j.last.Swap(result), result)
-	j.lastPass.Store(int64(result.calculating))
+	j.pace.Record(result.calculating)
 	if err := j.enforcer.clearStaleUse(ctx, objects.quotas); err != nil {
 		return ctrl.Result{}, err
 	}
