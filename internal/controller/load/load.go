@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -128,13 +127,12 @@ func (c *collector) round(ctx context.Context) error {
 
 // logSilentNodes logs once for each set of nodes that do not answer.
 func (c *collector) logSilentNodes(ctx context.Context, holdings []load.Holding, readings load.Readings) {
-	unanswered := map[string]bool{}
-	for _, h := range holdings {
-		if h.Problem == v1alpha1.LoadNoAnswer {
-			unanswered[h.Node] = true
+	var silent []string
+	for _, problem := range load.HoldingProblems(holdings, readings) {
+		if problem.Reason == v1alpha1.LoadNoAnswer {
+			silent = problem.Nodes
 		}
 	}
-	silent := slices.Sorted(maps.Keys(unanswered))
 	if len(silent) > 0 && !slices.Equal(silent, c.silent) {
 		klog.FromContext(ctx).Info("Some nodes do not tell their load; if that lasts, let the controller reach this port of Kerf's pods",
 			"port", load.Port, "nodes", len(silent), "first", silent[0], "err", readings[silent[0]].Err)

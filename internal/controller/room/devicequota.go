@@ -55,6 +55,9 @@ func (r *reconciler) makeAffordableRoom(
 func (r *reconciler) checkQuotaBudgets(ctx context.Context, plan *v1alpha1.Plan) (refusal error) {
 	budgets := map[string][]quota.Budget{}
 	for _, move := range movesOf(plan) {
+		if _, listed := budgets[move.Pod.Namespace]; listed {
+			continue
+		}
 		var quotas []*corev1.ResourceQuota
 		if err := model.List(ctx, r.fresh, &corev1.ResourceQuotaList{}, &quotas, client.InNamespace(move.Pod.Namespace)); err != nil {
 			return err
